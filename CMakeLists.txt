@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(shoal VERSION 0.1.0 LANGUAGES C CXX)
+
+set(SHOAL_CUDA AUTO CACHE STRING "Build the GPU path: ON, OFF, or AUTO to build it if nvcc is found")
+option(SHOAL_TESTS "Build the tests" ON)
+option(SHOAL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(SHOAL_WERROR "Treat compiler warnings as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/scripts/cmake)
+include(ShoalCompilers)
+include(ShoalDependencies)
+include(ShoalLibrary)
+
+# A library sees only the headers of those that it names here, so an include that points down fails to compile.
+shoal_library(framework PUBLIC fmt::fmt OpenMP::OpenMP_CXX PRIVATE deps::toml deps::blas deps::cuda)
+shoal_library(comm PUBLIC shoal::framework PRIVATE MPI::MPI_C deps::nccl)
+shoal_library(optim PUBLIC shoal::comm)
+shoal_library(io PUBLIC shoal::comm PRIVATE deps::hdf5 deps::text deps::json)
+shoal_library(layers PUBLIC shoal::optim)
+shoal_library(engine FOLDER apps/engine PUBLIC shoal::layers shoal::io PRIVATE deps::json)
+shoal_library(bench FOLDER apps/bench PUBLIC shoal::engine PRIVATE deps::json)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
+if(cli_sources)
+  add_executable(shoal ${cli_sources})
+  target_link_libraries(shoal PRIVATE shoal::bench deps::cli deps::json)
+  target_compile_definitions(shoal PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
+endif()
+
+if(SHOAL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shoal/framework/base.h"
+
+namespace shoal {
+
+enum class Reduction : std::uint8_t { sum, max, min };
+
+// One side of a point-to-point message. Several between one pair of ranks match in order.
+struct Transfer {
+  int peer = 0;
+  void* data = nullptr;
+  Index bytes = 0;
+};
+
+// A group of ranks. All of them make the same calls in the same order, also with nothing to send.
+// An MPI communicator takes host memory and returns when it is done; an NCCL one takes device memory and
+// is ordered with the device's other work. Sizes may exceed 2^31.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+
+  virtual void all_reduce(void* data, Index count, DType type, Reduction reduction) = 0;
+  virtual void all_gather(const void* mine, void* all, Index bytes_each) = 0;
+  virtual void broadcast(void* data, Index bytes, int root) = 0;
+
+  // All-to-all with counts. Both ends skip the empty messages.
+  virtual void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) = 0;
+
+  // Sums that run beside other work. `data` is off limits until `finish_sums`; `advance` gives a transport
+  // without a thread of its own a turn.
+  virtual void start_sum(float* data, Index count) = 0;
+  virtual void advance() {}
+  virtual void finish_sums() = 0;
+
+  // Ranks of one colour form a group, ordered by `position`.
+  virtual std::unique_ptr<Communicator> split(int colour, int position) = 0;
+};
+
+// A group of one, on any device, that needs no MPI.
+std::unique_ptr<Communicator> make_solo_communicator();
+
+// The functions below take a communicator on host memory.
+
+void barrier(Communicator& group);
+void broadcast(Communicator& group, std::string& text, int root);
+
+template <class T>
+std::vector<T> all_gather(Communicator& group, const T& mine) {
+  std::vector<T> all(static_cast<std::size_t>(group.size()));
+  group.all_gather(&mine, all.data(), sizeof(T));
+  return all;
+}
+
+// Runs `work`, which must not communicate. If it throws on any rank, every rank throws the error of the
+// lowest such rank, so that none is left waiting in the next collective.
+void collectively(Communicator& group, const std::function<void()>& work);
+
+}  // namespace shoal

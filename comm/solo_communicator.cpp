@@ -1,0 +1,48 @@
+#include <cstring>
+
+#include "shoal/comm/communicator.h"
+#include "shoal/framework/error.h"
+
+namespace shoal {
+namespace {
+
+class SoloCommunicator final : public Communicator {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+
+  void all_reduce(void* /*data*/, Index /*count*/, DType /*type*/, Reduction /*reduction*/) override {}
+  void broadcast(void* /*data*/, Index /*bytes*/, int /*root*/) override {}
+  void start_sum(float* /*data*/, Index /*count*/) override {}
+  void finish_sums() override {}
+
+  void all_gather(const void* mine, void* all, Index bytes_each) override { copy(all, mine, bytes_each); }
+
+  void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) override {
+    ensure(sends.size() == receives.size(), "{} sends meet {} receives", sends.size(), receives.size());
+    for (std::size_t i = 0; i < sends.size(); ++i) {
+      ensure(sends[i].bytes == receives[i].bytes, "a send of {} bytes meets a receive of {}", sends[i].bytes,
+             receives[i].bytes);
+      copy(receives[i].data, sends[i].data, sends[i].bytes);
+    }
+  }
+
+  std::unique_ptr<Communicator> split(int /*colour*/, int /*position*/) override {
+    return std::make_unique<SoloCommunicator>();
+  }
+
+ private:
+  static void copy(void* to, const void* from, Index bytes) {
+    if (bytes > 0) {
+      std::memmove(to, from, static_cast<std::size_t>(bytes));
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_solo_communicator() {
+  return std::make_unique<SoloCommunicator>();
+}
+
+}  // namespace shoal

@@ -1,0 +1,1 @@
+#include "shoal/framework/error.h"

@@ -1,0 +1,87 @@
+// Typed, checked access to a job file. Every error is an InputError that names the place and the key.
+#pragma once
+
+#include <filesystem>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shoal/framework/base.h"
+
+namespace shoal {
+
+// The values that a number may take, ends included.
+template <class T>
+struct Bounds {
+  T low = std::numeric_limits<T>::lowest();
+  T high = std::numeric_limits<T>::max();
+};
+
+// A handle on one table of a job; copies share the table. A getter given no fallback needs its key. One
+// given a fallback stores it when the key is absent, so that `to_toml` shows the job as it really ran.
+class Options {
+ public:
+  Options();  // An empty table.
+  static Options from_file(const std::filesystem::path& file);
+  // `origin` stands for the file name in messages; relative paths start from the working directory.
+  static Options from_text(std::string_view toml, std::string_view origin);
+
+  // Applies "KEY=VALUE" as `--set` does. KEY is dotted, and picks from an array of tables by `name` or by
+  // number: "layers.encoder.blocks=8". VALUE is a TOML value, or else a bare string.
+  void set(std::string_view assignment);
+  void erase(std::string_view key);
+
+  bool has(std::string_view key) const;
+  bool flag(std::string_view key, std::optional<bool> fallback = {});
+  Index integer(std::string_view key, std::optional<Index> fallback = {}, Bounds<Index> bounds = {});
+  // Takes integers too; never an infinity or a NaN.
+  double number(std::string_view key, std::optional<double> fallback = {}, Bounds<double> bounds = {});
+  std::string text(std::string_view key, std::optional<std::string> fallback = {});
+  std::string choice(std::string_view key, const std::vector<std::string>& allowed,
+                     std::optional<std::string> fallback = {});
+  // The list getters take a single value as a list of one.
+  std::vector<std::string> texts(std::string_view key, std::optional<std::vector<std::string>> fallback = {});
+  std::vector<Index> integers(std::string_view key, std::optional<std::vector<Index>> fallback = {},
+                              Bounds<Index> bounds = {});
+  std::vector<double> numbers(std::string_view key, std::optional<std::vector<double>> fallback = {},
+                              Bounds<double> bounds = {});
+  // File names or globs, made absolute from where they were written and stored so. Nothing is opened.
+  // Empty if the key is absent.
+  std::vector<std::string> paths(std::string_view key);
+
+  Options table(std::string_view key);                // Made empty if absent.
+  std::vector<Options> tables(std::string_view key);  // An array of tables; empty if absent.
+  std::vector<std::string> keys() const;              // Sorted.
+
+  // "job.toml:12: train.epochs" or "--set train.epochs": the start of a message about a key, or with no key
+  // about this table. Members of an array of tables go by their `name`.
+  std::string where(std::string_view key = {}) const;
+
+  // Refuses any key of this table, or of one inside it, that no getter (`has` included) asked for, and
+  // names the nearest one that was asked for.
+  void refuse_unknown_keys() const;
+
+  std::string to_toml() const;
+
+  struct Difference {
+    std::string key;     // Dotted, as `set` takes it.
+    std::string mine;    // As TOML; empty if absent.
+    std::string theirs;
+  };
+  std::vector<Difference> differences(const Options& other) const;
+
+  struct Node;
+
+ private:
+  explicit Options(std::shared_ptr<Node> node);
+  std::shared_ptr<Node> node_;
+};
+
+// "; did you mean 'X'?" for the candidate nearest to `word`, else "; expected one of: ...", or "" if there
+// are no candidates.
+std::string suggest(std::string_view word, const std::vector<std::string>& candidates);
+
+}  // namespace shoal

@@ -1,0 +1,34 @@
+find_package(GTest REQUIRED)
+
+add_library(test_support OBJECT support/main.cpp)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC shoal::comm GTest::gtest GTest::gmock)
+
+set(mpi_environment
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo)
+
+# One program for a folder of tests. Suites named Distributed* also run under mpirun on 1 to 4 ranks.
+function(shoal_tests folder)
+  cmake_parse_arguments(arg DISTRIBUTED "" LINK ${ARGN})
+  shoal_sources(sources ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_test ${sources})
+  target_link_libraries(${folder}_test PRIVATE test_support ${arg_LINK})
+  add_test(NAME ${folder} COMMAND ${folder}_test)
+  if(arg_DISTRIBUTED)
+    foreach(ranks RANGE 1 4)
+      add_test(NAME ${folder}.ranks${ranks}
+               COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:${folder}_test> --gtest_filter=*Distributed*)
+      set_tests_properties(${folder}.ranks${ranks} PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 600)
+    endforeach()
+  endif()
+endfunction()
+
+shoal_tests(framework)
+shoal_tests(comm DISTRIBUTED)
+shoal_tests(optim DISTRIBUTED LINK shoal::optim)
+shoal_tests(io DISTRIBUTED LINK shoal::io deps::hdf5 deps::text deps::json)
+shoal_tests(layers DISTRIBUTED LINK shoal::layers)
