@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "shoal/framework/base.h"
+#include "shoal/framework/suggest.h"
 
 namespace shoal {
 
@@ -22,15 +23,17 @@ struct Bounds {
 
 // A handle on one table of a job; copies share the table. A getter given no fallback needs its key. One
 // given a fallback stores it when the key is absent, so that `to_toml` shows the job as it really ran.
+// A fallback is checked like any other value. A getter's key is one name, even if it has dots.
 class Options {
  public:
   Options();  // An empty table.
+  // At most 1 MiB, and 32 levels of tables and lists.
   static Options from_file(const std::filesystem::path& file);
   // `origin` stands for the file name in messages; relative paths start from the working directory.
   static Options from_text(std::string_view toml, std::string_view origin);
 
   // Applies "KEY=VALUE" as `--set` does. KEY is dotted, and picks from an array of tables by `name` or by
-  // number: "layers.encoder.blocks=8". VALUE is a TOML value, or else a bare string.
+  // number from 0: "layers.encoder.blocks=8". VALUE is a TOML value, or else a bare string.
   void set(std::string_view assignment);
   void erase(std::string_view key);
 
@@ -67,10 +70,11 @@ class Options {
   std::string to_toml() const;
 
   struct Difference {
-    std::string key;     // Dotted, as `set` takes it.
-    std::string mine;    // As TOML; empty if absent.
+    std::string key;   // Dotted, as `set` takes it.
+    std::string mine;  // As TOML; empty if absent.
     std::string theirs;
   };
+  // 1 equals 1.0, a value equals a list of just that value, and an empty table equals an absent one.
   std::vector<Difference> differences(const Options& other) const;
 
   struct Node;
@@ -79,9 +83,5 @@ class Options {
   explicit Options(std::shared_ptr<Node> node);
   std::shared_ptr<Node> node_;
 };
-
-// "; did you mean 'X'?" for the candidate nearest to `word`, else "; expected one of: ...", or "" if there
-// are no candidates.
-std::string suggest(std::string_view word, const std::vector<std::string>& candidates);
 
 }  // namespace shoal
