@@ -1,0 +1,111 @@
+# Gets what a build needs, configures the build folder, and compiles.
+# shellcheck shell=bash
+
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+source "$root/scripts/lib/debian.sh"
+source "$root/scripts/lib/fetch.sh"
+
+PATH=$deps/bin:$PATH
+
+debian_packages=(
+  g++ cmake ninja-build libopenmpi-dev openmpi-bin libhdf5-dev libfmt-dev libtomlplusplus-dev libcli11-dev
+  nlohmann-json3-dev libfast-float-dev libxxhash-dev zlib1g-dev liblzma-dev libzstd-dev libopenblas-openmp-dev
+  libgtest-dev libgmock-dev python3-pytest python3-h5py python3-numpy
+)
+
+# The value of a variable in the build folder's CMake cache.
+cached() {
+  sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt" 2>/dev/null || true
+}
+
+# Prints a Python that can run the end-to-end tests, if there is one.
+test_python() {
+  local python
+  for python in "$deps/tools/bin/python" /usr/bin/python3 "$(command -v python3)"; do
+    if "$python" -c 'import sys, h5py, numpy, pytest; sys.exit(sys.version_info < (3, 10))' &>/dev/null; then
+      echo "$python"
+      return
+    fi
+  done
+}
+
+has_build_tools() {
+  have ninja && have cmake && printf '3.25\n%s\n' "$(cmake --version | awk 'NR == 1 { print $3 }')" | sort -VC
+}
+
+# Through apt-get where that is possible. Elsewhere only the programs are fetched here; whether libraries are
+# missing shows when CMake looks for them.
+install_packages() {
+  mkdir -p "$build" || die "cannot create $build. SHOAL_BUILD_DIR names another build folder."
+  if [[ ! -d $deps/bin ]] && debian_install "${debian_packages[@]}"; then
+    has_build_tools || fetch_tools
+    return
+  fi
+  local advice="Load your site's module, or have these Debian packages installed: ${debian_packages[*]}"
+  [[ -n ${CXX:-} ]] || have c++ || die "found no C++ compiler, and cannot install one. $advice"
+  [[ -n ${MPI_HOME:-} ]] || have mpicc || have srun || die "found no MPI, and cannot install one. $advice"
+  has_build_tools || fetch_tools
+}
+
+install_python() {
+  [[ -n $(test_python) ]] || fetch_tools
+}
+
+# run_cmake FOLDER [CMAKE_ARGUMENT]...
+run_cmake() {
+  local folder=$1 python
+  shift
+  local arguments=(-S "$root" -B "$folder" -G Ninja -U SHOAL_MISSING "-DCMAKE_IGNORE_PREFIX_PATH=$deps/tools")
+  python=$(test_python)
+  if [[ -n $python ]]; then
+    arguments+=("-DSHOAL_PYTHON=$python")
+  fi
+  if [[ -e $deps/libraries/complete ]]; then
+    arguments+=("-DSHOAL_FETCHED_LIBRARIES=$deps/libraries")
+  fi
+  mkdir -p "$folder"
+  NCCL_HOME=${NCCL_HOME:+$NCCL_HOME:}$deps/nccl/nvidia/nccl cmake "${arguments[@]}" "$@" &>"$folder/configure.log"
+}
+
+lacks() {
+  [[ ";$(cached SHOAL_MISSING);" == *";$1;"* ]]
+}
+
+install_nccl() {
+  local python=python3 cuda_major
+  if ! python3 -m pip --version &>/dev/null; then
+    debian_install python3-venv || fetch_tools
+    python=$(test_python)
+  fi
+  cuda_major=$("$(cached CMAKE_CUDA_COMPILER)" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
+  fetch_nccl "$python" "$cuda_major"
+}
+
+# configure [CMAKE_ARGUMENT]...
+configure() {
+  if ! run_cmake "$build" "$@"; then
+    lacks libraries || lacks nccl || configure_failed "$build"
+    if lacks libraries; then
+      fetch_tools
+      fetch_libraries
+      # Forget the libraries that were found elsewhere: the fetched headers would hide theirs.
+      set -- --fresh "$@"
+    fi
+    if lacks nccl; then
+      install_nccl
+    fi
+    run_cmake "$build" "$@" || configure_failed "$build"
+  fi
+  sed -n 's/^-- \(Shoal builds\)/\1/p' "$build/configure.log" >&2
+}
+
+configure_failed() {
+  cat "$1/configure.log" >&2
+  die "CMake could not configure $1; docs/building.md says how each dependency is found"
+}
+
+# compile TARGET
+compile() {
+  cmake --build "$build" --parallel "$(parallel_jobs)" --target "$1" >&2 || die "the build failed"
+}
