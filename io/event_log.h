@@ -26,13 +26,14 @@ struct EventLogFormat {
 
 // Events grouped by user and, for each user, oldest first.
 struct EventLog {
-  std::vector<Id> users;            // Ascending.
-  std::vector<Index> offsets{0};    // User u has events [offsets[u], offsets[u + 1]).
-  std::vector<Id> items;            // For each event.
-  std::vector<std::int64_t> times;  // For each event, in seconds.
-  std::vector<Id> catalogue;        // The distinct items, ascending.
+  std::vector<Id> users;                           // Ascending.
+  std::vector<Index> offsets{0};                   // User u has events [offsets[u], offsets[u + 1]).
+  std::vector<Id> items;                           // For each event.
+  std::vector<std::int64_t> times;                 // For each event, in seconds.
+  std::vector<Id> catalogue;                       // The distinct items, ascending.
   std::unordered_map<Id, std::string> item_names;  // The spelling of each item whose id is a hash of text.
-  std::uint64_t fingerprint = 0;  // Of users, offsets, items and times: equal logs in any format agree.
+  std::uint64_t fingerprint = 0;      // Of users, offsets, items and times: equal logs in any format agree.
+  std::vector<std::string> warnings;  // What was read but looks like a mistake. For the caller to print.
 };
 
 // `patterns` are file names or globs. Bad input is an InputError that names the file, line and cause.

@@ -1,0 +1,54 @@
+// Streams the rows of a CSV, TSV or similar file in bounded memory.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shoal/io/byte_source.h"
+#include "shoal/io/row_splitter.h"
+
+namespace shoal {
+
+class DelimitedReader {
+ public:
+  static constexpr std::size_t kLongestRow = std::size_t{1} << 20U;
+
+  // `text` is as from open_text. With an empty `delimiter`, Excel's "sep=" line or else the first rows
+  // decide.
+  DelimitedReader(std::unique_ptr<ByteSource> text, const std::string& delimiter);
+
+  // Moves to the next row that has a cell with something in it. False at the end of the file.
+  bool next();
+
+  // Valid until the next row.
+  std::span<const std::string_view> cells() const { return splitter_.cells(); }
+
+  const std::string& delimiter() const { return splitter_.delimiter(); }
+  const std::string& name() const { return source_->name(); }
+
+  // The line on which the row starts, from 1.
+  Index line() const { return line_; }
+
+  // "FILE, line N", for messages.
+  std::string where() const;
+
+ private:
+  std::string_view whole_lines() const { return {buffer_.data() + begin_, lines_end_ - begin_}; }
+  void refill();
+  std::string take_separator_line();
+
+  std::unique_ptr<ByteSource> source_;
+  RowSplitter splitter_{","};
+  std::vector<char> buffer_;
+  std::size_t begin_ = 0;      // Of the unread bytes.
+  std::size_t lines_end_ = 0;  // Just after their last line break.
+  std::size_t end_ = 0;
+  bool source_ended_ = false;
+  Index line_ = 1;
+  Index next_line_ = 1;
+};
+
+}  // namespace shoal

@@ -1,0 +1,265 @@
+#include "shoal/io/event_columns.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "shoal/framework/error.h"
+#include "shoal/io/text.h"
+
+namespace shoal {
+namespace {
+
+using Cells = std::span<const std::string_view>;
+
+constexpr int kMostTitleRows = 20;
+
+struct Role {
+  std::string_view noun;
+  std::string EventLogFormat::* choice;
+  // In falling order of preference. Each holds names as simplified() leaves them, between spaces.
+  std::array<std::string_view, 3> usual_names;
+};
+
+constexpr Role kUser{
+    "user",
+    &EventLogFormat::user_column,
+    {" userid user uid ", " customerid customer visitorid reviewerid memberid accountid clientid username ",
+     " sessionid session "}};
+constexpr Role kItem{
+    "item",
+    &EventLogFormat::item_column,
+    {" itemid item iid ", " movieid productid articleid trackid songid videoid bookid businessid asin sku ",
+     " movie product article track song video book parentasin isbn "}};
+constexpr Role kTime{"time",
+                     &EventLogFormat::time_column,
+                     {" timestamp ts unixtime unixtimestamp unixreviewtime timestampms timems ",
+                      " datetime eventtime eventtimestamp createdat ", " time date eventdate "}};
+constexpr std::array kRoles{kUser, kItem, kTime};
+
+// "User ID", "userId" and RecBole's "user_id:token" all become "userid".
+std::string simplified(std::string_view name) {
+  std::string simple;
+  for (const char letter : name.substr(0, name.find(':'))) {
+    if (std::string_view(" _-.#").find(letter) == std::string_view::npos) {
+      simple += to_lower(letter);
+    }
+  }
+  return simple;
+}
+
+bool is_number(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, is_digit);
+}
+
+bool has_digit(std::string_view text) {
+  return std::ranges::any_of(text, is_digit);
+}
+
+std::string listed(Cells cells) {
+  constexpr std::size_t kMostShown = 12;
+  std::string list;
+  for (const std::string_view cell : cells.first(std::min(cells.size(), kMostShown))) {
+    list += list.empty() ? "" : ", ";
+    list += excerpt(cell);
+  }
+  return cells.size() > kMostShown ? list + ", ..." : list;
+}
+
+template <class Predicate>
+std::vector<std::size_t> columns_where(Cells names, Predicate matches) {
+  std::vector<std::size_t> columns;
+  for (std::size_t column = 0; column < names.size(); ++column) {
+    if (matches(names[column])) {
+      columns.push_back(column);
+    }
+  }
+  return columns;
+}
+
+std::vector<std::size_t> columns_named(Cells names, std::string_view wanted) {
+  const std::vector<std::size_t> exact = columns_where(names, [&](auto name) { return name == wanted; });
+  const std::string simple = simplified(wanted);
+  if (!exact.empty() || simple.empty()) {
+    return exact;
+  }
+  return columns_where(names, [&](auto name) { return simplified(name) == simple; });
+}
+
+// The columns that fit a role best: by the name that the job gives, else by the usual names.
+std::vector<std::size_t> candidates(Cells names, const Role& role, const EventLogFormat& format) {
+  const std::string& choice = format.*role.choice;
+  if (!choice.empty() && !is_number(choice)) {
+    return columns_named(names, choice);
+  }
+  for (const std::string_view usual : role.usual_names) {
+    std::vector<std::size_t> columns = columns_where(names, [&](auto name) {
+      return usual.find(fmt::format(" {} ", simplified(name))) != std::string_view::npos;
+    });
+    if (!columns.empty()) {
+      return columns;
+    }
+  }
+  return {};
+}
+
+bool names_the_columns(Cells cells, const EventLogFormat& format) {
+  const auto is_named = [&](const Role& role) {
+    return !candidates(cells, role, format).empty();
+  };
+  return std::ranges::count_if(kRoles, is_named) >= 2;
+}
+
+// What a data frame without names saves as its header.
+bool counts_from_zero(Cells cells) {
+  for (std::size_t column = 0; column < cells.size(); ++column) {
+    if (cells[column] != std::to_string(column)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool is_header(Cells cells, const EventLogFormat& format, const std::string& where) {
+  if (format.header) {
+    return *format.header;
+  }
+  require(!counts_from_zero(cells), "{}: {} may be a header or an event; set data.header to true or false",
+          where, listed(cells));
+  const auto is_chosen_by_name = [&](const Role& role) {
+    return !std::ranges::all_of(format.*role.choice, is_digit);
+  };
+  // An event has a time, and so a digit.
+  return std::ranges::any_of(kRoles, is_chosen_by_name) || names_the_columns(cells, format) ||
+         std::ranges::none_of(cells, has_digit);
+}
+
+bool is_comment(Cells cells) {
+  return cells.front().starts_with('#') && std::ranges::none_of(cells.subspan(1), is_number);
+}
+
+// Moves past titles and comments. A title has too few cells for an event, but may still be a damaged one: so
+// it is passed over only if a header follows.
+bool find_first_row(DelimitedReader& reader, const EventLogFormat& format) {
+  std::string refusal;
+  for (int skipped = 0; skipped <= kMostTitleRows && reader.next(); ++skipped) {
+    const Cells cells = reader.cells();
+    const bool is_wide_enough = filled_width(cells) >= kRoles.size();
+    if (is_wide_enough && names_the_columns(cells, format)) {
+      return true;
+    }
+    if (is_comment(cells)) {
+      continue;
+    }
+    if (is_wide_enough) {
+      require(refusal.empty(), "{}", refusal);
+      return true;
+    }
+    if (refusal.empty()) {
+      refusal = fmt::format(
+          "{}: an event needs a user, an item and a time, but split at {} the row has only {}; if that is "
+          "the "
+          "wrong delimiter, set data.delimiter",
+          reader.where(), excerpt(reader.delimiter()), listed(cells));
+    }
+  }
+  require(refusal.empty(), "{}", refusal);
+  if (reader.next()) {
+    refuse("{}: more than the limit of {} comment lines come before the data", reader.where(),
+           kMostTitleRows);
+  }
+  return false;
+}
+
+class ColumnFinder {
+ public:
+  ColumnFinder(const DelimitedReader& reader, const EventLogFormat& format)
+      : format_(format),
+        where_(reader.where()),
+        cells_(reader.cells().first(filled_width(reader.cells()))),
+        padded_width_(reader.cells().size()),
+        has_header_(is_header(cells_, format, where_)) {}
+
+  EventColumns find() const {
+    EventColumns columns{.user = find(kUser, 0),
+                         .item = find(kItem, 1),
+                         .time = find(kTime, cells_.size() - 1),
+                         .width = cells_.size(),
+                         .padded_width = padded_width_};
+    require(columns.user != columns.item && columns.user != columns.time && columns.item != columns.time,
+            "{}: the user, item and time would come from columns {}, {} and {}; set data.user_column, "
+            "data.item_column and data.time_column to three different ones",
+            where_, columns.user + 1, columns.item + 1, columns.time + 1);
+    if (has_header_) {
+      columns.header.assign(cells_.begin(), cells_.end());
+    }
+    return columns;
+  }
+
+ private:
+  std::size_t find(const Role& role, std::size_t usual_place) const {
+    const std::string& choice = format_.*role.choice;
+    if (is_number(choice)) {
+      return by_number(role, choice);
+    }
+    if (has_header_ && !counts_from_zero(cells_)) {
+      return by_name(role, choice);
+    }
+    require(choice.empty(), "{}: data.{}_column is {}, but the columns have no names; give a number from 1",
+            where_, role.noun, excerpt(choice));
+    require(
+        cells_.size() <= 4,
+        "{}: with no header, a row must be user, item, time or user, item, rating, time, but this one has {} "
+        "cells: {}; set data.user_column, data.item_column and data.time_column to numbers from 1",
+        where_, cells_.size(), listed(cells_));
+    return usual_place;
+  }
+
+  std::size_t by_number(const Role& role, const std::string& choice) const {
+    std::size_t number = 0;
+    std::from_chars(choice.data(), choice.data() + choice.size(), number);
+    require(number >= 1 && number <= cells_.size(),
+            "{}: data.{}_column is {}, but the columns are numbered 1 to {}", where_, role.noun, choice,
+            cells_.size());
+    return number - 1;
+  }
+
+  std::size_t by_name(const Role& role, const std::string& choice) const {
+    const std::vector<std::size_t> columns = candidates(cells_, role, format_);
+    if (columns.size() > 1) {
+      refuse("{}: the {} may be in column {} ({}) or {} ({}); set data.{}_column to its number", where_,
+             role.noun, columns[0] + 1, excerpt(cells_[columns[0]]), columns[1] + 1,
+             excerpt(cells_[columns[1]]), role.noun);
+    }
+    require(!columns.empty() || choice.empty(), "{}: data.{}_column is {}, but the header has only {}",
+            where_, role.noun, excerpt(choice), listed(cells_));
+    require(!columns.empty(), "{}: found no {} column among {}; set data.{}_column to its name or number",
+            where_, role.noun, listed(cells_), role.noun);
+    return columns.front();
+  }
+
+  const EventLogFormat& format_;
+  std::string where_;
+  Cells cells_;
+  std::size_t padded_width_;
+  bool has_header_;
+};
+
+}  // namespace
+
+std::optional<EventColumns> find_event_columns(DelimitedReader& reader, const EventLogFormat& format) {
+  if (!find_first_row(reader, format)) {
+    return std::nullopt;
+  }
+  return ColumnFinder(reader, format).find();
+}
+
+std::size_t filled_width(std::span<const std::string_view> cells) {
+  std::size_t width = cells.size();
+  while (width > 0 && cells[width - 1].empty()) {
+    --width;
+  }
+  return width;
+}
+
+}  // namespace shoal

@@ -1,0 +1,30 @@
+// Finds the header, and the user, item and time columns, in one file of an event log.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shoal/io/delimited_reader.h"
+#include "shoal/io/event_log.h"
+
+namespace shoal {
+
+struct EventColumns {
+  std::size_t user = 0;  // From 0.
+  std::size_t item = 0;
+  std::size_t time = 0;
+  std::size_t width = 0;            // The cells of the first row, without empty ones at its end.
+  std::size_t padded_width = 0;     // With them.
+  std::vector<std::string> header;  // Empty if the file has none.
+};
+
+// Leaves `reader` on the header or, if there is none, on the first event. Nothing if the file has no rows.
+std::optional<EventColumns> find_event_columns(DelimitedReader& reader, const EventLogFormat& format);
+
+// The number of cells up to the last one that is not empty.
+std::size_t filled_width(std::span<const std::string_view> cells);
+
+}  // namespace shoal

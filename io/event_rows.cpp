@@ -1,0 +1,192 @@
+#include "shoal/io/event_rows.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "shoal/framework/error.h"
+#include "shoal/io/event_columns.h"
+#include "shoal/io/text.h"
+#include "shoal/io/text_source.h"
+#include "shoal/io/time_column.h"
+
+namespace shoal {
+namespace {
+
+// For a file that could not be read, and is named like one that lies beside the MovieLens ratings.
+std::string movielens_hint(const std::string& path) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kRatingsBeside{{
+      {"movies.dat", "ratings.dat"},
+      {"users.dat", "ratings.dat"},
+      {"movies.csv", "ratings.csv"},
+      {"links.csv", "ratings.csv"},
+      {"u.item", "u.data"},
+      {"u.user", "u.data"},
+  }};
+  const std::string name = std::filesystem::path(path).filename().string();
+  for (const auto& [other, ratings] : kRatingsBeside) {
+    if (name.starts_with(other)) {
+      return fmt::format(". In MovieLens, {} holds no events: use {}", other, ratings);
+    }
+  }
+  return {};
+}
+
+class FileReader {
+ public:
+  FileReader(const std::string& path, const EventLogFormat& format, EventRows& rows, TimeColumn& times)
+      : reader_(open_text(path), format.delimiter), format_(format), rows_(rows), times_(times) {}
+
+  void read() {
+    std::optional<EventColumns> columns = find_event_columns(reader_, format_);
+    if (!columns) {
+      return;
+    }
+    columns_ = std::move(*columns);
+    if (columns_.header.empty()) {
+      add_row();
+    }
+    while (reader_.next()) {
+      if (!repeats_header()) {
+        add_row();
+      }
+    }
+  }
+
+ private:
+  // As where files were joined with cat.
+  bool repeats_header() const {
+    const auto cells = reader_.cells();
+    return !columns_.header.empty() && cells.front() == columns_.header.front() &&
+           std::ranges::equal(cells.first(filled_width(cells)), columns_.header);
+  }
+
+  // A missing or an extra cell shifts the others, so only empty cells at the end may come and go.
+  void check_width() const {
+    const auto cells = reader_.cells();
+    if (cells.size() == columns_.padded_width) {
+      return;
+    }
+    if (cells.size() < columns_.width || filled_width(cells) > columns_.width) {
+      refuse("{}: the row has {} where the {} has {}, split at {}{}", reader_.where(),
+             cells.size() == 1 ? "1 cell" : fmt::format("{} cells", cells.size()),
+             columns_.header.empty() ? "first row" : "header", columns_.width, excerpt(reader_.delimiter()),
+             cells.size() > columns_.width ? "; put quotes around a cell that holds the delimiter" : "");
+    }
+  }
+
+  void add_row() {
+    check_width();
+    const auto cells = reader_.cells();
+    std::string_view role = "user";
+    std::size_t column = columns_.user;
+    try {
+      const std::uint32_t user = rows_.users.add(cells[column]);
+      role = "item";
+      column = columns_.item;
+      const std::uint32_t item = rows_.items.add(cells[column]);
+      role = "time";
+      column = columns_.time;
+      times_.add(cells[column], where_);
+      rows_.pairs.push_back({user, item});
+    } catch (const InputError& error) {
+      refuse("{}, column {} (the {}): {}{}", reader_.where(), column + 1, role, error.what(),
+             layout_hint(role));
+    }
+    has_events_ = true;
+  }
+
+  // A failure in the very first event more likely lies in the layout than in the row.
+  std::string layout_hint(std::string_view role) const {
+    if (has_events_) {
+      return {};
+    }
+    const bool may_be_header = columns_.header.empty() && !format_.header;
+    return fmt::format(". If the {0} is in another column, set data.{0}_column{1}", role,
+                       may_be_header ? "; if this row is a header, set data.header = true" : "");
+  }
+
+  DelimitedReader reader_;
+  const EventLogFormat& format_;
+  EventRows& rows_;
+  TimeColumn& times_;
+  TimeColumn::Locator where_ = [this] {
+    return reader_.where();
+  };
+  EventColumns columns_;
+  bool has_events_ = false;
+};
+
+// These are ids like any other text, yet each probably stands for many.
+void warn_of_merged_ids(const IdDictionary& ids, std::string_view role, std::vector<std::string>& warnings) {
+  constexpr std::array<std::string_view, 9> kMissing{"NA",   "N/A",  "#N/A", "NaN", "nan",
+                                                     "NULL", "null", "None", "\\N"};
+  bool has_rounded = false;
+  for (std::size_t number = 0; number < ids.ids().size(); ++number) {
+    const std::string& text = ids.text(number);
+    if (std::ranges::find(kMissing, text) != kMissing.end()) {
+      warnings.push_back(fmt::format(
+          "all rows whose {0} is {1} count as one {0}; if it marks a missing id, remove those rows or set "
+          "data.{0}_column to another column",
+          role, excerpt(text)));
+    }
+    const bool is_rounded = text.find("E+") != std::string::npos && is_digit(text.front()) &&
+                            text.find_first_not_of("0123456789.,E+") == std::string::npos;
+    if (is_rounded && !has_rounded) {
+      has_rounded = true;
+      warnings.push_back(fmt::format(
+          "the {0} {1} looks rounded by a spreadsheet, which merges {0}s; export the column as text", role,
+          excerpt(text)));
+    }
+  }
+}
+
+void warn_of_odd_times(EventRows& rows) {
+  const auto all_within = [&](std::int64_t low, std::int64_t high) {
+    return std::ranges::all_of(rows.times,
+                               [&](Timestamp time) { return time.seconds >= low && time.seconds <= high; });
+  };
+  constexpr std::int64_t kHighestRating = 10;
+  constexpr std::int64_t kSpreadsheetDayOf1990 = 32'874;
+  constexpr std::int64_t kSpreadsheetDayOf2050 = 54'789;
+  if (all_within(0, kHighestRating)) {
+    rows.warnings.emplace_back("all times lie between 0 and 10, as ratings do; check data.time_column");
+  } else if (all_within(kSpreadsheetDayOf1990, kSpreadsheetDayOf2050)) {
+    rows.warnings.emplace_back(
+        "the times are read as seconds, but look like a spreadsheet's day numbers; export them as dates");
+  }
+}
+
+}  // namespace
+
+EventRows read_event_rows(const std::vector<std::string>& files, const EventLogFormat& format) {
+  EventRows rows;
+  TimeColumn times;
+  std::vector<std::string> without_events;
+  for (const std::string& path : files) {
+    const std::size_t events_before = rows.pairs.size();
+    try {
+      FileReader(path, format, rows, times).read();
+    } catch (const InputError& error) {
+      refuse("{}{}", error.what(), movielens_hint(path));
+    }
+    if (rows.pairs.size() == events_before) {
+      without_events.push_back(printable(path));
+    }
+  }
+  if (!without_events.empty()) {
+    const std::string message = without_events.size() == 1
+                                    ? fmt::format("{} has no events", without_events.front())
+                                    : fmt::format("{} files have no events, the first being {}",
+                                                  without_events.size(), without_events.front());
+    require(!rows.pairs.empty(), "{}", message);
+    rows.warnings.push_back(message);
+  }
+  rows.times = std::move(times).finish();
+  warn_of_merged_ids(rows.users, "user", rows.warnings);
+  warn_of_merged_ids(rows.items, "item", rows.warnings);
+  warn_of_odd_times(rows);
+  return rows;
+}
+
+}  // namespace shoal

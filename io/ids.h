@@ -1,0 +1,41 @@
+// From the text of a cell to a 64-bit id.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "shoal/framework/base.h"
+
+namespace shoal {
+
+struct ParsedId {
+  Id id = 0;
+  bool is_hashed = false;
+};
+
+// The plain decimal spelling of an int64, alone or before ".0", is that id. Any other text is its XXH3-64
+// hash, so "007" and "7" differ. An empty cell has no id.
+std::optional<ParsedId> parse_id(std::string_view cell);
+
+// Numbers the distinct ids of a column from 0, in order of appearance, and keeps their spellings.
+class IdDictionary {
+ public:
+  // The number of the id in `cell`. An InputError, which names no file, if the cell is empty or if another
+  // spelling has the same id.
+  std::uint32_t add(std::string_view cell);
+
+  const std::vector<Id>& ids() const { return ids_; }
+
+  // Empty unless the id is a hash.
+  const std::string& text(std::size_t number) const { return texts_[number]; }
+
+ private:
+  std::unordered_map<Id, std::uint32_t> numbers_;
+  std::vector<Id> ids_;
+  std::vector<std::string> texts_;
+};
+
+}  // namespace shoal

@@ -1,0 +1,125 @@
+#include "shoal/io/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace shoal {
+namespace {
+
+struct Character {
+  char32_t code_point = 0;
+  std::size_t size = 0;  // In bytes; 0 if they are not UTF-8.
+};
+
+bool is_continuation(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U;
+}
+
+Character first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  const auto size = static_cast<std::size_t>(std::countl_one(lead));
+  if (size == 0) {
+    return {lead, 1};
+  }
+  if (size == 1 || size > 4 || size > text.size()) {
+    return {};
+  }
+  char32_t code_point = lead & (0x7fU >> size);
+  for (const char byte : text.substr(1, size - 1)) {
+    if (!is_continuation(byte)) {
+      return {};
+    }
+    code_point = (code_point << 6U) | (static_cast<unsigned char>(byte) & 0x3fU);
+  }
+  constexpr std::array<char32_t, 5> kSmallestOfSize{0, 0, 0x80, 0x800, 0x10000};
+  const bool is_surrogate = code_point >= 0xd800 && code_point <= 0xdfff;
+  if (code_point < kSmallestOfSize[size] || code_point > 0x10ffff || is_surrogate) {
+    return {};
+  }
+  return {code_point, size};
+}
+
+bool is_control(char32_t code_point) {
+  const bool changes_direction =
+      (code_point >= 0x202a && code_point <= 0x202e) || (code_point >= 0x2066 && code_point <= 0x2069);
+  return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) || changes_direction;
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::transform(lower.begin(), lower.end(), lower.begin(), to_lower);
+  return lower;
+}
+
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const std::size_t size = first_character(text).size;
+    if (size == 0) {
+      return false;
+    }
+    text.remove_prefix(size);
+  }
+  return true;
+}
+
+void append_utf8(std::string& text, char32_t code_point) {
+  if (code_point < 0x80) {
+    text += static_cast<char>(code_point);
+    return;
+  }
+  unsigned continuations = 1;
+  continuations += code_point >= 0x800 ? 1 : 0;
+  continuations += code_point >= 0x10000 ? 1 : 0;
+  constexpr std::array<char32_t, 4> kLeadBits{0, 0xc0, 0xe0, 0xf0};
+  text += static_cast<char>(kLeadBits[continuations] | (code_point >> (6 * continuations)));
+  while (continuations-- > 0) {
+    text += static_cast<char>(0x80U | ((code_point >> (6 * continuations)) & 0x3fU));
+  }
+}
+
+std::string utf8_from_windows_1252(std::string_view text) {
+  // Bytes 0x80 to 0x9f. Every other byte is its own code point.
+  constexpr std::u32string_view kHighBytes = U"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
+  static_assert(kHighBytes.size() == 32);
+  std::string converted;
+  for (const char letter : text) {
+    const char32_t byte = static_cast<unsigned char>(letter);
+    append_utf8(converted, byte >= 0x80 && byte < 0xa0 ? kHighBytes[byte - 0x80] : byte);
+  }
+  return converted;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    if (character.size == 0 || is_control(character.code_point)) {
+      shown +=
+          text.front() == '\t' ? "\\t" : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+      text.remove_prefix(1);
+    } else {
+      shown += text.substr(0, character.size);
+      text.remove_prefix(character.size);
+    }
+  }
+  return shown;
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t kLongest = 60;
+  if (text.size() <= kLongest) {
+    return fmt::format("\"{}\"", printable(text));
+  }
+  std::size_t size = kLongest;
+  while (size > 0 && is_continuation(text[size])) {
+    --size;
+  }
+  return fmt::format("\"{}...\"", printable(text.substr(0, size)));
+}
+
+}  // namespace shoal
