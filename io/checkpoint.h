@@ -51,7 +51,8 @@ struct TableRows {
   std::vector<std::string> names;  // Only if the schema has names.
 };
 
-// This rank's part of a table. `read` is asked for consecutive pieces of bounded size.
+// This rank's part of a table. `read` is asked for consecutive pieces of bounded size, and must not
+// communicate.
 struct TableShard {
   TableSchema schema;
   Index rows = 0;
@@ -78,7 +79,7 @@ class CheckpointReader {
   Index format_version() const;
   int saved_ranks() const;
   const RunState& state() const;
-  std::vector<DenseRecord> dense() const;
+  std::vector<DenseRecord> dense() const;  // By name, as are the tables.
   const std::vector<TableSchema>& tables() const;
   Index rows(const std::string& table) const;
 

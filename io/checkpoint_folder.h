@@ -1,0 +1,24 @@
+// The `checkpoints` folder of a run: its step folders, the link `latest`, and drafts. For one rank to use.
+#pragma once
+
+#include <filesystem>
+
+#include "shoal/framework/base.h"
+
+namespace shoal::checkpoint {
+
+std::filesystem::path step_folder(const std::filesystem::path& folder, Index step);
+
+// Where a step is written until it is whole.
+std::filesystem::path draft_folder(const std::filesystem::path& folder, Index step);
+
+// Makes an empty draft folder, and `folder` too if need be.
+void begin_draft(const std::filesystem::path& folder, Index step);
+
+// Turns the draft, whose files must be synced, into the step's folder, and points `latest` at it.
+void publish_draft(const std::filesystem::path& folder, Index step);
+
+// Removes, as far as it can, what this save or a killed one has left.
+void remove_leftovers(const std::filesystem::path& folder);
+
+}  // namespace shoal::checkpoint

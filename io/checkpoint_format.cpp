@@ -1,0 +1,69 @@
+#include "shoal/io/checkpoint_format.h"
+
+#include <fmt/ranges.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+namespace shoal::checkpoint {
+
+std::string shard_name(Index step, Index rank) {
+  return fmt::format("step-{}-rank-{}.h5", step, rank);
+}
+
+hdf5::Shape Column::shape(Index rows) const {
+  return row_shape.empty() ? hdf5::Shape{rows} : hdf5::Shape{rows, width()};
+}
+
+std::vector<Column> columns_of(const TableSchema& schema) {
+  const std::string table = "/tables/" + schema.name;
+  std::vector<Column> columns{{table + "/ids", hdf5::Type::i64, {}},
+                              {table + "/counts", hdf5::Type::i64, {}},
+                              {table + "/last_seen", hdf5::Type::i64, {}},
+                              {table + "/weights", hdf5::Type::f32, {schema.dim}}};
+  for (const TableSchema::State& state : schema.state) {
+    columns.push_back({fmt::format("/optimizer{}/{}", table, state.name), hdf5::Type::f32, {state.width}});
+  }
+  return columns;
+}
+
+std::uint64_t checksum_bytes(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+Index first_not_finite(std::span<const float> values) {
+  // A loop with no early exit vectorises, and nearly always finds nothing.
+  unsigned found = 0;
+  for (const float value : values) {
+    found |= std::isfinite(value) ? 0U : 1U;
+  }
+  if (found == 0) {
+    return -1;
+  }
+  const auto finite = [](float value) {
+    return std::isfinite(value);
+  };
+  return std::find_if_not(values.begin(), values.end(), finite) - values.begin();
+}
+
+hdf5::Dataset open_stored(const hdf5::File& file, const std::string& path, hdf5::Type type) {
+  hdf5::Dataset dataset = file.open_dataset(path, type);
+  const hdf5::Shape& shape = dataset.shape();
+  const Index elements = std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies<>());
+  require(elements <= file.bytes(), "{}: {} has shape {}, more than the file can hold", file.name(), path,
+          shape);
+  return dataset;
+}
+
+hdf5::Dataset open_shaped(const hdf5::File& file, const std::string& path, hdf5::Type type,
+                          const hdf5::Shape& shape) {
+  hdf5::Dataset dataset = open_stored(file, path, type);
+  require(dataset.shape() == shape, "{}: {} has shape {}, but the rest of the checkpoint needs {}",
+          file.name(), path, dataset.shape(), shape);
+  return dataset;
+}
+
+}  // namespace shoal::checkpoint

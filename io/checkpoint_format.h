@@ -1,0 +1,100 @@
+// The names and checksums that the writer and the reader of checkpoints agree on. Files that exist depend
+// on every one of them: see "Versions" in docs/checkpoints.md before changing any.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shoal/framework/error.h"
+#include "shoal/io/checkpoint.h"
+#include "shoal/io/hdf5_file.h"
+
+namespace shoal::checkpoint {
+
+inline constexpr Index kFormatVersion = 1;
+inline constexpr const char* kManifestName = "checkpoint.h5";
+
+// The checkpoint may well be whole, but this program is too old to tell.
+class NewerFormat : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+std::string shard_name(Index step, Index rank);
+
+inline std::string dense_path(const std::string& name) {
+  return "/dense/" + name;
+}
+inline std::string dense_state_path(const std::string& name) {
+  return "/optimizer/dense/" + name;
+}
+inline std::string names_path(const std::string& table) {
+  return "/tables/" + table + "/names";
+}
+inline std::string index_path(const std::string& table) {
+  return "/index/tables/" + table;
+}
+
+// An array of numbers with an entry for each id. Its path is the same in the shards and in the manifest.
+struct Column {
+  std::string path;
+  hdf5::Type type;
+  hdf5::Shape row_shape;
+
+  Index width() const { return row_shape.empty() ? 1 : row_shape.front(); }
+  hdf5::Shape shape(Index rows) const;
+};
+
+// In the order of their checksums, ids first.
+std::vector<Column> columns_of(const TableSchema& schema);
+
+// Calls `visit(column number, values)` for the members of `rows`, in the order of `columns_of`.
+template <class Rows, class Visit>
+void for_each_column(Rows& rows, const Visit& visit) {
+  std::size_t column = 0;
+  visit(column++, rows.ids);
+  visit(column++, rows.counts);
+  visit(column++, rows.last_seen);
+  visit(column++, rows.weights);
+  for (auto& state : rows.state) {
+    visit(column++, state);
+  }
+}
+
+std::uint64_t checksum_bytes(std::span<const std::byte> bytes);
+
+template <class Values>
+std::uint64_t checksum(const Values& values) {
+  return checksum_bytes(std::as_bytes(std::span(values)));
+}
+
+// The position of the first infinity or NaN, or -1.
+Index first_not_finite(std::span<const float> values);
+
+// Opens an array that must have `shape`.
+hdf5::Dataset open_shaped(const hdf5::File& file, const std::string& path, hdf5::Type type,
+                          const hdf5::Shape& shape);
+
+// Opens an array that must fit in its file, so that a false shape never decides an allocation.
+hdf5::Dataset open_stored(const hdf5::File& file, const std::string& path, hdf5::Type type);
+
+// Arrays that are read whole carry their checksum as an attribute.
+template <class Values>
+void write_checked(hdf5::File& file, const std::string& path, const hdf5::Shape& shape,
+                   const Values& values) {
+  using T = typename Values::value_type;
+  file.create_dataset(path, hdf5::type_of<T>(), shape).template write<T>(0, values);
+  file.set_attribute(path, "checksum", checksum(values));
+}
+
+template <class T>
+std::vector<T> read_checked(const hdf5::File& file, const std::string& path, const hdf5::Shape& shape) {
+  const hdf5::Dataset dataset = open_shaped(file, path, hdf5::type_of<T>(), shape);
+  std::vector<T> values = dataset.read<T>(0, dataset.rows());
+  require(checksum(values) == file.attribute<std::uint64_t>(path, "checksum"),
+          "{}: {} is damaged: it does not match its checksum", file.name(), path);
+  return values;
+}
+
+}  // namespace shoal::checkpoint

@@ -1,0 +1,219 @@
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "shoal/io/checkpoint.h"
+#include "shoal/io/checkpoint_folder.h"
+#include "shoal/io/checkpoint_shard.h"
+#include "shoal/io/valid_utf8.h"
+
+namespace shoal {
+namespace checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+void require_storable(std::string_view kind, const std::string& name) {
+  const std::string text = to_valid_utf8(name);
+  require(!name.empty() && name != "." && name.find('/') == std::string::npos && name == text,
+          "{} '{}' cannot be saved: a name must be UTF-8 with no '/', and neither empty nor '.'", kind, text);
+}
+
+void check_table(const TableShard& table) {
+  const TableSchema& schema = table.schema;
+  require_storable("table", schema.name);
+  ensure(schema.dim > 0 && table.rows >= 0, "table '{}' has {} rows of width {}", schema.name, table.rows,
+         schema.dim);
+  std::string_view previous;
+  for (const TableSchema::State& state : schema.state) {
+    require_storable("optimizer state", state.name);
+    ensure(state.width > 0 && state.name > previous,
+           "optimizer state '{}' of table '{}' has no width or is out of order", state.name, schema.name);
+    previous = state.name;
+  }
+}
+
+// What all ranks must agree on.
+std::string describe(const std::vector<TableShard>& tables) {
+  std::vector<std::string> descriptions;
+  for (const TableShard& table : tables) {
+    const TableSchema& schema = table.schema;
+    std::string text =
+        fmt::format("{}: dim {}{}", schema.name, schema.dim, schema.has_names ? ", names" : "");
+    for (const TableSchema::State& state : schema.state) {
+      text += fmt::format(", {} {}", state.name, state.width);
+    }
+    descriptions.push_back(text);
+  }
+  return fmt::format("[{}]", fmt::join(descriptions, "; "));
+}
+
+hdf5::File create_stamped(const fs::path& path, Index step, Index ranks) {
+  hdf5::File file = hdf5::File::create(path);
+  file.set_attribute("/", "format_version", kFormatVersion);
+  file.set_attribute("/", "step", step);
+  file.set_attribute("/", "ranks", ranks);
+  return file;
+}
+
+std::vector<PartSummary> write_shard(const fs::path& draft, Index step, Index rank, Index ranks,
+                                     const std::vector<TableShard>& tables) {
+  hdf5::File shard = create_stamped(draft / shard_name(step, rank), step, ranks);
+  shard.set_attribute("/", "rank", rank);
+  std::vector<PartSummary> parts;
+  parts.reserve(tables.size());
+  for (const TableShard& table : tables) {
+    parts.push_back(write_part(shard, table));
+  }
+  shard.commit();
+  return parts;
+}
+
+void write_run_state(hdf5::File& manifest, const RunState& state) {
+  manifest.set_text_attribute("/", "job", state.job);
+  write_checked(manifest, "/run/job", {count_of(state.job)}, state.job);
+  manifest.create_group("/run/counters");
+  for (const auto& [name, value] : state.counters) {
+    manifest.set_attribute("/run/counters", name, value);
+  }
+  manifest.create_group("/run/sums");
+  for (const auto& [name, value] : state.sums) {
+    ensure(std::isfinite(value), "no checkpoint was saved: the sum '{}' is not finite", name);
+    manifest.set_attribute("/run/sums", name, value);
+  }
+}
+
+void write_dense(hdf5::File& manifest, const DenseRecord& record) {
+  const hdf5::Shape& shape = record.shape;
+  const Index elements = std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies<>());
+  const auto write = [&](const std::string& path, const std::vector<float>& values) {
+    ensure(count_of(values) == elements, "{} has {} values for shape {}", path, values.size(), shape);
+    ensure(first_not_finite(values) < 0, "no checkpoint was saved: {} is not finite", path);
+    write_checked(manifest, path, shape, values);
+  };
+  require_storable("parameter", record.name);
+  write(dense_path(record.name), record.values);
+  manifest.create_group(dense_state_path(record.name));
+  for (const auto& [name, values] : record.state) {
+    require_storable("optimizer state", name);
+    write(dense_state_path(record.name) + "/" + name, values);
+  }
+}
+
+// `parts` has an entry for each rank.
+void write_table(hdf5::File& manifest, Index step, const TableSchema& schema,
+                 const std::vector<PartSummary>& parts) {
+  std::vector<Index> rows;
+  std::vector<std::uint64_t> fingerprints;
+  std::vector<hdf5::File::Part> sources;
+  for (const PartSummary& part : parts) {
+    rows.push_back(part.rows);
+    fingerprints.push_back(part.fingerprint);
+    sources.push_back({shard_name(step, count_of(sources)), part.rows});
+  }
+
+  const std::string index = index_path(schema.name);
+  manifest.create_group(index + "/state");
+  manifest.set_attribute(index, "dim", schema.dim);
+  manifest.set_attribute(index, "has_names", Index{schema.has_names ? 1 : 0});
+  manifest.set_attribute(index, "block_rows", block_rows_for(schema));
+  for (const TableSchema::State& state : schema.state) {
+    manifest.set_attribute(index + "/state", state.name, state.width);
+  }
+  write_checked(manifest, index + "/rows", {count_of(parts)}, rows);
+  write_checked(manifest, index + "/fingerprints", {count_of(parts)}, fingerprints);
+
+  for (const Column& column : columns_of(schema)) {
+    manifest.create_concatenation(column.path, column.type, column.row_shape, sources);
+  }
+  if (schema.has_names) {
+    manifest.create_concatenation(names_path(schema.name), hdf5::Type::text, {}, sources);
+  }
+}
+
+// `parts` is indexed by table, then rank.
+void write_manifest(const fs::path& draft, Index ranks, const RunState& state,
+                    const std::vector<DenseRecord>& dense, const std::vector<TableShard>& tables,
+                    const std::vector<std::vector<PartSummary>>& parts) {
+  hdf5::File manifest = create_stamped(draft / kManifestName, state.step, ranks);
+  for (const char* group : {"/dense", "/tables", "/index/tables"}) {
+    manifest.create_group(group);
+  }
+  write_run_state(manifest, state);
+  for (const DenseRecord& record : dense) {
+    write_dense(manifest, record);
+  }
+  for (std::size_t table = 0; table < tables.size(); ++table) {
+    write_table(manifest, state.step, tables[table].schema, parts[table]);
+  }
+  manifest.commit();
+}
+
+// Finds, while the last checkpoint is still the latest, a shard that went to a disk which rank 0 cannot see.
+void ensure_readable(const fs::path& draft) {
+  try {
+    const CheckpointReader reader(draft);
+  } catch (const InputError& error) {
+    fail("the new checkpoint cannot be read back; do all ranks share its folder? {}", error.what());
+  }
+}
+
+fs::path write(Communicator& group, const fs::path& folder, const RunState& state,
+               const std::vector<DenseRecord>& dense, const std::vector<TableShard>& tables) {
+  const bool leads = group.rank() == 0;
+  Index step = state.step;
+  group.broadcast(&step, sizeof(step), 0);
+  std::string leaders_tables = describe(tables);
+  broadcast(group, leaders_tables, 0);
+  const fs::path draft = draft_folder(folder, step);
+
+  collectively(group, [&] {
+    ensure(step >= 0, "step {} cannot be saved", step);
+    ensure(describe(tables) == leaders_tables, "tables {} differ from those of rank 0, {}", describe(tables),
+           leaders_tables);
+    for (const TableShard& table : tables) {
+      check_table(table);
+    }
+    if (leads) {
+      begin_draft(folder, step);
+    }
+  });
+
+  std::vector<PartSummary> mine;
+  collectively(group, [&] { mine = write_shard(draft, step, group.rank(), group.size(), tables); });
+  std::vector<std::vector<PartSummary>> parts;
+  parts.reserve(mine.size());
+  for (const PartSummary& part : mine) {
+    parts.push_back(all_gather(group, part));
+  }
+
+  collectively(group, [&] {
+    if (leads) {
+      write_manifest(draft, group.size(), state, dense, tables, parts);
+      ensure_readable(draft);
+      publish_draft(folder, step);
+    }
+  });
+  return step_folder(folder, step);
+}
+
+}  // namespace
+}  // namespace checkpoint
+
+std::filesystem::path write_checkpoint(Communicator& group, const std::filesystem::path& folder,
+                                       const RunState& state, const std::vector<DenseRecord>& dense,
+                                       const std::vector<TableShard>& tables) {
+  try {
+    return checkpoint::write(group, folder, state, dense, tables);
+  } catch (const Error&) {
+    // The draft may be what filled the disk.
+    if (group.rank() == 0) {
+      checkpoint::remove_leftovers(folder);
+    }
+    throw;
+  }
+}
+
+}  // namespace shoal

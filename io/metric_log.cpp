@@ -1,0 +1,93 @@
+#include "shoal/io/metric_log.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <fstream>
+#include <optional>
+
+#include "shoal/framework/error.h"
+#include "shoal/io/valid_utf8.h"
+
+namespace shoal {
+namespace {
+
+namespace fs = std::filesystem;
+
+using LineKey = std::pair<Index, std::string>;
+
+std::string json_string(std::string_view text) {
+  return nlohmann::json(to_valid_utf8(text)).dump();
+}
+
+std::optional<LineKey> key_of(const std::string& line) {
+  const auto object = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+  const auto step = object.find("step");
+  const auto split = object.find("split");
+  if (step == object.end() || !step->is_number_integer() || split == object.end() || !split->is_string()) {
+    return std::nullopt;
+  }
+  return LineKey(step->get<Index>(), split->get<std::string>());
+}
+
+// Leaves `file` with its whole lines through `last_step`, and returns their keys.
+std::set<LineKey> trim(const fs::path& file, Index last_step) {
+  std::set<LineKey> keys;
+  std::error_code ignored;
+  if (!fs::is_regular_file(file, ignored)) {
+    return keys;
+  }
+  std::ifstream input(file, std::ios::binary);
+  std::string kept;
+  std::string line;
+  bool changed = false;
+  for (Index number = 1; std::getline(input, line); ++number) {
+    const bool unfinished = input.eof();
+    // After a power cut, what was not synced may read as zeros.
+    const bool zeroed = line.find('\0') != std::string::npos;
+    const bool blank = line.find_first_not_of(" \t\r") == std::string::npos;
+    const std::optional<LineKey> key = zeroed ? std::nullopt : key_of(line);
+    require(key || unfinished || zeroed || blank,
+            "{}:{}: not a JSON object with a `step` and a `split`; mend or remove the line", file.string(),
+            number);
+    const bool keep = key && key->first <= last_step;
+    if (keep) {
+      keys.insert(*key);
+      kept += line + '\n';
+    }
+    changed = changed || !keep || unfinished;
+  }
+  ensure(input.eof() && !input.bad(), "{}: cannot read the file", file.string());
+  if (changed) {
+    replace_file(fs::canonical(file), kept);
+  }
+  return keys;
+}
+
+}  // namespace
+
+MetricLog::MetricLog(fs::path file, Index keep_through_step)
+    : lines_(trim(file, keep_through_step)), output_(std::move(file)) {}
+
+void MetricLog::write(Index step, std::string_view split,
+                      const std::vector<std::pair<std::string, double>>& values) {
+  std::string line = fmt::format(R"({{"step":{},"split":{})", step, json_string(split));
+  std::set<std::string_view> names{"step", "split"};
+  for (const auto& [name, value] : values) {
+    ensure(names.insert(name).second, "metric '{}' is given twice", name);
+    line +=
+        fmt::format(",{}:{}", json_string(name), std::isfinite(value) ? fmt::format("{}", value) : "null");
+  }
+  output_.append(line + "}\n");
+  lines_.emplace(step, split);
+}
+
+bool MetricLog::has(Index step, std::string_view split) const {
+  return lines_.contains({step, std::string(split)});
+}
+
+void MetricLog::sync() {
+  output_.sync();
+}
+
+}  // namespace shoal

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "shoal/framework/base.h"
+#include "shoal/io/durable_file.h"
+
+namespace shoal {
+
+// A run's metrics.jsonl: one JSON object a line, `step` and `split` first. For one rank to use.
+class MetricLog {
+ public:
+  // Makes the file, or drops from it in one step the lines past `keep_through_step` and what a crash tore,
+  // so that a resumed run repeats no step. Any other line that is not ours is an InputError.
+  MetricLog(std::filesystem::path file, Index keep_through_step);
+
+  // The line is in the file when this returns. JSON has no infinity or NaN: they become null.
+  void write(Index step, std::string_view split, const std::vector<std::pair<std::string, double>>& values);
+
+  bool has(Index step, std::string_view split) const;
+
+  // Waits for the disk. Called before a checkpoint, it keeps a power cut from leaving a gap in the log.
+  void sync();
+
+ private:
+  std::set<std::pair<Index, std::string>> lines_;
+  AppendFile output_;
+};
+
+}  // namespace shoal
