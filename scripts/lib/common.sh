@@ -28,7 +28,7 @@ have() {
 # A script's help is the comment at its top.
 help_if_asked() {
   if [[ ${1:-} == -h || ${1:-} == --help ]]; then
-    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
+    sed -n '1d; /^# shellcheck/q; s/^# \?//p' "$0"
     exit 0
   fi
 }

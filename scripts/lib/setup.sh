@@ -22,7 +22,7 @@ cached() {
 # Prints a Python that can run the end-to-end tests, if there is one.
 test_python() {
   local python
-  for python in "$deps/tools/bin/python" /usr/bin/python3 "$(command -v python3)"; do
+  for python in "$(cached SHOAL_PYTHON)" "$deps/tools/bin/python" /usr/bin/python3 "$(command -v python3)"; do
     if "$python" -c 'import sys, h5py, numpy, pytest; sys.exit(sys.version_info < (3, 10))' &>/dev/null; then
       echo "$python"
       return
@@ -97,6 +97,7 @@ configure() {
     fi
     run_cmake "$build" "$@" || configure_failed "$build"
   fi
+  rm -rf "$deps/cache"
   sed -n 's/^-- \(Shoal builds\)/\1/p' "$build/configure.log" >&2
 }
 
