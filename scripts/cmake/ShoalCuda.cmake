@@ -2,6 +2,12 @@
 
 # An nvcc before 12.0 has no C++20, and each refuses host compilers newer than itself.
 function(shoal_check_nvcc result nvcc)
+  # find_program offers one file several times.
+  get_property(rejected GLOBAL PROPERTY shoal_rejected_nvcc)
+  if(nvcc IN_LIST rejected)
+    set(${result} FALSE PARENT_SCOPE)
+    return()
+  endif()
   set(probe ${PROJECT_BINARY_DIR}/CMakeFiles/nvcc_probe.cu)
   file(WRITE ${probe} "#include <span>\n__global__ void kernel() {}\n")
   separate_arguments(flags UNIX_COMMAND "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS}")
@@ -15,6 +21,7 @@ function(shoal_check_nvcc result nvcc)
   if(NOT status EQUAL 0)
     string(REGEX MATCH "[^\n]*(error|fatal)[^\n]*" reason "${output}")
     message(STATUS "Shoal builds without ${nvcc}, which cannot compile C++20: ${reason}")
+    set_property(GLOBAL APPEND PROPERTY shoal_rejected_nvcc ${nvcc})
     set(${result} FALSE PARENT_SCOPE)
   endif()
 endfunction()
