@@ -10,6 +10,8 @@
 
 namespace shoal {
 
+class Device;
+
 enum class Reduction : std::uint8_t { sum, max, min };
 
 // One side of a point-to-point message. Several between one pair of ranks match in order.
@@ -46,8 +48,8 @@ class Communicator {
   virtual std::unique_ptr<Communicator> split(int colour, int position) = 0;
 };
 
-// A group of one, on any device, that needs no MPI.
-std::unique_ptr<Communicator> make_solo_communicator();
+// A group of one that needs no MPI, for the memory of `device`, or else the host's.
+std::unique_ptr<Communicator> make_solo_communicator(Device* device = nullptr);
 
 // The functions below take a communicator on host memory.
 

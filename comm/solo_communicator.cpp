@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "shoal/comm/communicator.h"
+#include "shoal/framework/device.h"
 #include "shoal/framework/error.h"
 
 namespace shoal {
@@ -8,6 +9,8 @@ namespace {
 
 class SoloCommunicator final : public Communicator {
  public:
+  explicit SoloCommunicator(Device* device) : device_(device) {}
+
   int rank() const override { return 0; }
   int size() const override { return 1; }
 
@@ -28,21 +31,25 @@ class SoloCommunicator final : public Communicator {
   }
 
   std::unique_ptr<Communicator> split(int /*colour*/, int /*position*/) override {
-    return std::make_unique<SoloCommunicator>();
+    return std::make_unique<SoloCommunicator>(device_);
   }
 
  private:
-  static void copy(void* to, const void* from, Index bytes) {
-    if (bytes > 0) {
+  void copy(void* to, const void* from, Index bytes) const {
+    if (device_ != nullptr) {
+      device_->copy(to, from, bytes);
+    } else if (bytes > 0) {
       std::memmove(to, from, static_cast<std::size_t>(bytes));
     }
   }
+
+  Device* device_;
 };
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_solo_communicator() {
-  return std::make_unique<SoloCommunicator>();
+std::unique_ptr<Communicator> make_solo_communicator(Device* device) {
+  return std::make_unique<SoloCommunicator>(device);
 }
 
 }  // namespace shoal

@@ -1,0 +1,22 @@
+#include "shoal/comm/group.h"
+
+namespace shoal {
+
+Group::Group(std::unique_ptr<Communicator> host, Device& device) : host_(std::move(host)) {
+  if (!device.is_cuda()) {
+    return;
+  }
+#if SHOAL_HAS_CUDA
+  device_ = size() == 1 ? make_solo_communicator(&device) : make_nccl_communicator(*host_, device);
+#endif
+}
+
+MeshGroups::MeshGroups(Communicator& world, ProcessMesh mesh, Device& device) : mesh_(std::move(mesh)) {
+  const std::vector<Index> coordinate = mesh_.coordinate(world.rank());
+  for (int axis = 0; axis < mesh_.ndim(); ++axis) {
+    const int leader = mesh_.group(world.rank(), axis).front();
+    groups_.emplace_back(world.split(leader, static_cast<int>(coordinate[axis])), device);
+  }
+}
+
+}  // namespace shoal

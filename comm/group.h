@@ -1,0 +1,43 @@
+#pragma once
+
+#include "shoal/comm/communicator.h"
+#include "shoal/framework/device.h"
+#include "shoal/framework/mesh.h"
+
+namespace shoal {
+
+// The same ranks twice: for host memory (counts, errors, metrics) and for the device's.
+class Group {
+ public:
+  // Collective. On a GPU the device's side is NCCL.
+  Group(std::unique_ptr<Communicator> host, Device& device);
+
+  int rank() const { return host_->rank(); }
+  int size() const { return host_->size(); }
+  Communicator& host() const { return *host_; }
+  Communicator& device() const { return device_ ? *device_ : *host_; }
+
+ private:
+  std::unique_ptr<Communicator> host_;
+  std::unique_ptr<Communicator> device_;
+};
+
+// This rank's group along each axis of a mesh, in which its rank is its coordinate.
+class MeshGroups {
+ public:
+  // Collective over `world`, whose ranks are the mesh's process ids.
+  MeshGroups(Communicator& world, ProcessMesh mesh, Device& device);
+
+  const ProcessMesh& mesh() const { return mesh_; }
+  Group& along(int axis) { return groups_.at(axis); }
+  Group& along(std::string_view axis) { return along(mesh_.axis(axis)); }
+
+ private:
+  ProcessMesh mesh_;
+  std::vector<Group> groups_;
+};
+
+// Over the ranks of `host`, for the memory of `device`. Only a build with CUDA has it.
+std::unique_ptr<Communicator> make_nccl_communicator(Communicator& host, Device& device);
+
+}  // namespace shoal

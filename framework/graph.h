@@ -1,0 +1,106 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <typeindex>
+
+#include "shoal/framework/layer.h"
+#include "shoal/framework/lifetimes.h"
+
+namespace shoal {
+
+// The mesh axis along which batches are split.
+constexpr std::string_view kDataAxis = "data";
+
+struct GraphSettings {
+  ProcessMesh mesh;
+  RandomKey seed;
+  DType compute_type = DType::f32;
+  bool tuned = true;
+};
+
+// One rank's layers, with their parameters and buffers. Add layers, `finish`, and then for each batch
+// `bind`, `forward` and `backward`.
+class Graph {
+ public:
+  Graph(Device& device, BatchSchema schema, GraphSettings settings);
+
+  // Constructs L(setup, args...) as a new last node, and returns its output. `where` starts its messages.
+  template <class L, class... Args>
+  Value add(const std::string& name, std::vector<Value> inputs, const std::string& where, Args&&... args) {
+    Setup setup(*this, open_node(name, std::move(inputs), where), where);
+    layers_.push_back(std::make_unique<L>(setup, std::forward<Args>(args)...));
+    return data_.nodes.back().output;
+  }
+
+  // Keeps a value and its gradient readable after the step.
+  void pin(Value value) { data_.values[value.index].pinned = true; }
+  void finish();
+
+  // Things that layers share and this library does not know, such as the embedding tables.
+  template <class T>
+  void provide(T& service) {
+    services_[typeid(T)] = &service;
+  }
+  template <class T>
+  T& service() const {
+    return *static_cast<T*>(services_.at(typeid(T)));
+  }
+
+  // Makes a draw site read `rows` in place of its random numbers.
+  void record_draws(const std::string& site, const Tensor& rows) { recorded_[site] = rows; }
+
+  // Host work, which may allocate. The batch must outlive the passes.
+  void bind(const Batch& batch, bool training);
+  void forward();
+  // `node_done` is called after each node has queued its work.
+  void backward(const std::function<void(int node)>& node_done = {});
+  // Makes the current stream wait for every parameter gradient that has been queued.
+  void await_parameter_gradients() const;
+
+  Device& device() const { return device_; }
+  const BatchSchema& schema() const { return schema_; }
+  const GraphSettings& settings() const { return settings_; }
+  const GraphData& data() const { return data_; }
+  const ValueInfo& info(Value value) const { return data_.values[value.index]; }
+  Value find(std::string_view name) const;
+  ParameterStore& parameters() { return parameters_; }
+  const ParameterStore& parameters() const { return parameters_; }
+
+  const Batch& batch() const { return *batch_; }
+  bool training() const { return training_; }
+  TokenDraws draws(const DrawSite& site) const;
+  Tensor value(Value value) const { return buffer(lifetimes_.of_value[value.index]); }
+  Tensor gradient(Value value) const { return buffer(lifetimes_.of_gradient[value.index]); }
+  double* loss() const { return loss_.data(); }
+
+  // Fills every buffer with NaN, to show that no layer reads what it has not written.
+  void poison_buffers() { arena_.fill_bytes(0xff); }
+
+ private:
+  friend class Setup;
+  friend class Pass;
+
+  static Stream side_stream(int node);
+  int open_node(const std::string& name, std::vector<Value> inputs, const std::string& where);
+  Tensor buffer(int index) const;
+
+  Device& device_;
+  BatchSchema schema_;
+  GraphSettings settings_;
+  GraphData data_;
+  std::vector<std::unique_ptr<Layer>> layers_;
+  ParameterStore parameters_;
+  std::map<std::type_index, void*> services_;
+  std::map<std::string, Tensor> recorded_;
+
+  Lifetimes lifetimes_;
+  BufferPlan plan_;
+  Index planned_tokens_ = 0;
+  Array<std::byte> arena_;
+  Array<double> loss_;
+  const Batch* batch_ = nullptr;
+  bool training_ = false;
+};
+
+}  // namespace shoal

@@ -1,0 +1,59 @@
+// A graph as plain data, for passes to read.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shoal/framework/placement.h"
+
+namespace shoal {
+
+// An edge of the graph: a matrix with a row for each token, or a field of the batch.
+struct Value {
+  int index = -1;
+
+  bool exists() const { return index >= 0; }
+  bool operator==(const Value&) const = default;
+};
+
+struct ValueInfo {
+  std::string name;
+  Index width = 0;
+  DType type = DType::f32;
+  Distribution distribution;
+  int field = -1;       // In the batch's schema, if it is one.
+  bool pinned = false;  // Read after the step, so never overwritten in it.
+
+  bool is_field() const { return field >= 0; }
+};
+
+// When a layer's scratch matrix holds something.
+enum class Lifetime : std::uint8_t {
+  forward,
+  backward,
+  saved,  // From forward to backward.
+};
+
+struct ScratchInfo {
+  Index width = 0;
+  DType type = DType::f32;
+  Lifetime lifetime = Lifetime::forward;
+};
+
+struct NodeInfo {
+  std::string name;
+  std::vector<Value> inputs;
+  Value output;  // A loss has none.
+  std::vector<ScratchInfo> scratch;
+  std::vector<Value> kept;    // Inputs and output that backward reads.
+  int passes_gradient = -1;   // An input whose gradient is exactly the output's.
+};
+
+// Nodes are in an order in which each comes after those that it reads.
+struct GraphData {
+  std::vector<ValueInfo> values;
+  std::vector<NodeInfo> nodes;
+};
+
+}  // namespace shoal

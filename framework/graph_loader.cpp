@@ -1,0 +1,145 @@
+#include "shoal/framework/graph_loader.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace shoal {
+namespace {
+
+struct Entry {
+  enum class State : std::uint8_t { waiting, visiting, built };
+
+  Options options;
+  std::string name;
+  std::vector<std::string> inputs;
+  LayerFactory factory = nullptr;
+  State state = State::waiting;
+  Value output;
+  bool is_read = false;
+};
+
+class Loader {
+ public:
+  Loader(Options& job, const LayerRegistry& registry, Graph& graph) : graph_(graph) {
+    std::vector<std::string> types;
+    for (const auto& known : registry) {
+      types.push_back(known.first);
+    }
+    std::vector<Options> layers = job.tables("layers");
+    require(count_of(layers) <= kMostLayers, "{}: at most {} layers are allowed", job.where("layers"), kMostLayers);
+    for (Options& options : layers) {
+      const std::string name = options.text("name");
+      require_plain_name(name, options.where("name"));
+      require(!graph.find(name).exists(), "{}: '{}' is a column of the data", options.where("name"), name);
+      require(entry_named(name) == nullptr, "{}: two layers are named '{}'", options.where("name"), name);
+      const LayerFactory factory = registry.at(options.choice("type", types));
+      entries_.push_back({options, name, options.texts("inputs"), factory});
+    }
+  }
+
+  void build_all(const std::string& where) {
+    for (Entry& entry : entries_) {
+      build(entry);
+    }
+    const bool has_loss = std::any_of(entries_.begin(), entries_.end(),
+                                      [](const Entry& entry) { return !entry.output.exists(); });
+    require(has_loss, "{}: no layer is a loss, so there is nothing to train", where);
+    for (const Entry& entry : entries_) {
+      require(entry.is_read || !entry.output.exists(), "{}: no layer reads '{}'", entry.options.where(), entry.name);
+    }
+  }
+
+ private:
+  Entry* entry_named(const std::string& name) {
+    const auto found =
+        std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) { return entry.name == name; });
+    return found == entries_.end() ? nullptr : &*found;
+  }
+
+  Value resolve(const Entry& reader, const std::string& input) {
+    if (Entry* source = entry_named(input)) {
+      build(*source);
+      source->is_read = true;
+      require(source->output.exists(), "{}: '{}' is a loss and has no output", reader.options.where("inputs"), input);
+      return source->output;
+    }
+    const Value field = graph_.find(input);
+    if (!field.exists() || !graph_.info(field).is_field()) {
+      refuse("{}: no layer or column is named '{}'{}", reader.options.where("inputs"), input,
+             suggest(input, readable_names()));
+    }
+    return field;
+  }
+
+  std::vector<std::string> readable_names() const {
+    std::vector<std::string> names;
+    for (const Field& field : graph_.schema().fields) {
+      names.push_back(field.name);
+    }
+    for (const Entry& entry : entries_) {
+      names.push_back(entry.name);
+    }
+    return names;
+  }
+
+  [[noreturn]] void refuse_cycle(const Entry& entry) const {
+    std::string cycle;
+    for (auto step = std::find(path_.begin(), path_.end(), &entry); step != path_.end(); ++step) {
+      cycle += fmt::format("'{}' reads ", (*step)->name);
+    }
+    refuse("{}: the layers form a cycle: {}'{}'", entry.options.where("inputs"), cycle, entry.name);
+  }
+
+  void build(Entry& entry) {
+    if (entry.state == Entry::State::built) {
+      return;
+    }
+    if (entry.state == Entry::State::visiting) {
+      refuse_cycle(entry);
+    }
+    entry.state = Entry::State::visiting;
+    path_.push_back(&entry);
+    LayerSpec spec{graph_, entry.name, {}, entry.options};
+    for (const std::string& input : entry.inputs) {
+      spec.inputs.push_back(resolve(entry, input));
+    }
+    entry.output = entry.factory(spec);
+    entry.options.refuse_unknown_keys();
+    path_.pop_back();
+    entry.state = Entry::State::built;
+  }
+
+  Graph& graph_;
+  std::vector<Entry> entries_;
+  std::vector<const Entry*> path_;
+};
+
+}  // namespace
+
+Index LayerSpec::sole_input_width() const {
+  require(inputs.size() == 1, "{}: expected 1 input, got {}", options.where(), inputs.size());
+  const ValueInfo& input = graph.info(inputs.front());
+  require(!input.is_field(), "{}: input '{}' is a column of the data, but vectors are needed here",
+          options.where(), input.name);
+  return input.width;
+}
+
+float LayerSpec::rate(std::string_view key) {
+  const auto value = static_cast<float>(options.number(key, 0, {0, 1}));
+  require(value < 1, "{}: a rate of 1 would drop everything", options.where(key));
+  return value;
+}
+
+void load_layers(Options& job, const LayerRegistry& registry, Graph& graph) {
+  Loader(job, registry, graph).build_all(job.where("layers"));
+}
+
+void require_plain_name(std::string_view name, const std::string& where) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '-';
+  };
+  require(!name.empty() && std::all_of(name.begin(), name.end(), is_plain),
+          "{}: the name '{}' must consist of letters, digits, '_' and '-'", where, name);
+}
+
+}  // namespace shoal

@@ -1,0 +1,180 @@
+// Runs a functor on either device. Include from .cu files only. A count of zero launches nothing.
+#pragma once
+
+#include "shoal/framework/parallel.h"
+#include "shoal/framework/tensor.h"
+
+#ifdef __CUDACC__
+#include "shoal/framework/cuda_support.h"
+#elif SHOAL_HAS_CUDA
+#error "A file that launches kernels must be named .cu"
+#endif
+
+namespace shoal {
+
+// The workers of one row: a warp on a GPU, the vector unit on a CPU. Within a row, column c always falls
+// to the same worker, which may therefore read back what it wrote there.
+struct Lanes {
+#ifdef __CUDA_ARCH__
+  static constexpr int kCount = 32;
+#else
+  static constexpr int kCount = 1;
+#endif
+
+  int lane = 0;
+
+  // True for one worker, which writes what the row has only one of.
+  SHOAL_HOST_DEVICE bool leader() const { return lane == 0; }
+
+  template <class Body>
+  SHOAL_HOST_DEVICE void each(Index width, const Body& body) const {
+#ifdef __CUDA_ARCH__
+    for (int c = lane; c < width; c += kCount) {
+      body(c);
+    }
+#else
+#pragma omp simd
+    for (Index c = 0; c < width; ++c) {
+      body(c);
+    }
+#endif
+  }
+
+  // Every worker gets the total.
+  template <class Term>
+  SHOAL_HOST_DEVICE float sum(Index width, const Term& term) const {
+    float total = 0;
+#ifdef __CUDA_ARCH__
+    for (int c = lane; c < width; c += kCount) {
+      total += term(c);
+    }
+    for (int distance = kCount / 2; distance > 0; distance /= 2) {
+      total += __shfl_xor_sync(~0U, total, distance);
+    }
+#else
+#pragma omp simd reduction(+ : total)
+    for (Index c = 0; c < width; ++c) {
+      total += term(c);
+    }
+#endif
+    return total;
+  }
+
+  // Lets every worker see what the others have written.
+  SHOAL_HOST_DEVICE void meet() const {
+#ifdef __CUDA_ARCH__
+    __syncwarp();
+#endif
+  }
+};
+
+namespace detail {
+
+constexpr Index kCpuGrain = 8192;  // Elements that a thread takes at a time.
+constexpr Index kCpuRowGrain = 64;
+
+#ifdef __CUDACC__
+constexpr int kBlockThreads = 256;
+
+inline unsigned blocks_for(Index threads) {
+  return static_cast<unsigned>(ceil_div(threads, kBlockThreads));
+}
+
+__device__ inline Index global_thread() {
+  return Index{blockIdx.x} * kBlockThreads + threadIdx.x;
+}
+
+template <class Functor>
+__global__ void each_index(Index count, Functor functor) {
+  if (global_thread() < count) {
+    functor(global_thread());
+  }
+}
+
+template <class Counter, class Functor>
+__global__ void each_element(Counter count, Counter cols, Functor functor) {
+  const auto index = static_cast<Counter>(global_thread());
+  if (index < count) {
+    functor(static_cast<Index>(index / cols), static_cast<Index>(index % cols));
+  }
+}
+
+template <class Functor>
+__global__ void each_row(Index rows, Functor functor) {
+  const Index row = global_thread() / 32;
+  if (row < rows) {
+    functor(row, Lanes{static_cast<int>(threadIdx.x % 32)});
+  }
+}
+#endif
+
+}  // namespace detail
+
+// functor(i), in any order; calls may meet through atomics.
+template <class Functor>
+void for_each(Device& device, Index count, const Functor& functor) {
+  if (count == 0) {
+    return;
+  }
+#ifdef __CUDACC__
+  if (device.is_cuda()) {
+    detail::each_index<<<detail::blocks_for(count), detail::kBlockThreads, 0, stream_of(device)>>>(count, functor);
+    check_launch();
+    return;
+  }
+#endif
+  parallel_ranges(device, count, detail::kCpuGrain, [functor](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      functor(i);
+    }
+  });
+}
+
+// functor(row, column); calls are independent.
+template <class Functor>
+void for_each(Device& device, Index rows, Index cols, const Functor& functor) {
+  const Index count = rows * cols;
+  if (count == 0) {
+    return;
+  }
+#ifdef __CUDACC__
+  if (device.is_cuda()) {
+    const unsigned blocks = detail::blocks_for(count);
+    // A 64-bit division costs more than most functors.
+    if (count < Index{1} << 31) {
+      detail::each_element<unsigned><<<blocks, detail::kBlockThreads, 0, stream_of(device)>>>(count, cols, functor);
+    } else {
+      detail::each_element<Index><<<blocks, detail::kBlockThreads, 0, stream_of(device)>>>(count, cols, functor);
+    }
+    check_launch();
+    return;
+  }
+#endif
+  parallel_ranges(device, rows, ceil_div(detail::kCpuGrain, cols), [functor, cols](Index begin, Index end) {
+    for (Index r = begin; r < end; ++r) {
+      Lanes{}.each(cols, [&](Index c) { functor(r, c); });
+    }
+  });
+}
+
+// functor(row, lanes), by all workers of the row together.
+template <class Functor>
+void for_rows(Device& device, Index rows, const Functor& functor) {
+  if (rows == 0) {
+    return;
+  }
+#ifdef __CUDACC__
+  if (device.is_cuda()) {
+    detail::each_row<<<detail::blocks_for(rows * 32), detail::kBlockThreads, 0, stream_of(device)>>>(rows, functor);
+    check_launch();
+    return;
+  }
+#endif
+  parallel_ranges(device, rows, detail::kCpuRowGrain, [functor](Index begin, Index end) {
+    for (Index r = begin; r < end; ++r) {
+      functor(r, Lanes{});
+    }
+  });
+}
+
+}  // namespace shoal

@@ -1,0 +1,172 @@
+#include "shoal/framework/layer.h"
+
+#include <algorithm>
+
+#include "shoal/framework/graph.h"
+#include "shoal/framework/reduce.h"
+
+namespace shoal {
+
+NodeInfo& Setup::node() const {
+  return graph_.data_.nodes[node_];
+}
+
+const ValueInfo& Setup::input_info(int input) const {
+  return graph_.info(node().inputs.at(input));
+}
+
+int Setup::input_count() const {
+  return static_cast<int>(node().inputs.size());
+}
+
+void Setup::expect_inputs(int count) const {
+  require(input_count() == count, "expected {} input{}, got {}", count, count == 1 ? "" : "s", input_count());
+}
+
+const std::string& Setup::input_name(int input) const {
+  return input_info(input).name;
+}
+
+Index Setup::input_width(int input) const {
+  require(!input_info(input).is_field(),
+          "input '{}' is a column of the data, but vectors are needed here; pass it through an embedding layer",
+          input_name(input));
+  return input_info(input).width;
+}
+
+int Setup::id_field(int input) const {
+  const ValueInfo& info = input_info(input);
+  require(info.is_field() && graph_.schema().fields[info.field].kind == Field::Kind::ids,
+          "input '{}' must be a column of ids", info.name);
+  return info.field;
+}
+
+int Setup::field_named(std::string_view name) const {
+  const Value value = graph_.find(name);
+  require(value.exists() && graph_.info(value).is_field(), "the data has no column '{}'", name);
+  return graph_.info(value).field;
+}
+
+void Setup::output(Index width) {
+  // Every layer so far works on whole samples, so its rows lie where those of its first input do.
+  graph_.data_.values.push_back({node().name, width, graph_.settings().compute_type, input_info(0).distribution});
+  node().output = {static_cast<int>(graph_.data_.values.size()) - 1};
+}
+
+void Setup::keep_input(int input) {
+  node().kept.push_back(node().inputs.at(input));
+}
+
+void Setup::keep_output() {
+  node().kept.push_back(node().output);
+}
+
+void Setup::passes_gradient_to(int input) {
+  node().passes_gradient = input;
+}
+
+const Parameter& Setup::parameter(std::string_view name, std::vector<Index> shape, Initializer initializer) {
+  const Distribution& rows = input_info(0).distribution;
+  std::vector<Placement> whole;
+  std::vector<Placement> gradient;
+  for (const Placement& placement : rows.placements()) {
+    whole.push_back(Placement::replicate());
+    gradient.push_back(placement.is_shard() ? Placement::partial() : Placement::replicate());
+  }
+  const auto dims = static_cast<int>(shape.size());
+  return graph_.parameters().add({fmt::format("{}.{}", node().name, name), std::move(shape), initializer,
+                                  Distribution(rows.mesh(), whole, dims),
+                                  Distribution(rows.mesh(), gradient, dims), node_});
+}
+
+Scratch Setup::scratch(Index width, Lifetime lifetime, std::optional<DType> type) {
+  node().scratch.push_back({width, type.value_or(graph_.settings().compute_type), lifetime});
+  return {static_cast<int>(node().scratch.size()) - 1};
+}
+
+DrawSite Setup::draw_site(std::string_view name) const {
+  const std::string full_name = fmt::format("{}.{}", node().name, name);
+  return {full_name, graph_.settings().seed.with("draws").with(full_name)};
+}
+
+const NodeInfo& Pass::node() const {
+  return graph_.data_.nodes[node_];
+}
+
+Device& Pass::device() const {
+  return graph_.device();
+}
+
+const Batch& Pass::batch() const {
+  return graph_.batch();
+}
+
+bool Pass::training() const {
+  return graph_.training_;
+}
+
+bool Pass::tuned() const {
+  return graph_.settings().tuned;
+}
+
+Tensor Pass::value(Value value) const {
+  ensure(!backward_ || std::find(node().kept.begin(), node().kept.end(), value) != node().kept.end(),
+         "the backward of '{}' reads '{}', which it did not keep", node().name, graph_.info(value).name);
+  return graph_.value(value);
+}
+
+Tensor Pass::input(int input) const {
+  return value(node().inputs[input]);
+}
+
+Tensor Pass::output() const {
+  return value(node().output);
+}
+
+Tensor Pass::scratch(Scratch scratch) const {
+  return graph_.buffer(graph_.lifetimes_.of_scratch[node_][scratch.index]);
+}
+
+Tensor Pass::output_grad() const {
+  return graph_.gradient(node().output);
+}
+
+GradTensor Pass::grad(int input) const {
+  return {graph_.gradient(node().inputs[input]), graph_.lifetimes_.accumulates[node_][input]};
+}
+
+void Pass::pass_gradient(int input) const {
+  if (grad(input).tensor.data != output_grad().data) {
+    copy_tensor(device(), output_grad(), grad(input));
+  }
+}
+
+Tensor Pass::weight(const Parameter& parameter) const {
+  return graph_.parameters_.compute_view(parameter);
+}
+
+Tensor Pass::master(const Parameter& parameter) const {
+  return parameter.within(graph_.parameters_.values());
+}
+
+Tensor Pass::gradient(const Parameter& parameter) const {
+  return parameter.within(graph_.parameters_.gradients());
+}
+
+TokenDraws Pass::draws(const DrawSite& site) const {
+  return graph_.draws(site);
+}
+
+Dropout Pass::dropout(const DrawSite& site, float rate) const {
+  return training() ? Dropout(draws(site), rate) : Dropout();
+}
+
+double* Pass::loss() const {
+  return graph_.loss();
+}
+
+void Pass::beside(const std::function<void()>& work) const {
+  device().branch(Graph::side_stream(node_), work);
+}
+
+}  // namespace shoal

@@ -1,0 +1,131 @@
+// What a layer is, and what it sees of its graph.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "shoal/framework/draws.h"
+#include "shoal/framework/error.h"
+#include "shoal/framework/graph_data.h"
+#include "shoal/framework/parameters.h"
+
+namespace shoal {
+
+class Graph;
+
+// A layer's own matrix with a row for each token, planned with the graph's other buffers.
+struct Scratch {
+  int index = -1;
+};
+
+// A place in the graph that draws random numbers.
+struct DrawSite {
+  std::string name;
+  RandomKey key;
+};
+
+// Given to a layer's constructor, to check its inputs and to declare what it needs.
+class Setup {
+ public:
+  Setup(Graph& graph, int node, std::string where) : graph_(graph), node_(node), where_(std::move(where)) {}
+
+  Graph& graph() const { return graph_; }
+
+  // Refuses the job, naming the layer and its place in the file.
+  template <class... Args>
+  void require(bool condition, fmt::format_string<Args...> format, Args&&... args) const {
+    if (!condition) {
+      refuse("{}: {}", where_, fmt::format(format, std::forward<Args>(args)...));
+    }
+  }
+
+  int input_count() const;
+  void expect_inputs(int count) const;
+  Value input(int input) const { return node().inputs.at(input); }
+  const std::string& input_name(int input) const;
+  // Of an input that must be a matrix.
+  Index input_width(int input) const;
+  // The schema's number of an input that must be a field of ids, or of a field that the layer reads itself.
+  int id_field(int input) const;
+  int field_named(std::string_view name) const;
+
+  void output(Index width);
+  // Backward may read only what is kept.
+  void keep_input(int input);
+  void keep_output();
+  // Lets the input's gradient share the output's buffer; `Pass::pass_gradient` then copies only if need be.
+  void passes_gradient_to(int input);
+
+  const Parameter& parameter(std::string_view name, std::vector<Index> shape, Initializer initializer);
+  // In the compute type, unless another is given.
+  Scratch scratch(Index width, Lifetime lifetime, std::optional<DType> type = {});
+  DrawSite draw_site(std::string_view name) const;
+
+ private:
+  NodeInfo& node() const;
+  const ValueInfo& input_info(int input) const;
+
+  Graph& graph_;
+  int node_;
+  std::string where_;
+};
+
+// Given to a layer's forward and backward.
+class Pass {
+ public:
+  Pass(const Graph& graph, int node, bool backward) : graph_(graph), node_(node), backward_(backward) {}
+
+  Device& device() const;
+  const Batch& batch() const;
+  const Jagged& jagged() const { return batch().jagged; }
+  Index tokens() const { return jagged().tokens; }
+  bool training() const;
+  // False if the job asks for the reference kernels.
+  bool tuned() const;
+
+  Tensor input(int input) const;
+  Tensor output() const;
+  Tensor scratch(Scratch scratch) const;
+  Tensor output_grad() const;
+  // One value may be several inputs, so write their gradients in input order.
+  GradTensor grad(int input) const;
+  void pass_gradient(int input) const;
+
+  Tensor weight(const Parameter& parameter) const;  // In the compute type.
+  Tensor master(const Parameter& parameter) const;  // In fp32.
+  Tensor gradient(const Parameter& parameter) const;  // In fp32; add to it.
+
+  TokenDraws draws(const DrawSite& site) const;
+  // Keeps everything outside training.
+  Dropout dropout(const DrawSite& site, float rate) const;
+
+  // On the device: this rank's part of the loss, to add to.
+  double* loss() const;
+
+  // Runs work that writes only parameter gradients beside the rest of backward.
+  void beside(const std::function<void()>& work) const;
+
+ private:
+  const NodeInfo& node() const;
+  Tensor value(Value value) const;
+
+  const Graph& graph_;
+  int node_;
+  bool backward_;
+};
+
+// A layer's constructor takes a Setup. Its passes may be recorded and replayed, so they change nothing on
+// the host, and must cope with no rows and with rows of padding. A loss has no output, and finds its
+// value in backward, in the same sweep as its gradient.
+class Layer {
+ public:
+  Layer() = default;
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
+  virtual ~Layer() = default;
+
+  virtual void forward(const Pass& pass) = 0;
+  virtual void backward(const Pass& pass) = 0;
+};
+
+}  // namespace shoal

@@ -1,0 +1,34 @@
+// The pass that decides which buffers a training step needs, when, and who overwrites which gradient.
+#pragma once
+
+#include "shoal/framework/buffer_plan.h"
+#include "shoal/framework/graph_data.h"
+
+namespace shoal {
+
+// A node's weight gradients may run beside the backward of this many later nodes.
+constexpr int kSideWorkLag = 1;
+
+struct Lifetimes {
+  struct Buffer {
+    Index width = 0;
+    DType type = DType::f32;
+    int first = 0;
+    int last = 0;
+  };
+
+  std::vector<Buffer> buffers;
+  // Numbers of buffers; -1 for a field.
+  std::vector<int> of_value;
+  std::vector<int> of_gradient;
+  std::vector<std::vector<int>> of_scratch;
+  // For each node and input: whether a gradient is there already.
+  std::vector<std::vector<bool>> accumulates;
+
+  std::vector<BufferNeed> needs(Index tokens) const;
+};
+
+// Node i runs forward at moment i, and backward at moment 2n - 1 - i.
+Lifetimes find_lifetimes(const GraphData& graph);
+
+}  // namespace shoal

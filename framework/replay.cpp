@@ -1,0 +1,27 @@
+#include "shoal/framework/replay.h"
+
+namespace shoal {
+
+void Replayer::run(const Shape& shape, const std::function<void()>& step) {
+  if (!device_.is_cuda()) {
+    step();
+    return;
+  }
+  if (layout_version_ != device_.layout_version()) {
+    layout_version_ = device_.layout_version();
+    for (auto& entry : seen_) {
+      entry.second.reset();
+    }
+  }
+  const auto [entry, is_new] = seen_.try_emplace(shape);
+  if (is_new) {
+    step();
+    return;
+  }
+  if (!entry->second) {
+    entry->second = device_.record(step);
+  }
+  entry->second->replay();
+}
+
+}  // namespace shoal

@@ -1,0 +1,113 @@
+#include <cuda.h>
+
+#include <vector>
+
+#include "shoal/framework/cuda_support.h"
+
+namespace shoal {
+namespace {
+
+// The driver is reached through the runtime, so that the program also starts where there is none.
+template <class Function>
+Function* driver_entry(const char* name) {
+  void* address = nullptr;
+  cudaDriverEntryPointQueryResult found{};
+#if CUDART_VERSION >= 12050
+  check_cuda(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault, &found), name);
+#else
+  check_cuda(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault, &found), name);
+#endif
+  ensure(found == cudaDriverEntryPointSuccess, "the CUDA driver lacks {}", name);
+  return reinterpret_cast<Function*>(address);
+}
+
+#define SHOAL_DRIVER_ENTRY(name) decltype(::name)* name = driver_entry<decltype(::name)>(#name)
+struct Driver {
+  SHOAL_DRIVER_ENTRY(cuMemGetAllocationGranularity);
+  SHOAL_DRIVER_ENTRY(cuMemAddressReserve);
+  SHOAL_DRIVER_ENTRY(cuMemAddressFree);
+  SHOAL_DRIVER_ENTRY(cuMemCreate);
+  SHOAL_DRIVER_ENTRY(cuMemRelease);
+  SHOAL_DRIVER_ENTRY(cuMemMap);
+  SHOAL_DRIVER_ENTRY(cuMemUnmap);
+  SHOAL_DRIVER_ENTRY(cuMemSetAccess);
+};
+#undef SHOAL_DRIVER_ENTRY
+
+const Driver& driver() {
+  static const Driver entries;
+  return entries;
+}
+
+void check_driver(CUresult status, const char* action) {
+  ensure(status != CUDA_ERROR_OUT_OF_MEMORY, "the GPU is out of memory");
+  ensure(status == CUDA_SUCCESS, "the CUDA driver could not {} (error {})", action, static_cast<int>(status));
+}
+
+class CudaReservation final : public Reservation {
+ public:
+  CudaReservation(Device& device, int ordinal, Index bytes) : device_(device) {
+    properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties_.location.id = ordinal;
+    std::size_t page = 0;
+    check_driver(
+        driver().cuMemGetAllocationGranularity(&page, &properties_, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED),
+        "report its page size");
+    page_ = static_cast<Index>(page);
+    reserved_ = round_up(bytes, page_);
+    check_driver(driver().cuMemAddressReserve(&base_, reserved_, 0, 0, 0), "reserve address space");
+  }
+
+  CudaReservation(const CudaReservation&) = delete;
+  CudaReservation& operator=(const CudaReservation&) = delete;
+
+  ~CudaReservation() override {
+    cudaDeviceSynchronize();
+    CUdeviceptr start = base_;
+    for (const Index bytes : pieces_) {
+      driver().cuMemUnmap(start, bytes);
+      start += bytes;
+    }
+    driver().cuMemAddressFree(base_, reserved_);
+    device_.count_bytes(-committed_);
+  }
+
+  std::byte* data() const override { return reinterpret_cast<std::byte*>(base_); }
+
+  void commit(Index bytes) override {
+    const Index more = round_up(bytes, page_) - committed_;
+    if (more <= 0) {
+      return;
+    }
+    ensure(committed_ + more <= reserved_, "the GPU is out of memory");
+    const CUdeviceptr start = base_ + committed_;
+    CUmemGenericAllocationHandle memory{};
+    check_driver(driver().cuMemCreate(&memory, more, &properties_, 0), "allocate memory");
+    const CUresult mapped = driver().cuMemMap(start, more, 0, memory, 0);
+    driver().cuMemRelease(memory);  // The mapping keeps it alive.
+    check_driver(mapped, "map memory");
+    pieces_.push_back(more);
+    committed_ += more;
+    device_.count_bytes(more);
+    const CUmemAccessDesc access{properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    check_driver(driver().cuMemSetAccess(start, more, &access, 1), "open memory for access");
+  }
+
+ private:
+  Device& device_;
+  CUmemAllocationProp properties_{};
+  CUdeviceptr base_ = 0;
+  Index page_ = 0;
+  Index reserved_ = 0;
+  Index committed_ = 0;
+  std::vector<Index> pieces_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reservation> make_cuda_reservation(Device& device, int ordinal, Index bytes) {
+  return std::make_unique<CudaReservation>(device, ordinal, bytes);
+}
+
+}  // namespace shoal

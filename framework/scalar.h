@@ -1,0 +1,87 @@
+// Arithmetic on single numbers, for host and device. The host versions vectorise.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+
+#include "shoal/framework/base.h"
+
+namespace shoal {
+
+template <class To, class From>
+SHOAL_HOST_DEVICE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(to));
+  return to;
+}
+
+template <class T>
+SHOAL_HOST_DEVICE constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+SHOAL_HOST_DEVICE constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+
+SHOAL_HOST_DEVICE float from_bf16(std::uint16_t bits) {
+  return bit_cast<float>(static_cast<std::uint32_t>(bits) << 16U);
+}
+
+// Rounds to nearest even.
+SHOAL_HOST_DEVICE std::uint16_t to_bf16(float value) {
+#ifdef __CUDA_ARCH__
+  std::uint16_t rounded;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
+  return rounded;
+#else
+  constexpr std::uint16_t kNan = 0x7fff;
+  const auto bits = bit_cast<std::uint32_t>(value);
+  return std::isnan(value) ? kNan : static_cast<std::uint16_t>((bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U);
+#endif
+}
+
+// e^x to a few units in the last place. The host version saturates at e^80, and gives 0 below e^-80 so
+// that no slow subnormal number arises from it.
+SHOAL_HOST_DEVICE float exponential(float x) {
+#ifdef __CUDA_ARCH__
+  return __expf(x);
+#else
+  constexpr float kLimit = 80.0F;
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+  const float clamped = smaller(larger(x, -kLimit), kLimit);
+  const float shifted = clamped * 1.44269504F + kRounder;
+  const float twos = shifted - kRounder;
+  const float rest = (clamped - twos * 0.693359375F) + twos * 2.12194440e-4F;  // ln 2, in two parts.
+  float series = 1.0F / 720;
+  series = series * rest + 1.0F / 120;
+  series = series * rest + 1.0F / 24;
+  series = series * rest + 1.0F / 6;
+  series = series * rest + 0.5F;
+  series = series * rest + 1.0F;
+  series = series * rest + 1.0F;
+  const float power = bit_cast<float>((bit_cast<std::uint32_t>(shifted) + 127U) << 23U);
+  return x < -kLimit ? 0.0F : series * power;
+#endif
+}
+
+SHOAL_HOST_DEVICE float sigmoid(float x) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(1.0F, 1.0F + exponential(-x));
+#else
+  return 1.0F / (1.0F + exponential(-x));
+#endif
+}
+
+SHOAL_HOST_DEVICE float silu(float x) {
+  return x * sigmoid(x);
+}
+
+SHOAL_HOST_DEVICE float silu_slope(float x) {
+  const float s = sigmoid(x);
+  return s * (1.0F + x * (1.0F - s));
+}
+
+}  // namespace shoal

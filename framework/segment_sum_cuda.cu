@@ -1,0 +1,180 @@
+// A pyramid of sums. Aligned chunks of the order that lie within one key are summed first, a warp each,
+// then aligned runs of such chunks; a key's warp adds up the few pieces that remain.
+#include <algorithm>
+#include <bit>
+
+#include "shoal/framework/cuda_support.h"
+#include "shoal/framework/segments.h"
+#include "shoal/framework/vector_cuda.h"
+
+namespace shoal::detail {
+namespace {
+
+constexpr int kChunk = 64;
+constexpr int kRun = 64;  // Chunks.
+constexpr int kWarps = 4;
+
+enum class Tier { chunks, runs, keys };
+
+struct Summation {
+  Segments::View segments;
+  Terms terms;
+  Tensor chunk_sums, run_sums;
+  GradTensor out;
+  int row_lanes;  // Lanes that share a row; the warp takes 32 / row_lanes rows at once.
+};
+
+// One lane's share of a sum: kCount columns of every (32 / row_lanes)-th row.
+template <class T, int kCount>
+struct Share {
+  const Summation& job;
+  int column, group, groups;
+  float total[kCount] = {};
+
+  __device__ void add_terms(int begin, int end) {
+    constexpr int kInFlight = 4;
+    for (int first = begin + group; first < end; first += kInFlight * groups) {
+      unsigned position[kInFlight];
+      float weight[kInFlight];
+      Packet<T, kCount> row[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        position[i] = job.segments.order[min(first + i * groups, end - 1)];
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        const unsigned source = position[i] / static_cast<unsigned>(job.terms.positions_per_row);
+        row[i] = Packet<T, kCount>::load(job.terms.rows.template row<T>(source) + column);
+        weight[i] = job.terms.weights != nullptr ? job.terms.weights[position[i]] : 1.0F;
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + i * groups < end) {
+#pragma unroll
+          for (int c = 0; c < kCount; ++c) {
+            total[c] += weight[i] * row[i][c];
+          }
+        }
+      }
+    }
+  }
+
+  __device__ void add_sums(const Tensor& sums, int begin, int end) {
+    constexpr int kPiece = kCount < 4 ? kCount : 4;
+#pragma unroll 2
+    for (int r = begin + group; r < end; r += groups) {
+#pragma unroll
+      for (int left = 0; left < kCount; left += kPiece) {
+        const auto piece = Packet<float, kPiece>::load(sums.row<float>(r) + column + left);
+#pragma unroll
+        for (int c = 0; c < kPiece; ++c) {
+          total[left + c] += piece[c];
+        }
+      }
+    }
+  }
+
+  __device__ void add_key(Segments::Range range) {
+    const int first_chunk = (range.begin + kChunk - 1) / kChunk;
+    const int end_chunk = range.end / kChunk;
+    if (first_chunk >= end_chunk) {
+      add_terms(range.begin, range.end);
+      return;
+    }
+    add_terms(range.begin, first_chunk * kChunk);
+    add_terms(end_chunk * kChunk, range.end);
+    const int first_run = (first_chunk + kRun - 1) / kRun;
+    const int end_run = end_chunk / kRun;
+    if (first_run >= end_run) {
+      add_sums(job.chunk_sums, first_chunk, end_chunk);
+      return;
+    }
+    add_sums(job.chunk_sums, first_chunk, first_run * kRun);
+    add_sums(job.run_sums, first_run, end_run);
+    add_sums(job.chunk_sums, end_run * kRun, end_chunk);
+  }
+};
+
+template <Tier kTier, class T, int kCount>
+__global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ Summation job, int units) {
+  const int unit = blockIdx.x * kWarps + threadIdx.x / 32;
+  if (unit >= units) {
+    return;
+  }
+  Segments::Range range{};
+  if constexpr (kTier == Tier::keys) {
+    range = job.segments.ranges[unit];
+    if (range.begin == range.end && job.out.accumulate) {
+      return;
+    }
+  } else {
+    constexpr int kSpan = kTier == Tier::chunks ? kChunk : kChunk * kRun;
+    const std::int32_t* keys = job.segments.sorted_keys + unit * kSpan;
+    if (keys[0] == kNone || keys[0] != keys[kSpan - 1]) {
+      return;
+    }
+  }
+  const GradTensor out = kTier == Tier::keys ? job.out : GradTensor{kTier == Tier::runs ? job.run_sums : job.chunk_sums};
+  const int lane = threadIdx.x % 32;
+  const int width = static_cast<int>(job.terms.rows.cols);
+  for (int left = 0; left < width; left += job.row_lanes * kCount) {
+    Share<T, kCount> share{job, left + lane % job.row_lanes * kCount, lane / job.row_lanes, 32 / job.row_lanes};
+    if (share.column < width) {
+      if constexpr (kTier == Tier::chunks) {
+        share.add_terms(unit * kChunk, (unit + 1) * kChunk);
+      } else if constexpr (kTier == Tier::runs) {
+        share.add_sums(job.chunk_sums, unit * kRun, (unit + 1) * kRun);
+      } else {
+        share.add_key(range);
+      }
+    }
+    float* target = out.tensor.row<float>(unit) + share.column;
+#pragma unroll
+    for (int c = 0; c < kCount; ++c) {
+      share.total[c] = sum_lanes(share.total[c], job.row_lanes, 32);
+      if (out.accumulate && share.group == 0 && share.column + c < width) {
+        share.total[c] += target[c];
+      }
+    }
+#pragma unroll
+    for (int c = 0; c < kCount; ++c) {
+      if (share.group == 0 && share.column + c < width) {
+        target[c] = share.total[c];
+      }
+    }
+  }
+}
+
+template <Tier kTier, class T, int kCount>
+void launch_tier(Device& device, const Summation& job, Index units) {
+  if (units > 0) {
+    sum_tier<kTier, T, kCount><<<ceil_div(units, kWarps), 32 * kWarps, 0, stream_of(device)>>>(job, units);
+    check_launch();
+  }
+}
+
+template <class T, int kCount>
+void launch(Device& device, Summation job) {
+  const auto packets = static_cast<unsigned>(ceil_div(job.terms.rows.cols, kCount));
+  job.row_lanes = static_cast<int>(std::min(32U, std::bit_ceil(packets)));
+  launch_tier<Tier::chunks, T, kCount>(device, job, job.chunk_sums.rows);
+  launch_tier<Tier::runs, T, kCount>(device, job, job.run_sums.rows);
+  launch_tier<Tier::keys, T, kCount>(device, job, job.segments.key_bound);
+}
+
+}  // namespace
+
+void segment_sum_cuda(Device& device, const Segments::View& segments, const Terms& terms, const GradTensor& out) {
+  const Index chunks = segments.positions / kChunk;
+  Tensor sums{nullptr, chunks + chunks / kRun, terms.rows.cols, padded(terms.rows.cols)};
+  sums.data = device.workspace(sums.bytes());
+  const Summation job{segments, terms, sums.slice(0, chunks), sums.slice(chunks, chunks / kRun), out};
+  const bool bf16 = terms.rows.type == DType::bf16;
+  if (terms.rows.aligned()) {
+    bf16 ? launch<std::uint16_t, 8>(device, job) : launch<float, 4>(device, job);
+  } else {
+    bf16 ? launch<std::uint16_t, 1>(device, job) : launch<float, 1>(device, job);
+  }
+}
+
+}  // namespace shoal::detail

@@ -1,0 +1,90 @@
+#include "shoal/layers/dense/norms.h"
+
+#include "shoal/layers/dense/row_norms.h"
+
+namespace shoal {
+namespace {
+
+struct LayerNormForward {
+  Tensor x, y, inverse_deviations;
+  float epsilon;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+    const Moments moments = Moments::of(x, r, epsilon, lanes);
+    lanes.each(x.cols, [&](Index c) { y.set(r, c, moments.normalize(x(r, c))); });
+    if (lanes.leader()) {
+      inverse_deviations.set(r, 0, moments.inverse_deviation);
+    }
+  }
+};
+
+struct LayerNormBackward {
+  Tensor y, inverse_deviations, dy;
+  GradTensor dx;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+    const auto g = [&](Index c) { return dy(r, c); };
+    const auto n = [&](Index c) { return y(r, c); };
+    const NormSlope slope = NormSlope::of(y.cols, g, n, inverse_deviations(r, 0), lanes);
+    lanes.each(y.cols, [&](Index c) { dx.put(r, c, slope(g(c), n(c))); });
+  }
+};
+
+struct UnitForward {
+  Tensor x, y;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+    const float scale = inverse_length(x, r, lanes);
+    lanes.each(x.cols, [&](Index c) { y.set(r, c, scale * x(r, c)); });
+  }
+};
+
+struct UnitBackward {
+  Tensor x, dy;
+  GradTensor dx;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const { unit_backward(x, dy, dx, r, lanes); }
+};
+
+}  // namespace
+
+LayerNorm::LayerNorm(Setup& setup, float epsilon)
+    : epsilon_(epsilon), inverse_deviations_(setup.scratch(1, Lifetime::saved, DType::f32)) {
+  setup.expect_inputs(1);
+  setup.output(setup.input_width(0));
+  setup.keep_output();
+}
+
+void LayerNorm::forward(const Pass& pass) {
+  for_rows(pass.device(), pass.tokens(),
+           LayerNormForward{pass.input(0), pass.output(), pass.scratch(inverse_deviations_), epsilon_});
+}
+
+void LayerNorm::backward(const Pass& pass) {
+  for_rows(pass.device(), pass.tokens(),
+           LayerNormBackward{pass.output(), pass.scratch(inverse_deviations_), pass.output_grad(), pass.grad(0)});
+}
+
+UnitNorm::UnitNorm(Setup& setup) {
+  setup.expect_inputs(1);
+  setup.output(setup.input_width(0));
+  setup.keep_input(0);
+}
+
+void UnitNorm::forward(const Pass& pass) {
+  for_rows(pass.device(), pass.tokens(), UnitForward{pass.input(0), pass.output()});
+}
+
+void UnitNorm::backward(const Pass& pass) {
+  for_rows(pass.device(), pass.tokens(), UnitBackward{pass.input(0), pass.output_grad(), pass.grad(0)});
+}
+
+Value make_layer_norm(LayerSpec& spec) {
+  return spec.add<LayerNorm>(static_cast<float>(spec.options.number("epsilon", 1e-6, {1e-30, 1})));
+}
+
+Value make_unit_norm(LayerSpec& spec) {
+  return spec.add<UnitNorm>();
+}
+
+}  // namespace shoal

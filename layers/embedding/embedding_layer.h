@@ -1,0 +1,10 @@
+#pragma once
+
+#include "shoal/framework/graph_loader.h"
+
+namespace shoal {
+
+// "embedding": the table's row for each token's id.
+Value make_embedding(LayerSpec& spec);
+
+}  // namespace shoal

@@ -1,0 +1,158 @@
+#include "shoal/layers/loss/sampled_softmax.h"
+
+#include "shoal/framework/reduce.h"
+#include "shoal/layers/dense/row_norms.h"
+#include "shoal/layers/embedding/embeddings.h"
+#include "shoal/layers/loss/negatives.h"
+#include "shoal/layers/loss/sampled_scores.h"
+
+namespace shoal {
+namespace {
+
+// Every target but a sequence's last is also a token, and is counted there.
+struct AskForTargets {
+  Jagged jagged;
+  const Id* targets;
+  Id* ids;
+  std::int32_t* occurrences;
+
+  SHOAL_HOST_DEVICE void operator()(Index t) const {
+    ids[t] = targets[t];
+    occurrences[t] = jagged.is_padding(t) ? kNone : static_cast<std::int32_t>(jagged.is_last(t));
+  }
+};
+
+struct UnitRows {
+  Tensor rows;
+  const std::int32_t* live;
+  Tensor units;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+    if (live != nullptr && r >= *live) {
+      return;
+    }
+    const float scale = inverse_length(rows, r, lanes);
+    lanes.each(rows.cols, [&](Index c) { units.set(r, c, scale * rows(r, c)); });
+    lanes.each(units.stride - rows.cols, [&](Index c) { units.set(r, rows.cols + c, 0); });
+  }
+};
+
+struct UnitRowsBackward {
+  Tensor rows;
+  const std::int32_t* live;
+  Tensor d_units;
+  GradTensor d_rows;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+    if (r < *live) {
+      unit_backward(rows, d_units, d_rows, r, lanes);
+    }
+  }
+};
+
+// Only distinct rows are looked up and normalised. Apart from them, memory holds a few numbers for each
+// token and choice. All that does not lead to the queries' gradient runs on Stream::tables.
+class SampledSoftmax final : public Layer {
+ public:
+  SampledSoftmax(Setup& setup, Lookup& lookup, Index negatives, double temperature)
+      : graph_(setup.graph()),
+        lookup_(lookup),
+        per_token_(static_cast<std::int32_t>(negatives)),
+        inverse_temperature_(static_cast<float>(1 / temperature)),
+        site_(setup.draw_site("negatives")),
+        units_(graph_.device()),
+        d_units_(graph_.device()),
+        choices_(graph_.device()),
+        slopes_(graph_.device()),
+        losses_(graph_.device()),
+        choices_by_row_(graph_.device()) {
+    setup.expect_inputs(2);
+    const TableSpec& table = lookup.table().spec();
+    setup.require(setup.input_width(0) == table.dim, "input '{}' has width {}, but the rows of table '{}' have {}",
+                  setup.input_name(0), setup.input_width(0), table.name, table.dim);
+    add_sources(setup.id_field(1));
+    setup.keep_input(0);
+    setup.graph().pin(setup.input(0));
+    graph_.service<RetrievalHeads>().push_back({setup.input(0), &lookup});
+  }
+
+  void forward(const Pass& /*pass*/) override {}
+
+  void backward(const Pass& pass) override {
+    Device& device = pass.device();
+    const Tensor queries = pass.input(0);
+    const Tensor losses = losses_.resize_packed(1, queries.rows);
+    slopes_.resize(choices_.size());
+    device.join(Stream::tables);
+    score_samples(device, pass.tuned(),
+                  {queries, units_.view(), choices_.data(), 1 + per_token_, inverse_temperature_, pass.batch().facts,
+                   losses.row<float>(0), slopes_.data(), pass.grad(0)});
+    device.branch(Stream::tables, [&] {
+      const Tensor rows = lookup_.rows();
+      const Tensor d_units = d_units_.resize(rows.rows, rows.cols);
+      choices_by_row_.sum({queries, slopes_.data(), 1 + per_token_}, {d_units});
+      for_rows(device, rows.rows, UnitRowsBackward{rows, lookup_.live_rows(), d_units, {lookup_.row_gradients(), true}});
+      add_sum(device, losses, pass.loss());
+    });
+  }
+
+ private:
+  Negatives negatives() const {
+    ensure(lookup_.catalogue().size() > 0, "table '{}' has no catalogue to draw from", lookup_.table().spec().name);
+    return {graph_.batch().jagged, graph_.draws(site_), lookup_.catalogue().data(), lookup_.catalogue().size(),
+            per_token_};
+  }
+
+  void add_sources(int target_field) {
+    IdSource targets;
+    targets.count = [this] { return graph_.training() ? graph_.batch().jagged.tokens : 0; };
+    targets.write = [this, target_field](Id* ids, std::int32_t* occurrences) {
+      const Batch& batch = graph_.batch();
+      for_each(graph_.device(), batch.jagged.tokens,
+               AskForTargets{batch.jagged, batch.fields[target_field], ids, occurrences});
+    };
+    targets_ = lookup_.add_source(std::move(targets));
+
+    IdSource candidates;
+    candidates.count = [this] { return graph_.training() ? negatives().candidates() : 0; };
+    candidates.write = [this](Id* ids, std::int32_t* occurrences) { negatives().ask(graph_.device(), ids, occurrences); };
+    candidates.rows_arrived = [this] { prepare_choices(); };
+    candidates_ = lookup_.add_source(std::move(candidates));
+  }
+
+  void prepare_choices() {
+    Device& device = graph_.device();
+    const Tensor rows = lookup_.rows();
+    make_unit_rows(device, rows, lookup_.live_rows(), units_.resize(rows.rows, rows.cols, graph_.settings().compute_type));
+    choices_.resize(graph_.batch().jagged.tokens * (1 + per_token_));
+    negatives().choose_rows(device, lookup_.row_of(targets_), lookup_.row_of(candidates_), choices_.data());
+    choices_by_row_.group(choices_.data(), choices_.size(), rows.rows);
+  }
+
+  const Graph& graph_;
+  Lookup& lookup_;
+  std::int32_t per_token_;
+  float inverse_temperature_;
+  DrawSite site_;
+  int targets_ = 0;
+  int candidates_ = 0;
+  TensorBuffer units_, d_units_;
+  Array<std::int32_t> choices_;
+  Array<float> slopes_;
+  TensorBuffer losses_;
+  Segments choices_by_row_;
+};
+
+}  // namespace
+
+Value make_sampled_softmax(LayerSpec& spec) {
+  Lookup& lookup = spec.graph.service<Embeddings>().chosen_by(spec.options);
+  const Index negatives = spec.options.integer("negatives", 128, {1, 65536});
+  return spec.add<SampledSoftmax>(lookup, negatives, spec.options.number("temperature", 0.05, {1e-4, 1e4}));
+}
+
+void make_unit_rows(Device& device, const Tensor& rows, const std::int32_t* live, const Tensor& units) {
+  for_rows(device, rows.rows, UnitRows{rows, live, units});
+}
+
+}  // namespace shoal

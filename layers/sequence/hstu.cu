@@ -1,0 +1,221 @@
+#include "shoal/layers/sequence/hstu.h"
+
+#include "shoal/layers/dense/linear.h"
+#include "shoal/layers/dense/norms.h"
+#include "shoal/layers/dense/row_norms.h"
+#include "shoal/layers/sequence/attention.h"
+#include "shoal/layers/sequence/learned_position.h"
+
+namespace shoal {
+namespace {
+
+constexpr float kEpsilon = 1e-6F;
+
+// The projection holds u, v, q and k, head after head. Attention reads a copy of v, q and k in which each
+// head starts on 16 bytes, so all of that copy's sections are `pitch` wide.
+struct Layout {
+  Index heads, key_width, value_width, pitch;
+
+  SHOAL_HOST_DEVICE Index gate_width() const { return heads * value_width; }
+  SHOAL_HOST_DEVICE Index sections() const { return 3 * heads; }
+  SHOAL_HOST_DEVICE Index width_of(Index section) const { return section < heads ? value_width : key_width; }
+
+  SHOAL_HOST_DEVICE Index start_in_projection(Index section) const {
+    return section < heads ? gate_width() + section * value_width : 2 * gate_width() + (section - heads) * key_width;
+  }
+
+  Index projection_width() const { return 2 * heads * (value_width + key_width); }
+
+  Heads part(const Tensor& vqk, Index number) const {
+    return {vqk.columns(number * heads * pitch, heads * pitch), width_of(number * heads), pitch};
+  }
+};
+
+struct Activate {
+  Layout layout;
+  Tensor z, vqk;
+
+  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+    for (Index section = 0; section < layout.sections(); ++section) {
+      const Index from = layout.start_in_projection(section);
+      const Index to = section * layout.pitch;
+      lanes.each(layout.width_of(section), [&](Index c) { vqk.set(t, to + c, silu(z(t, from + c))); });
+    }
+  }
+};
+
+struct ActivateBackward {
+  Layout layout;
+  Tensor z, d_vqk;
+  GradTensor dz;
+
+  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+    for (Index section = 0; section < layout.sections(); ++section) {
+      const Index to = layout.start_in_projection(section);
+      const Index from = section * layout.pitch;
+      lanes.each(layout.width_of(section),
+                 [&](Index c) { dz.put(t, to + c, d_vqk(t, from + c) * silu_slope(z(t, to + c))); });
+    }
+  }
+};
+
+struct Gate {
+  Tensor z, attended, y;
+  Dropout dropout;
+
+  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+    const Dropout::Row keep = dropout.row(t);
+    const Moments moments = Moments::of(attended, t, kEpsilon, lanes);
+    lanes.each(y.cols, [&](Index c) { y.set(t, c, keep(c) * silu(z(t, c)) * moments.normalize(attended(t, c))); });
+  }
+};
+
+struct GateBackward {
+  Layout layout;
+  Tensor z, attended, dy, d_normalized, d_attended;
+  GradTensor dz;
+  Dropout dropout;
+
+  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+    const Dropout::Row keep = dropout.row(t);
+    const Moments moments = Moments::of(attended, t, kEpsilon, lanes);
+    float* stash = d_normalized.row<float>(t);
+    const auto g = [&](Index c) { return stash[c]; };
+    const auto n = [&](Index c) { return moments.normalize(attended(t, c)); };
+    lanes.each(dy.cols, [&](Index c) {
+      const float d_product = keep(c) * dy(t, c);
+      const float gate = z(t, c);
+      stash[c] = d_product * silu(gate);
+      dz.put(t, c, d_product * n(c) * silu_slope(gate));
+    });
+    const NormSlope slope = NormSlope::of(dy.cols, g, n, moments.inverse_deviation, lanes);
+    lanes.meet();
+    for (Index head = 0; head < layout.heads; ++head) {
+      const Index from = head * layout.value_width;
+      lanes.each(layout.value_width,
+                 [&](Index c) { d_attended.set(t, head * layout.pitch + c, slope(g(from + c), n(from + c))); });
+    }
+  }
+};
+
+// Moves the sums into the gradients, and leaves them zero for the next step.
+struct CollectBiasGradients {
+  BiasedSilu weighting;
+  float* d_position_bias;
+  float* d_time_bias;
+
+  SHOAL_HOST_DEVICE void operator()(Index i) const {
+    ExactSum total{};
+    for (Index copy = 0; copy < BiasedSilu::kSumCopies; ++copy) {
+      total.fixed += weighting.position_sums(copy)[i].fixed;
+    }
+    for (Index copy = 0; copy < BiasedSilu::kSumCopies; ++copy) {
+      weighting.position_sums(copy)[i] = {};
+    }
+    (i < weighting.max_length ? d_position_bias[i] : d_time_bias[i - weighting.max_length]) += total.value();
+  }
+};
+
+// From the projection z to drop(u * norm(attention)).
+class Mixer final : public Layer {
+ public:
+  Mixer(Setup& setup, const Layout& layout, Index max_length, float dropout_rate)
+      : layout_(layout),
+        max_length_(max_length),
+        dropout_rate_(dropout_rate),
+        site_(setup.draw_site("dropout")),
+        time_field_(setup.field_named("time")),
+        next_time_field_(setup.field_named("next_time")),
+        position_bias_(setup.parameter("position_bias", {2 * max_length - 1}, Initializer::normal(0.02))),
+        time_bias_(setup.parameter("time_bias", {BiasedSilu::kTimeBuckets}, Initializer::normal(0.02))),
+        vqk_(setup.scratch(layout.sections() * layout.pitch, Lifetime::saved)),
+        attended_(setup.scratch(layout.gate_width(), Lifetime::saved)),
+        d_normalized_(setup.scratch(layout.gate_width(), Lifetime::backward, DType::f32)),
+        d_attended_(setup.scratch(layout.heads * layout.pitch, Lifetime::backward)),
+        d_vqk_(setup.scratch(layout.sections() * layout.pitch, Lifetime::backward)),
+        bias_sums_(setup.graph().device(), BiasedSilu::kSumCopies * (max_length + BiasedSilu::kTimeBuckets)) {
+    setup.output(layout.gate_width());
+    setup.keep_input(0);
+    bias_sums_.fill_bytes(0);
+  }
+
+  void forward(const Pass& pass) override {
+    const Tensor attended = pass.scratch(attended_);
+    for_rows(pass.device(), pass.tokens(), Activate{layout_, pass.input(0), pass.scratch(vqk_)});
+    attend(pass.device(), pass.tuned(), inputs(pass), weighting(pass), Heads::packed(attended, layout_.heads));
+    for_rows(pass.device(), pass.tokens(),
+             Gate{pass.input(0), attended, pass.output(), pass.dropout(site_, dropout_rate_)});
+  }
+
+  void backward(const Pass& pass) override {
+    const Tensor d_attended = pass.scratch(d_attended_);
+    const Tensor d_vqk = pass.scratch(d_vqk_);
+    for_rows(pass.device(), pass.tokens(),
+             GateBackward{layout_, pass.input(0), pass.scratch(attended_), pass.output_grad(),
+                          pass.scratch(d_normalized_), d_attended, pass.grad(0), pass.dropout(site_, dropout_rate_)});
+    attend_backward(pass.device(), pass.tuned(), inputs(pass), weighting(pass),
+                    {layout_.part(d_attended, 0), layout_.part(d_vqk, 1), layout_.part(d_vqk, 2), layout_.part(d_vqk, 0)});
+    pass.beside([&] {
+      for_each(pass.device(), weighting(pass).sums_in_copy(),
+               CollectBiasGradients{weighting(pass), pass.gradient(position_bias_).row<float>(0),
+                                    pass.gradient(time_bias_).row<float>(0)});
+    });
+    for_rows(pass.device(), pass.tokens(), ActivateBackward{layout_, pass.input(0), d_vqk, pass.grad(0)});
+  }
+
+ private:
+  AttentionInputs inputs(const Pass& pass) const {
+    const Tensor vqk = pass.scratch(vqk_);
+    return {pass.jagged(), layout_.heads, layout_.part(vqk, 1), layout_.part(vqk, 2), layout_.part(vqk, 0)};
+  }
+
+  BiasedSilu weighting(const Pass& pass) const {
+    return {pass.jagged(),
+            pass.batch().fields[time_field_],
+            pass.batch().fields[next_time_field_],
+            pass.master(position_bias_).row<float>(0),
+            pass.master(time_bias_).row<float>(0),
+            static_cast<std::int32_t>(max_length_),
+            1.0F / static_cast<float>(max_length_),
+            bias_sums_.data()};
+  }
+
+  Layout layout_;
+  Index max_length_;
+  float dropout_rate_;
+  DrawSite site_;
+  int time_field_, next_time_field_;
+  const Parameter& position_bias_;
+  const Parameter& time_bias_;
+  Scratch vqk_, attended_, d_normalized_, d_attended_, d_vqk_;
+  Array<ExactSum> bias_sums_;
+};
+
+}  // namespace
+
+Value make_hstu(LayerSpec& spec) {
+  const Index width = spec.sole_input_width();
+  const Index blocks = spec.options.integer("blocks", 1, {1, 256});
+  Layout layout{spec.options.integer("heads", 1, {1, 256})};
+  const Index usual = smaller(ceil_div(width, layout.heads), kMostHeadWidth);
+  layout.key_width = spec.options.integer("attention_dim", usual, {1, kMostHeadWidth});
+  layout.value_width = spec.options.integer("hidden_dim", usual, {1, kMostHeadWidth});
+  layout.pitch = padded(larger(layout.key_width, layout.value_width));
+  const Index max_length = read_max_length(spec);
+  const float dropout = spec.rate("dropout");
+
+  const Linear::Config projection{layout.projection_width(), Initializer::normal(0.02)};
+  const Linear::Config out{width, Initializer::xavier_uniform(layout.gate_width(), width),
+                           Initializer::bias_after(layout.gate_width())};
+  Value x = spec.inputs.front();
+  for (Index block = 0; block < blocks; ++block) {
+    const auto part = [block](std::string_view name) { return fmt::format("{}.{}", block, name); };
+    const Value normalized = spec.add_part<LayerNorm>(part("norm"), {x}, kEpsilon);
+    const Value z = spec.add_part<Linear>(part("uvqk"), {normalized}, projection);
+    const Value mixed = spec.add_part<Mixer>(part("mixer"), {z}, layout, max_length, dropout);
+    x = spec.add_part<Linear>(part("out"), {mixed, x}, out);
+  }
+  return x;
+}
+
+}  // namespace shoal
