@@ -7,7 +7,7 @@
 #include <system_error>
 
 #include "shoal/framework/error.h"
-#include "shoal/io/text.h"
+#include "shoal/framework/suggest.h"
 
 namespace shoal {
 namespace {

@@ -135,7 +135,9 @@ bool is_header(Cells cells, const EventLogFormat& format, const std::string& whe
 }
 
 bool is_comment(Cells cells) {
-  return cells.front().starts_with('#') && std::ranges::none_of(cells.subspan(1), is_number);
+  const bool could_be_event =
+      cells.size() >= kRoles.size() && std::ranges::any_of(cells.subspan(1), has_digit);
+  return cells.front().starts_with('#') && !could_be_event;
 }
 
 // Moves past titles and comments. A title has too few cells for an event, but may still be a damaged one: so
@@ -210,8 +212,16 @@ class ColumnFinder {
     require(
         cells_.size() <= 4,
         "{}: with no header, a row must be user, item, time or user, item, rating, time, but this one has {} "
-        "cells: {}; set data.user_column, data.item_column and data.time_column to numbers from 1",
+        "cells: {}; set data.user_column, data.item_column and data.time_column to numbers from 1, or to "
+        "names if this row is a header",
         where_, cells_.size(), listed(cells_));
+    // Else the rating would pass for the time of a row that ends with a delimiter.
+    constexpr std::size_t kLongestRating = 3;
+    const bool lacks_time = cells_.size() == 3 && padded_width_ == 4 && cells_[2].size() <= kLongestRating;
+    require(
+        !lacks_time || !format_.time_column.empty(),
+        "{}, column 4 (the time): the cell is empty. If the time is in another column, set data.time_column",
+        where_);
     return usual_place;
   }
 

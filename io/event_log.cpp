@@ -20,6 +20,14 @@ struct Event {
   Id item;
 };
 
+bool comes_before(const Event& a, const Event& b) {
+  if (a.time.seconds != b.time.seconds) {
+    return a.time.seconds < b.time.seconds;
+  }
+  return std::tie(a.time.nanoseconds, a.tie_breaker, a.item) <
+         std::tie(b.time.nanoseconds, b.tie_breaker, b.item);
+}
+
 std::vector<Id> ascending(std::vector<Id> ids) {
   std::ranges::sort(ids);
   return ids;
@@ -67,9 +75,7 @@ void order_by_time(EventLog& log, std::span<const std::int32_t> nanoseconds, con
           format.ties == Ties::shuffle ? user_key.with(log.items[i]).bits64(log.times[i]) : events.size();
       events.push_back({{log.times[i], nanoseconds[i]}, tie_breaker, log.items[i]});
     }
-    std::ranges::sort(events, [](const Event& a, const Event& b) {
-      return std::tie(a.time, a.tie_breaker, a.item) < std::tie(b.time, b.tie_breaker, b.item);
-    });
+    std::ranges::sort(events, [](const Event& a, const Event& b) { return comes_before(a, b); });
     std::ranges::transform(events, log.items.begin() + log.offsets[user], &Event::item);
     std::ranges::transform(events, log.times.begin() + log.offsets[user],
                            [](const Event& event) { return event.time.seconds; });

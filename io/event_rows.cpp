@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <utility>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/suggest.h"
 #include "shoal/io/event_columns.h"
 #include "shoal/io/text.h"
 #include "shoal/io/text_source.h"
@@ -12,6 +14,8 @@
 
 namespace shoal {
 namespace {
+
+constexpr std::size_t kFewestEpochDigits = 9;
 
 // For a file that could not be read, and is named like one that lies beside the MovieLens ratings.
 std::string movielens_hint(const std::string& path) {
@@ -26,7 +30,7 @@ std::string movielens_hint(const std::string& path) {
   const std::string name = std::filesystem::path(path).filename().string();
   for (const auto& [other, ratings] : kRatingsBeside) {
     if (name.starts_with(other)) {
-      return fmt::format(". In MovieLens, {} holds no events: use {}", other, ratings);
+      return fmt::format("MovieLens keeps its events in {}, not in {}. ", ratings, other);
     }
   }
   return {};
@@ -61,17 +65,33 @@ class FileReader {
            std::ranges::equal(cells.first(filled_width(cells)), columns_.header);
   }
 
-  // A missing or an extra cell shifts the others, so only empty cells at the end may come and go.
-  void check_width() const {
+  // An epoch time in its column shows that no cell before it has moved. Two rows run together have more
+  // cells.
+  bool has_harmless_extra_cell() const {
     const auto cells = reader_.cells();
-    if (cells.size() == columns_.padded_width) {
+    const std::size_t digits = short_number(cells[columns_.time]) < 0 ? 0 : cells[columns_.time].size();
+    const bool time_is_last = columns_.time + 1 == columns_.width;
+    return cells.size() == columns_.width + 1 && time_is_last && digits >= kFewestEpochDigits &&
+           cells.back().size() < kFewestEpochDigits;
+  }
+
+  // A missing or an extra cell shifts the others, so as a rule only empty cells at the end may come and go.
+  void check_width() {
+    const auto cells = reader_.cells();
+    if (cells.size() == columns_.padded_width ||
+        (cells.size() >= columns_.width && filled_width(cells) <= columns_.width)) {
       return;
     }
-    if (cells.size() < columns_.width || filled_width(cells) > columns_.width) {
+    if (cells.size() < columns_.width || !has_harmless_extra_cell()) {
       refuse("{}: the row has {} where the {} has {}, split at {}{}", reader_.where(),
              cells.size() == 1 ? "1 cell" : fmt::format("{} cells", cells.size()),
              columns_.header.empty() ? "first row" : "header", columns_.width, excerpt(reader_.delimiter()),
              cells.size() > columns_.width ? "; put quotes around a cell that holds the delimiter" : "");
+    }
+    if (!std::exchange(has_extra_cells_, true)) {
+      rows_.warnings.push_back(
+          fmt::format("{}: ignored the extra cell {} after the time, and any later ones like it",
+                      reader_.where(), excerpt(cells.back())));
     }
   }
 
@@ -115,16 +135,17 @@ class FileReader {
   };
   EventColumns columns_;
   bool has_events_ = false;
+  bool has_extra_cells_ = false;
 };
 
 // These are ids like any other text, yet each probably stands for many.
 void warn_of_merged_ids(const IdDictionary& ids, std::string_view role, std::vector<std::string>& warnings) {
-  constexpr std::array<std::string_view, 9> kMissing{"NA",   "N/A",  "#N/A", "NaN", "nan",
-                                                     "NULL", "null", "None", "\\N"};
+  constexpr std::array<std::string_view, 8> kMissing{"na",  "n/a",  "#n/a", "<na>",
+                                                     "nan", "null", "none", "\\n"};
   bool has_rounded = false;
   for (std::size_t number = 0; number < ids.ids().size(); ++number) {
     const std::string& text = ids.text(number);
-    if (std::ranges::find(kMissing, text) != kMissing.end()) {
+    if (std::ranges::find(kMissing, lower_case(text)) != kMissing.end()) {
       warnings.push_back(fmt::format(
           "all rows whose {0} is {1} count as one {0}; if it marks a missing id, remove those rows or set "
           "data.{0}_column to another column",
@@ -141,20 +162,8 @@ void warn_of_merged_ids(const IdDictionary& ids, std::string_view role, std::vec
   }
 }
 
-void warn_of_odd_times(EventRows& rows) {
-  const auto all_within = [&](std::int64_t low, std::int64_t high) {
-    return std::ranges::all_of(rows.times,
-                               [&](Timestamp time) { return time.seconds >= low && time.seconds <= high; });
-  };
-  constexpr std::int64_t kHighestRating = 10;
-  constexpr std::int64_t kSpreadsheetDayOf1990 = 32'874;
-  constexpr std::int64_t kSpreadsheetDayOf2050 = 54'789;
-  if (all_within(0, kHighestRating)) {
-    rows.warnings.emplace_back("all times lie between 0 and 10, as ratings do; check data.time_column");
-  } else if (all_within(kSpreadsheetDayOf1990, kSpreadsheetDayOf2050)) {
-    rows.warnings.emplace_back(
-        "the times are read as seconds, but look like a spreadsheet's day numbers; export them as dates");
-  }
+bool could_be_rating(Timestamp time) {
+  return time.seconds >= 0 && time.seconds <= 10;
 }
 
 }  // namespace
@@ -165,10 +174,12 @@ EventRows read_event_rows(const std::vector<std::string>& files, const EventLogF
   std::vector<std::string> without_events;
   for (const std::string& path : files) {
     const std::size_t events_before = rows.pairs.size();
+    FileReader reader(path, format, rows, times);
     try {
-      FileReader(path, format, rows, times).read();
+      reader.read();
     } catch (const InputError& error) {
-      refuse("{}{}", error.what(), movielens_hint(path));
+      const std::string hint = rows.pairs.size() == events_before ? movielens_hint(path) : "";
+      refuse("{}{}", hint, error.what());
     }
     if (rows.pairs.size() == events_before) {
       without_events.push_back(printable(path));
@@ -185,7 +196,9 @@ EventRows read_event_rows(const std::vector<std::string>& files, const EventLogF
   rows.times = std::move(times).finish();
   warn_of_merged_ids(rows.users, "user", rows.warnings);
   warn_of_merged_ids(rows.items, "item", rows.warnings);
-  warn_of_odd_times(rows);
+  if (std::ranges::all_of(rows.times, could_be_rating)) {
+    rows.warnings.emplace_back("all times lie between 0 and 10, as ratings do; check data.time_column");
+  }
   return rows;
 }
 

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "shoal/framework/error.h"
-#include "shoal/io/text.h"
+#include "shoal/framework/suggest.h"
 
 namespace shoal {
 namespace {

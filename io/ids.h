@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "shoal/framework/base.h"
@@ -33,7 +32,19 @@ class IdDictionary {
   const std::string& text(std::size_t number) const { return texts_[number]; }
 
  private:
-  std::unordered_map<Id, std::uint32_t> numbers_;
+  struct Slot {
+    Id id = 0;
+    std::uint32_t number = 0;
+    bool is_used = false;
+    bool is_hashed = false;
+  };
+
+  std::uint32_t add_any(std::string_view cell);
+  Slot& slot_of(Id id);
+  void grow();
+
+  // Open addressing, at most half full: std::unordered_map would take a fifth of the time to read a log.
+  std::vector<Slot> slots_ = std::vector<Slot>(64);
   std::vector<Id> ids_;
   std::vector<std::string> texts_;
 };

@@ -6,46 +6,38 @@
 #include <array>
 #include <bit>
 
+#include "shoal/framework/suggest.h"
+
 namespace shoal {
 namespace {
-
-struct Character {
-  char32_t code_point = 0;
-  std::size_t size = 0;  // In bytes; 0 if they are not UTF-8.
-};
 
 bool is_continuation(char byte) {
   return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U;
 }
 
-Character first_character(std::string_view text) {
+// In bytes, or 0 if they are not UTF-8.
+std::size_t first_character_size(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
   const auto size = static_cast<std::size_t>(std::countl_one(lead));
   if (size == 0) {
-    return {lead, 1};
+    return 1;
   }
   if (size == 1 || size > 4 || size > text.size()) {
-    return {};
+    return 0;
   }
   char32_t code_point = lead & (0x7fU >> size);
   for (const char byte : text.substr(1, size - 1)) {
     if (!is_continuation(byte)) {
-      return {};
+      return 0;
     }
     code_point = (code_point << 6U) | (static_cast<unsigned char>(byte) & 0x3fU);
   }
   constexpr std::array<char32_t, 5> kSmallestOfSize{0, 0, 0x80, 0x800, 0x10000};
   const bool is_surrogate = code_point >= 0xd800 && code_point <= 0xdfff;
   if (code_point < kSmallestOfSize[size] || code_point > 0x10ffff || is_surrogate) {
-    return {};
+    return 0;
   }
-  return {code_point, size};
-}
-
-bool is_control(char32_t code_point) {
-  const bool changes_direction =
-      (code_point >= 0x202a && code_point <= 0x202e) || (code_point >= 0x2066 && code_point <= 0x2069);
-  return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) || changes_direction;
+  return size;
 }
 
 }  // namespace
@@ -58,7 +50,7 @@ std::string lower_case(std::string_view text) {
 
 bool is_utf8(std::string_view text) {
   while (!text.empty()) {
-    const std::size_t size = first_character(text).size;
+    const std::size_t size = first_character_size(text);
     if (size == 0) {
       return false;
     }
@@ -92,22 +84,6 @@ std::string utf8_from_windows_1252(std::string_view text) {
     append_utf8(converted, byte >= 0x80 && byte < 0xa0 ? kHighBytes[byte - 0x80] : byte);
   }
   return converted;
-}
-
-std::string printable(std::string_view text) {
-  std::string shown;
-  while (!text.empty()) {
-    const Character character = first_character(text);
-    if (character.size == 0 || is_control(character.code_point)) {
-      shown +=
-          text.front() == '\t' ? "\\t" : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
-      text.remove_prefix(1);
-    } else {
-      shown += text.substr(0, character.size);
-      text.remove_prefix(character.size);
-    }
-  }
-  return shown;
 }
 
 std::string excerpt(std::string_view text) {

@@ -1,9 +1,20 @@
 #include "shoal/io/time_column.h"
 
+#include <algorithm>
+
 #include "shoal/framework/error.h"
 #include "shoal/io/text.h"
 
 namespace shoal {
+namespace {
+
+bool is_spreadsheet_day(Timestamp time) {
+  constexpr std::int64_t kDayOf1990 = 32'874;
+  constexpr std::int64_t kDayOf2050 = 54'789;
+  return time.seconds >= kDayOf1990 && time.seconds <= kDayOf2050;
+}
+
+}  // namespace
 
 void TimeColumn::add(std::string_view cell, const Locator& where) {
   const ParsedTime parsed = parse_time(cell);
@@ -41,6 +52,13 @@ std::deque<Timestamp> TimeColumn::finish() && {
   if (first_open_order_ && !first(TimeForm::day_first) && !first(TimeForm::month_first)) {
     refuse("{}: the date {} may have the day or the month first, and no other row tells; {}",
            first_open_order_->where, first_open_order_->cell, kYearFirst);
+  }
+
+  if (first(TimeForm::small_number) && std::ranges::all_of(times_, is_spreadsheet_day)) {
+    refuse(
+        "{}: {} and all other times look like a spreadsheet's day numbers; export them as dates or, if they "
+        "are seconds, count them from 0 or from 1970",
+        first(TimeForm::small_number)->where, first(TimeForm::small_number)->cell);
   }
 
   const auto prefer = [this](const std::vector<OtherReading>& readings) {

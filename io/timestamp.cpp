@@ -1,6 +1,7 @@
 #include "shoal/io/timestamp.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "shoal/framework/base.h"
@@ -102,7 +103,7 @@ ParsedTime from_decimal(const Decimal& number, std::string_view cell) {
       return {from_nanoseconds(nanoseconds), TimeForm::finer_unit};
     }
   }
-  if (const std::optional<Timestamp> date = parse_compact_date(cell)) {
+  if (const std::optional<Timestamp> date = parse_compact_date(without_point_zero(cell))) {
     return {*date, TimeForm::date};
   }
   refuse(
@@ -111,14 +112,30 @@ ParsedTime from_decimal(const Decimal& number, std::string_view cell) {
       excerpt(cell));
 }
 
+// The digits of 978,300,760 and the like. With a single separator, it could be a decimal point.
+std::optional<std::string> ungrouped(std::string_view text) {
+  std::string digits(take_digits(text));
+  const std::string_view separator(text.begin(), std::find_if(text.begin(), text.end(), is_digit));
+  constexpr std::array<std::string_view, 6> kSeparators{",", ".", " ", "'", "\u00a0", "\u202f"};
+  if (digits.empty() || digits.size() > 3 || std::ranges::find(kSeparators, separator) == kSeparators.end()) {
+    return std::nullopt;
+  }
+  while (text.starts_with(separator)) {
+    text.remove_prefix(separator.size());
+    const std::string_view group = take_digits(text);
+    if (group.size() != 3) {
+      return std::nullopt;
+    }
+    digits += group;
+  }
+  return text.empty() && digits.size() > 6 ? std::optional(digits) : std::nullopt;
+}
+
 }  // namespace
 
 ParsedTime parse_time(std::string_view cell) {
-  std::int64_t seconds = 0;
-  const std::string_view integer = cell.ends_with(".0") ? cell.substr(0, cell.size() - 2) : cell;
-  const char* end = integer.data() + integer.size();
-  const auto [stop, error] = std::from_chars(integer.data(), end, seconds);
-  if (error == std::errc() && stop == end && seconds >= 0 && seconds < kYear2286) {
+  const std::string_view integer = without_point_zero(cell);
+  if (const std::int64_t seconds = short_number(integer); seconds >= 0 && seconds < kYear2286) {
     return {{seconds, 0}, form_of_seconds(seconds), parse_compact_date(integer)};
   }
   if (const std::optional<Decimal> number = parse_decimal(cell)) {
@@ -126,6 +143,9 @@ ParsedTime parse_time(std::string_view cell) {
   }
   if (const std::optional<ParsedTime> date = parse_date(cell)) {
     return *date;
+  }
+  if (const std::optional<std::string> digits = ungrouped(cell)) {
+    return parse_time(*digits);
   }
   require(!cell.empty(), "the cell is empty");
   refuse("{} is not a time; write seconds since 1970 or a date such as 2024-01-31T15:30:00Z", excerpt(cell));
