@@ -39,7 +39,7 @@ std::vector<std::string> screen(std::string_view output) {
 // Prints to a buffer that shows only what was flushed, like a pipe, on a clock that the test moves.
 class ProgressTest : public ::testing::Test {
  protected:
-  ~ProgressTest() override {
+  void TearDown() override {
     std::fclose(stream);
     std::free(buffer);
   }
