@@ -34,6 +34,9 @@ MEAN_EXTRA_EVENTS = 113.0
 
 ROTATION = 8
 
+# On a CPU, the scores of a whole batch at once cost more in page faults than in arithmetic.
+CPU_LOSS_CHUNK = 1024
+
 
 class Batch(NamedTuple):
     ids: Tensor  # [batch, MAX_HISTORY], padded on the right
@@ -108,13 +111,14 @@ class Hstu(nn.Module):
         return x
 
 
-def sampled_softmax(encoded: Tensor, items: Tensor, targets: Tensor, negatives: Tensor) -> Tensor:
+def sampled_softmax(unit_items: Tensor, encoded: Tensor, targets: Tensor, negatives: Tensor) -> Tensor:
+    """The sum of the tokens' losses."""
     # With so few items, one product with all of them beats gathering tokens x negatives x width numbers.
-    scores = (unit(encoded) / TEMPERATURE) @ unit(items).T
+    scores = (unit(encoded) / TEMPERATURE) @ unit_items.T
     candidates = torch.cat([targets[:, None], negatives], dim=1)
     collides = functional.pad(negatives == targets[:, None], (1, 0))
     logits = scores.gather(1, candidates).masked_fill(collides, -5e4)
-    return -logits.log_softmax(dim=1)[:, 0].mean()
+    return -logits.log_softmax(dim=1)[:, 0].sum()
 
 
 def make_step(device: torch.device, compiled: bool) -> Callable[[Batch], None]:
@@ -126,8 +130,13 @@ def make_step(device: torch.device, compiled: bool) -> Callable[[Batch], None]:
     def step(batch: Batch) -> None:
         optimizer.zero_grad()
         encoded = lookup(encode(batch.ids, batch.times).flatten(0, 1), batch.tokens)
-        negatives = torch.randint(ITEMS, (len(batch.tokens), NEGATIVES), device=device)
-        loss_of(encoded, model.items, batch.targets, negatives).backward()
+        tokens = len(encoded)
+        negatives = torch.randint(ITEMS, (tokens, NEGATIVES), device=device)
+        unit_items = unit(model.items)
+        size = CPU_LOSS_CHUNK if device.type == "cpu" else tokens
+        chunks = zip(encoded.split(size), batch.targets.split(size), negatives.split(size), strict=True)
+        loss = torch.stack([loss_of(unit_items, *chunk) for chunk in chunks]).sum() / tokens
+        loss.backward()
         optimizer.step()
 
     return step
