@@ -66,6 +66,7 @@ class Device {
 
   void count_bytes(Index change);
   Index peak_bytes() const { return peak_bytes_; }
+  void reset_peak_bytes() { peak_bytes_ = live_bytes_; }
   // Changes whenever memory is released, which makes every recording stale.
   Index layout_version() const { return layout_version_; }
 

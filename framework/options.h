@@ -66,6 +66,8 @@ class Options {
   // Refuses any key of this table, or of one inside it, that no getter (`has` included) asked for, and
   // names the nearest one that was asked for.
   void refuse_unknown_keys() const;
+  // The same, but for one key, which will be read later.
+  void refuse_unknown_keys_except(std::string_view key) const;
 
   std::string to_toml() const;
 

@@ -8,8 +8,11 @@ using namespace options_tree;
 
 namespace {
 
-void refuse_unasked(const Value& table, std::string_view path) {
+void refuse_unasked(const Value& table, std::string_view path, std::string_view skipped = {}) {
   for (const auto& [key, entry] : *table.as<Table>()) {
+    if (!skipped.empty() && key == skipped) {
+      continue;
+    }
     const std::string entry_path = dotted(path, key);
     if (!table.asked.contains(key)) {
       const std::vector<std::string> known(table.asked.begin(), table.asked.end());
@@ -79,6 +82,11 @@ std::string Options::where(std::string_view key) const {
     return place_of(*node_->value, key.empty() ? node_->path : dotted(node_->path, key));
   }
   return place_of(*entry, dotted(node_->path, key));
+}
+
+void Options::refuse_unknown_keys_except(std::string_view key) const {
+  node_->value->asked.emplace(key);
+  refuse_unasked(*node_->value, node_->path, key);
 }
 
 void Options::refuse_unknown_keys() const {

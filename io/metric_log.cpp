@@ -69,7 +69,7 @@ std::set<LineKey> trim(const fs::path& file, Index last_step) {
 MetricLog::MetricLog(fs::path file, Index keep_through_step)
     : lines_(trim(file, keep_through_step)), output_(std::move(file)) {}
 
-void MetricLog::write(Index step, std::string_view split,
+std::string MetricLog::format_line(Index step, std::string_view split,
                       const std::vector<std::pair<std::string, double>>& values) {
   std::string line = fmt::format(R"({{"step":{},"split":{})", step, json_string(split));
   std::set<std::string_view> names{"step", "split"};
@@ -78,7 +78,12 @@ void MetricLog::write(Index step, std::string_view split,
     line +=
         fmt::format(",{}:{}", json_string(name), std::isfinite(value) ? fmt::format("{}", value) : "null");
   }
-  output_.append(line + "}\n");
+  return line + "}";
+}
+
+void MetricLog::write(Index step, std::string_view split,
+                      const std::vector<std::pair<std::string, double>>& values) {
+  output_.append(format_line(step, split, values) + "\n");
   lines_.emplace(step, split);
 }
 

@@ -19,6 +19,9 @@ class MetricLog {
   // so that a resumed run repeats no step. Any other line that is not ours is an InputError.
   MetricLog(std::filesystem::path file, Index keep_through_step);
 
+  static std::string format_line(Index step, std::string_view split,
+ const std::vector<std::pair<std::string, double>>& values);
+
   // The line is in the file when this returns. JSON has no infinity or NaN: they become null.
   void write(Index step, std::string_view split, const std::vector<std::pair<std::string, double>>& values);
 

@@ -1,0 +1,72 @@
+#include "shoal/bench/benchmarks.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "example_jobs.h"
+#include "shoal/bench/movielens.h"
+#include "shoal/framework/options.h"
+
+namespace shoal {
+namespace {
+
+const std::map<std::string, std::function<BenchmarkResult(Context&)>>& benchmarks() {
+  const auto step_of = [](std::string_view job) {
+    return [job](Context& context) { return time_movielens_step(context, job); };
+  };
+  static const std::map<std::string, std::function<BenchmarkResult(Context&)>> all{
+      {"movielens", step_of(examples::movielens_hstu)},
+      {"movielens-large", step_of(examples::movielens_hstu_large)},
+      {"movielens-sasrec", step_of(examples::movielens_sasrec)},
+  };
+  return all;
+}
+
+struct Spread {
+  explicit Spread(std::vector<double> times) {
+    std::sort(times.begin(), times.end());
+    median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
+    least = times.front();
+    most = times.back();
+  }
+
+  double median, least, most;
+};
+
+}  // namespace
+
+std::string BenchmarkResult::to_json() const {
+  const Spread spread(milliseconds);
+  const nlohmann::ordered_json object{{"name", name},           {"device", device},      {"ms", spread.median},
+                                      {"min_ms", spread.least}, {"max_ms", spread.most}, {"peak_bytes", peak_bytes},
+                                      {"floor_ms", floor_ms}};
+  return object.dump();
+}
+
+std::string BenchmarkResult::to_text() const {
+  const Spread spread(milliseconds);
+  return fmt::format("{:<18} {:8.3f} ms  ({:.3f} to {:.3f}; floor {:.3f}; peak {}) on {}", name, spread.median,
+                     spread.least, spread.most, floor_ms, describe_bytes(peak_bytes), device);
+}
+
+std::vector<std::string> choose_benchmarks(const std::vector<std::string>& names) {
+  std::vector<std::string> known;
+  for (const auto& benchmark : benchmarks()) {
+    known.push_back(benchmark.first);
+  }
+  for (const std::string& name : names) {
+    require(benchmarks().contains(name), "there is no benchmark '{}'{}", name, suggest(name, known));
+  }
+  return names.empty() ? known : names;
+}
+
+BenchmarkResult run_benchmark(const std::string& name, Context& context) {
+  context.device().reset_peak_bytes();
+  BenchmarkResult result = benchmarks().at(name)(context);
+  result.name = name;
+  result.device = context.device().name();
+  return result;
+}
+
+}  // namespace shoal

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "shoal/comm/open_device.h"
+
+namespace shoal::cli {
+
+// Each of these adds a subcommand, which runs on every rank once the whole line has been parsed.
+void add_train(CLI::App& app, const World& world);
+void add_eval(CLI::App& app, const World& world);
+void add_inspect(CLI::App& app, const World& world);
+void add_bench(CLI::App& app, const World& world);
+
+void add_device_option(CLI::App& command, DeviceChoice& choice);
+void add_set_option(CLI::App& command, std::vector<std::string>& assignments);
+
+// A line of standard output, from the first rank alone.
+void print_result(const World& world, std::string_view line);
+
+}  // namespace shoal::cli

@@ -1,0 +1,62 @@
+#include "shoal/engine/dataset.h"
+
+namespace shoal {
+namespace {
+
+EventLog read_training_events(const Job& job) {
+  require(!job.data.train.empty(), "no data to train on: name a file with --set data.train=FILE, or in [data]");
+  return read_event_log(job.data.train, job.data.format);
+}
+
+std::optional<EventLog> read_test_events(const Job& job) {
+  if (job.data.test.empty()) {
+    return {};
+  }
+  return read_event_log(job.data.test, job.data.format);
+}
+
+std::optional<EventLog> with_history(std::optional<EventLog> test_events, const EventLog& events) {
+  if (test_events) {
+    test_events = with_earlier_events(*test_events, events);
+  }
+  return test_events;
+}
+
+}  // namespace
+
+Dataset::Dataset(const Job& job) : Dataset{job.data, read_training_events(job), read_test_events(job)} {}
+
+Dataset::Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events)
+    : events_(std::move(events)),
+      test_events_(with_history(std::move(test_events), events_)),
+      train_(events_, (test_events_ ? 0 : 1) + (settings.validation ? 1 : 0), settings.max_history),
+      test_(test_events_ ? *test_events_ : events_, 0, settings.max_history) {
+  if (settings.validation) {
+    validation_.emplace(events_, test_events_ ? 0 : 1, settings.max_history);
+  }
+  require(test_.size() > 0, "{}: no user has two events, so there is nothing to predict",
+          test_events_ ? "data.test" : "data.train");
+}
+
+std::uint64_t Dataset::fingerprint() const {
+  // A test file frees each user's last event for training.
+  return events_.fingerprint + (test_events_ ? 1 : 0);
+}
+
+BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema)
+    : group_(context.data_group()), builder_(context.device(), schema, context.device().is_cuda()) {}
+
+const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
+  Index tokens = 0;
+  for (const Index sample : global_batch) {
+    tokens += samples.length(sample);
+  }
+  const Extent mine = share(count_of(global_batch));
+  views_.clear();
+  for (const Index sample : global_batch.subspan(mine.begin, mine.size())) {
+    views_.push_back(samples.view(sample));
+  }
+  return builder_.build(views_, mine.begin, {step, 1.0F / static_cast<float>(tokens)});
+}
+
+}  // namespace shoal

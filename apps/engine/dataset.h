@@ -1,0 +1,50 @@
+#pragma once
+
+#include "shoal/engine/context.h"
+#include "shoal/engine/job.h"
+#include "shoal/io/event_samples.h"
+
+namespace shoal {
+
+// A job's events, split into samples. Every rank holds all of it.
+class Dataset {
+ public:
+  // Reads the job's files.
+  explicit Dataset(const Job& job);
+  Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events = {});
+  Dataset(const Dataset&) = delete;
+  Dataset& operator=(const Dataset&) = delete;
+  ~Dataset() = default;
+
+  const EventLog& events() const { return events_; }
+  const EventSamples& train() const { return train_; }
+  const std::optional<EventSamples>& validation() const { return validation_; }
+  const EventSamples& test() const { return test_; }
+  // Of all that training sees.
+  std::uint64_t fingerprint() const;
+
+ private:
+  EventLog events_;
+  std::optional<EventLog> test_events_;
+  EventSamples train_;
+  std::optional<EventSamples> validation_;
+  EventSamples test_;
+};
+
+// Puts this rank's share of each global batch on its device.
+class BatchFeeder {
+ public:
+  BatchFeeder(Context& context, const BatchSchema& schema);
+
+  // This rank's places in a global batch of this size.
+  Extent share(Index batch_size) const { return shard_extent(batch_size, group_.size(), group_.rank()); }
+
+  const Batch& feed(const EventSamples& samples, std::span<const Index> global_batch, Index step);
+
+ private:
+  Group& group_;
+  BatchBuilder builder_;
+  std::vector<SampleView> views_;
+};
+
+}  // namespace shoal

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "shoal/engine/dataset.h"
+#include "shoal/engine/model.h"
+#include "shoal/engine/ranker.h"
+
+namespace shoal {
+
+using Metrics = std::vector<std::pair<std::string, double>>;
+
+// HR, NDCG and MRR at each k, and MRR, as means over the samples.
+Metrics retrieval_metrics(std::span<const Index> ranks, std::span<const Index> top_k);
+
+// Ranks every item of the model's table for each sample. Every rank gets the same answer.
+class Evaluator {
+ public:
+  Evaluator(Context& context, const Job& job, Model& model);
+
+  // From 1. A target that is unknown, excluded or below kDeepestRank has the rank after that.
+  std::vector<Index> ranks(const EventSamples& samples);
+  Metrics evaluate(const EventSamples& samples) { return retrieval_metrics(ranks(samples), job_.eval.top_k); }
+
+ private:
+  const Job& job_;
+  Model& model_;
+  BatchFeeder feeder_;
+  Ranker ranker_;
+};
+
+}  // namespace shoal

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+
+#include "shoal/framework/options.h"
+#include "shoal/framework/random.h"
+#include "shoal/io/event_log.h"
+
+namespace shoal {
+
+// The keys of a job that are not about its model. docs/jobs.md describes them.
+struct Job {
+  struct Data {
+    std::vector<std::string> train;
+    std::vector<std::string> test;
+    EventLogFormat format;
+    Index max_history = 0;
+    bool validation = false;
+  };
+
+  struct Train {
+    Index batch_size = 0;
+    Index epochs = 0;
+    std::optional<Index> steps;
+    bool shuffle = true;
+    bool bf16 = true;
+    bool tuned = true;
+    Index log_every = 0;
+    Index checkpoint_every = 0;
+  };
+
+  struct Eval {
+    Index every = 0;
+    std::vector<Index> top_k;
+    bool exclude_seen = true;
+  };
+
+  // A model reads the other keys from `options`, and then refuses those that nobody knows.
+  explicit Job(Options job);
+
+  Options options;
+  RandomKey seed;
+  Data data;
+  Train train;
+  Eval eval;
+};
+
+// Ranks beyond this all count as the next one.
+constexpr Index kDeepestRank = 2500;
+
+enum class Reuse : std::uint8_t { resume, evaluate };
+
+// Refuses a job that cannot use a checkpoint of the `saved` one. Returns a line for each other change.
+std::vector<std::string> compare_jobs(const Options& job, const Options& saved, Reuse reuse);
+
+}  // namespace shoal

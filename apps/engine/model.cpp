@@ -1,0 +1,97 @@
+#include "shoal/engine/model.h"
+
+#include "shoal/io/event_samples.h"
+#include "shoal/layers/registry.h"
+
+namespace shoal {
+namespace {
+
+GraphSettings graph_settings(Context& context, const Job& job) {
+  const bool bf16 = job.train.bf16 && context.device().is_cuda();
+  return {context.groups().mesh(), job.seed, bf16 ? DType::bf16 : DType::f32, job.train.tuned};
+}
+
+}  // namespace
+
+Model::Model(Context& context, Job& job)
+    : context_(context),
+      embeddings_(context.device(), context.data_group(), job.seed),
+      graph_(context.device(), EventSamples::schema(job.data.max_history), graph_settings(context, job)),
+      clipper_(context.device(), job.options.table("optimizer").number("clip_norm", 0, {0})),
+      losses_(context.device()),
+      replayer_(context.device()) {
+  const UpdateRule rule = read_update_rule(job.options.table("optimizer"));
+  Options tables = job.options.table("tables");
+  for (const std::string& name : tables.keys()) {
+    embeddings_.add(read_table_spec(name, tables.table(name), rule));
+  }
+  // Before the layers, whose complaints would hide a misspelt [tables] or [[layers]].
+  job.options.refuse_unknown_keys_except("layers");
+
+  graph_.provide(embeddings_);
+  graph_.provide(heads_);
+  load_layers(job.options, builtin_layers(), graph_);
+  for (const Lookup& lookup : embeddings_.all()) {
+    require(lookup.has_sources(), "{}: no layer uses this table", tables.where(lookup.table().spec().name));
+  }
+  graph_.finish();
+  optimizer_.emplace(context.device(), rule, graph_.parameters());
+  buckets_.emplace(graph_, context.groups());
+}
+
+void Model::set_catalogue(const std::vector<Id>& items) {
+  for (Lookup& lookup : embeddings_.all()) {
+    lookup.set_catalogue(items);
+  }
+}
+
+void Model::prepare(const Batch& batch, bool training) {
+  graph_.bind(batch, training);
+  embeddings_.prepare(training);
+}
+
+std::span<const RowGradients> Model::forward_and_backward() {
+  const StepFacts* facts = graph_.batch().facts;
+  context_.device().branch(Stream::tables, [&] { optimizer_->begin_step(facts); });
+  embeddings_.forward(facts);
+  graph_.forward();
+  graph_.backward([&](int node) { buckets_->node_done(node); });
+  const std::span<const RowGradients> rows = embeddings_.backward();
+  buckets_->finish();
+  return rows;
+}
+
+void Model::update(std::span<const RowGradients> rows) {
+  const ParameterStore& parameters = graph_.parameters();
+  const Tensor dense{parameters.gradients(), 1, parameters.size(), parameters.size()};
+  const ClipFactor clip = clipper_.measure(dense, rows, context_.data_group().device());
+  Device& device = context_.device();
+  device.branch(Stream::weights_even, [&] { optimizer_->update(clip); });
+  device.branch(Stream::weights_odd, [&] { losses_.record(graph_.loss(), graph_.batch().facts); });
+  embeddings_.update(clip);
+  graph_.await_parameter_gradients();
+}
+
+void Model::train_step(const Batch& batch) {
+  prepare(batch, true);
+  const auto step = [this] { update(forward_and_backward()); };
+  // Between ranks the host must know how many ids each sends, so the step cannot be recorded.
+  if (context_.ranks().size() == 1) {
+    replayer_.run({batch.jagged.samples, batch.jagged.tokens}, step);
+  } else {
+    step();
+  }
+}
+
+std::span<const RowGradients> Model::find_gradients(const Batch& batch) {
+  prepare(batch, true);
+  return forward_and_backward();
+}
+
+void Model::infer(const Batch& batch) {
+  prepare(batch, false);
+  embeddings_.forward(batch.facts);
+  graph_.forward();
+}
+
+}  // namespace shoal

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "shoal/comm/gradient_buckets.h"
+#include "shoal/engine/context.h"
+#include "shoal/engine/job.h"
+#include "shoal/engine/loss_history.h"
+#include "shoal/framework/replay.h"
+#include "shoal/layers/embedding/embeddings.h"
+#include "shoal/layers/loss/sampled_softmax.h"
+
+namespace shoal {
+
+// One rank's part of a job's tables, layers and optimizers. Its passes are collective, and queue work on
+// the device without waiting for it.
+class Model {
+ public:
+  // Does not communicate. Refuses a job with a key that nobody knows.
+  Model(Context& context, Job& job);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  ~Model() = default;
+
+  // Gives every table a row for each item.
+  void set_catalogue(const std::vector<Id>& items);
+
+  // Forward, backward and update. On one GPU it replays as a CUDA graph.
+  void train_step(const Batch& batch);
+  // The same without the update. Returns the gradients of each table's rows at their owners.
+  std::span<const RowGradients> find_gradients(const Batch& batch);
+  // Forward alone, which changes nothing.
+  void infer(const Batch& batch);
+
+  Graph& graph() { return graph_; }
+  Embeddings& embeddings() { return embeddings_; }
+  DenseOptimizer& optimizer() { return *optimizer_; }
+  const RetrievalHead& head() const { return heads_.front(); }
+  const LossHistory& losses() const { return losses_; }
+
+ private:
+  void prepare(const Batch& batch, bool training);
+  std::span<const RowGradients> forward_and_backward();
+  void update(std::span<const RowGradients> rows);
+
+  Context& context_;
+  Embeddings embeddings_;
+  RetrievalHeads heads_;
+  Graph graph_;
+  std::optional<DenseOptimizer> optimizer_;
+  std::optional<GradientBuckets> buckets_;
+  Clipper clipper_;
+  LossHistory losses_;
+  Replayer replayer_;
+};
+
+}  // namespace shoal

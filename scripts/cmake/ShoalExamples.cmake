@@ -1,0 +1,12 @@
+# Compiles example jobs into a target as example_jobs.h, so that benchmarks time the files that users run.
+function(shoal_embed_examples target)
+  set(text "#pragma once\n#include <string_view>\nnamespace shoal::examples {\n")
+  foreach(name IN LISTS ARGN)
+    set(job ${PROJECT_SOURCE_DIR}/apps/examples/${name}.toml)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${job})
+    file(READ ${job} contents)
+    string(APPEND text "constexpr std::string_view ${name} = R\"toml(${contents})toml\";\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/example_jobs.h CONTENT "${text}}\n" @ONLY)
+  target_include_directories(${target} SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
+endfunction()
