@@ -11,7 +11,17 @@
 namespace shoal {
 
 namespace fs = std::filesystem;
-using namespace options_tree;
+using options_tree::Content;
+using options_tree::describe;
+using options_tree::dotted;
+using options_tree::find;
+using options_tree::inline_toml;
+using options_tree::is_utf8;
+using options_tree::List;
+using options_tree::make_value;
+using options_tree::place_of;
+using options_tree::Value;
+using options_tree::ValuePtr;
 
 namespace {
 

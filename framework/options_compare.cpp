@@ -7,7 +7,16 @@
 
 namespace shoal {
 
-using namespace options_tree;
+using options_tree::dotted;
+using options_tree::find;
+using options_tree::inline_toml;
+using options_tree::is_array_of_tables;
+using options_tree::labels_of;
+using options_tree::List;
+using options_tree::string_toml;
+using options_tree::Table;
+using options_tree::Value;
+using options_tree::ValuePtr;
 
 namespace {
 

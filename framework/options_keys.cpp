@@ -4,7 +4,18 @@
 
 namespace shoal {
 
-using namespace options_tree;
+using options_tree::Content;
+using options_tree::describe;
+using options_tree::dotted;
+using options_tree::find;
+using options_tree::is_array_of_tables;
+using options_tree::labels_of;
+using options_tree::List;
+using options_tree::make_value;
+using options_tree::place_of;
+using options_tree::Table;
+using options_tree::Value;
+using options_tree::ValuePtr;
 
 namespace {
 

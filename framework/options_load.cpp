@@ -10,7 +10,22 @@
 namespace shoal {
 
 namespace fs = std::filesystem;
-using namespace options_tree;
+using options_tree::describe;
+using options_tree::dotted;
+using options_tree::is_array_of_tables;
+using options_tree::is_utf8;
+using options_tree::key_toml;
+using options_tree::labels_of;
+using options_tree::List;
+using options_tree::make_value;
+using options_tree::name_of;
+using options_tree::parse_document;
+using options_tree::parse_dotted_key;
+using options_tree::parse_value;
+using options_tree::Source;
+using options_tree::Table;
+using options_tree::Value;
+using options_tree::ValuePtr;
 
 namespace {
 
