@@ -22,11 +22,12 @@ class SoloCommunicator final : public Communicator {
   void all_gather(const void* mine, void* all, Index bytes_each) override { copy(all, mine, bytes_each); }
 
   void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) override {
-    ensure(sends.size() == receives.size(), "{} sends meet {} receives", sends.size(), receives.size());
-    for (std::size_t i = 0; i < sends.size(); ++i) {
-      ensure(sends[i].bytes == receives[i].bytes, "a send of {} bytes meets a receive of {}", sends[i].bytes,
-             receives[i].bytes);
-      copy(receives[i].data, sends[i].data, sends[i].bytes);
+    const std::vector<Transfer> from = without_empty(sends);
+    const std::vector<Transfer> to = without_empty(receives);
+    ensure(from.size() == to.size(), "{} sends meet {} receives", from.size(), to.size());
+    for (std::size_t i = 0; i < from.size(); ++i) {
+      ensure(from[i].bytes == to[i].bytes, "a send of {} bytes meets a receive of {}", from[i].bytes, to[i].bytes);
+      copy(to[i].data, from[i].data, from[i].bytes);
     }
   }
 
@@ -35,6 +36,12 @@ class SoloCommunicator final : public Communicator {
   }
 
  private:
+  static std::vector<Transfer> without_empty(std::span<const Transfer> transfers) {
+    std::vector<Transfer> kept(transfers.begin(), transfers.end());
+    std::erase_if(kept, [](const Transfer& transfer) { return transfer.bytes == 0; });
+    return kept;
+  }
+
   void copy(void* to, const void* from, Index bytes) const {
     if (device_ != nullptr) {
       device_->copy(to, from, bytes);

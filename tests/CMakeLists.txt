@@ -12,9 +12,6 @@ set(mpi_environment
 function(shoal_tests folder)
   cmake_parse_arguments(arg DISTRIBUTED "" LINK ${ARGN})
   shoal_sources(sources ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE test_support ${arg_LINK})
   add_test(NAME ${folder} COMMAND ${folder}_test)
@@ -31,4 +28,15 @@ shoal_tests(framework)
 shoal_tests(comm DISTRIBUTED)
 shoal_tests(optim DISTRIBUTED LINK shoal::optim)
 shoal_tests(io DISTRIBUTED LINK shoal::io deps::hdf5 deps::text deps::json)
-shoal_tests(layers DISTRIBUTED LINK shoal::layers)
+shoal_tests(layers DISTRIBUTED LINK shoal::engine)
+shoal_tests(apps DISTRIBUTED LINK shoal::engine)
+
+shoal_tests(golden LINK shoal::engine deps::hdf5)
+target_compile_definitions(golden_test PRIVATE SHOAL_DEFAULT_GOLDEN="${PROJECT_SOURCE_DIR}/../shared/golden")
+set_tests_properties(golden PROPERTIES LABELS golden SKIP_REGULAR_EXPRESSION "there are no reference vectors")
+
+# The program as users run it.
+find_program(SHOAL_PYTHON python3 REQUIRED)
+add_test(NAME commands COMMAND ${SHOAL_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/apps)
+set_tests_properties(commands PROPERTIES TIMEOUT 1800 ENVIRONMENT
+                     "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${mpi_environment}")

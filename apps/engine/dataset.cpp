@@ -43,8 +43,8 @@ std::uint64_t Dataset::fingerprint() const {
   return events_.fingerprint + (test_events_ ? 1 : 0);
 }
 
-BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema)
-    : group_(context.data_group()), builder_(context.device(), schema, context.device().is_cuda()) {}
+BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad)
+    : group_(&context.data_group()), builder_(context.device(), schema, always_pad || context.device().is_cuda()) {}
 
 const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
   Index tokens = 0;

@@ -34,15 +34,16 @@ class Dataset {
 // Puts this rank's share of each global batch on its device.
 class BatchFeeder {
  public:
-  BatchFeeder(Context& context, const BatchSchema& schema);
+  // A GPU's batches are padded to a few capacities; `always_pad` does that to a CPU's too.
+  BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad = false);
 
   // This rank's places in a global batch of this size.
-  Extent share(Index batch_size) const { return shard_extent(batch_size, group_.size(), group_.rank()); }
+  Extent share(Index batch_size) const { return shard_extent(batch_size, group_->size(), group_->rank()); }
 
   const Batch& feed(const EventSamples& samples, std::span<const Index> global_batch, Index step);
 
  private:
-  Group& group_;
+  Group* group_;
   BatchBuilder builder_;
   std::vector<SampleView> views_;
 };

@@ -49,6 +49,9 @@ class Lookup {
   // Sources add to these on Stream::tables, or after joining it.
   const Tensor& row_gradients() const { return gradients_.view(); }
 
+  // What the ranks have asked of this one, in rank order.
+  const Array<Id>& received_ids() const { return received_ids_; }
+
  private:
   friend class Embeddings;
 

@@ -170,9 +170,6 @@ TEST_P(DistributedCommunicator, ExchangesMessagesTooLargeToBeBuffered) {
 }
 
 TEST_P(DistributedCommunicator, AnEmptyMessageNeedsNoPartner) {
-  if (!testing::world().launched()) {
-    GTEST_SKIP() << "the solo communicator pairs empty messages too";
-  }
   int received = -1;
   const int next = (rank_ + 1) % size_;
   const int previous = (rank_ + size_ - 1) % size_;

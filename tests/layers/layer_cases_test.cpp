@@ -1,0 +1,200 @@
+// One table of cases feeds three checks: finite differences, each device and kernel against the CPU's
+// reference, and any number of ranks against one. A new layer gets them all by adding a row.
+#include "shoal/layers/registry.h"
+#include "support/models.h"
+
+namespace shoal::testing {
+namespace {
+
+struct Case {
+  std::string name;
+  std::string layers;
+  Index dim = 6;
+  std::vector<Index> lengths{5, 1, 9, 2};
+  Index items = 11;
+  std::vector<std::string> assignments;
+};
+
+std::string body(std::string_view type, std::string_view options = "") {
+  return fmt::format(R"({{name = "body", type = "{}", inputs = ["items"]{}{}}})", type, options.empty() ? "" : ", ", options);
+}
+
+std::vector<Case> small_cases() {
+  const std::string branches = R"(
+    {name = "wide", type = "linear", inputs = ["items"], width = 9},
+    {name = "narrow", type = "linear", inputs = ["wide"], width = 6, bias = false},
+    {name = "twice", type = "add", inputs = ["items", "items"]},
+    {name = "body", type = "add", inputs = ["narrow", "twice"]})";
+  const std::string two_lookups = R"(
+    {name = "next", type = "embedding", inputs = ["next_item"], table = "item"},
+    {name = "body", type = "add", inputs = ["items", "next"]})";
+  return {
+      {"linear", body("linear", "width = 6")},
+      {"branches", branches},
+      {"shared table", two_lookups},
+      {"relu", body("relu")},
+      {"silu", body("silu")},
+      {"width one", body("silu"), 1},
+      {"dropout", body("dropout", "rate = 0.3")},
+      {"layer norm", body("layer_norm")},
+      {"unit norm", body("unit_norm")},
+      {"few draws", body("silu"), 5, {3, 2}, 200},
+      {"position", body("learned_position", "dropout = 0.2")},
+      {"hstu", body("hstu", "blocks = 2, dropout = 0.2, max_length = 12"), 6, {5, 1, 9, 2}, 11, {"data.max_history=9"}},
+      {"hstu heads", body("hstu", "heads = 3, attention_dim = 5, hidden_dim = 3"), 7, {5, 1, 9, 2}, 11, {"data.max_history=9"}},
+      {"sasrec", body("sasrec", "blocks = 2, heads = 2, dropout = 0.2, feed_forward_dim = 7")},
+  };
+}
+
+// Lengths around the edges of every tile and block, and widths that take each variant of the tuned kernels.
+std::vector<Case> all_cases() {
+  const std::vector<Index> lengths{1, 15, 16, 17, 47, 48, 49, 63, 64, 65, 127, 129, 200};
+  std::vector<Case> cases = small_cases();
+  const std::vector<Case> large{
+      {"hstu 50", body("hstu", "dropout = 0.2"), 50, lengths, 300, {"layers.loss.negatives=128"}},
+      {"hstu 2 x 25", body("hstu", "heads = 2"), 50, lengths, 7, {"layers.loss.negatives=37"}},
+      {"hstu 128 and 72", body("hstu", "attention_dim = 128, hidden_dim = 72"), 100, lengths, 300},
+      {"hstu 136", body("hstu", "attention_dim = 136, hidden_dim = 8"), 130, {70, 3}, 50},
+      {"sasrec 50", body("sasrec", "dropout = 0.2"), 50, lengths, 300},
+      {"sasrec 2 x 25", body("sasrec", "heads = 2"), 50, lengths, 300},
+      {"sasrec 96", body("sasrec"), 96, {70, 3}, 50},
+      {"wide loss", body("unit_norm"), 264, {9, 30}, 50, {"layers.loss.temperature=0.05"}},
+  };
+  cases.insert(cases.end(), large.begin(), large.end());
+  return cases;
+}
+
+std::unique_ptr<SmallModel> build(Context& context, const Case& test, std::vector<std::string> assignments) {
+  assignments.insert(assignments.end(), test.assignments.begin(), test.assignments.end());
+  auto model = std::make_unique<SmallModel>(context, small_job(test.layers, test.dim, assignments),
+                                            random_events(test.lengths, test.items));
+  model->scramble_parameters();
+  return model;
+}
+
+// Checks the elements with the largest gradients, and some others.
+void expect_slopes(SmallModel& model, std::vector<float> values, const std::vector<float>& gradient,
+                   const std::function<void(const std::vector<float>&)>& assign) {
+  constexpr float kStep = 2e-3F;
+  constexpr double kNoise = 3e-4;  // What rounding the loss does to a difference over that step.
+  std::vector<Index> chosen(values.size());
+  std::iota(chosen.begin(), chosen.end(), 0);
+  std::sort(chosen.begin(), chosen.end(), [&](Index a, Index b) { return std::abs(gradient[a]) > std::abs(gradient[b]); });
+  chosen.resize(std::min<std::size_t>(chosen.size(), 4));
+  for (Index extra = 0; extra < 6; ++extra) {
+    chosen.push_back(RandomKey(5).below(extra, count_of(values)));
+  }
+  for (const Index i : chosen) {
+    const float original = values[i];
+    const auto loss_at = [&](float value) {
+      values[i] = value;
+      assign(values);
+      return model.find_gradients();
+    };
+    const double slope = (loss_at(original + kStep) - loss_at(original - kStep)) / (2 * kStep);
+    loss_at(original);
+    EXPECT_NEAR(gradient[i], slope, 0.01 * largest_magnitude(gradient) + kNoise) << "element " << i;
+  }
+}
+
+double distance(const std::vector<float>& got, const std::vector<float>& want) {
+  double difference = 0;
+  double size = 0;
+  for (std::size_t i = 0; i < want.size(); ++i) {
+    difference += std::pow(got[i] - want[i], 2);
+    size += std::pow(want[i], 2);
+  }
+  return std::sqrt(difference / std::max(size, 1e-12));
+}
+
+void expect_same_gradients(SmallModel& got, SmallModel& want, double tolerance) {
+  const double want_loss = want.find_gradients();
+  EXPECT_NEAR(got.find_gradients(), want_loss, tolerance * want_loss / 5);
+  for (const Parameter& parameter : want.store().all()) {
+    // Softmax ignores a shift of all keys, so this gradient is rounding noise.
+    if (!parameter.name.ends_with(".k.bias")) {
+      EXPECT_LE(distance(got.gradient(parameter), want.gradient(parameter)), tolerance) << parameter.name;
+    }
+  }
+  const std::vector<Id> owned = got.table().read_rows(0, got.table().size()).ids;
+  EXPECT_LE(distance(got.gradients_of_rows(owned), want.gradients_of_rows(owned)), tolerance) << "the table";
+}
+
+TEST(LayerCases, CoverEveryLayerType) {
+  std::string text = small_job(body("relu"), 1).to_toml();
+  for (const Case& test : small_cases()) {
+    text += test.layers;
+  }
+  for (const auto& type : builtin_layers()) {
+    EXPECT_NE(text.find(fmt::format("type = \"{}\"", type.first)), std::string::npos) << type.first;
+  }
+}
+
+using Layers = DeviceTest;
+
+TEST_P(Layers, GradientsMatchFiniteDifferences) {
+  for (const Case& test : small_cases()) {
+    for (const char* kernels : {"kernels=reference", "kernels=tuned"}) {
+      SCOPED_TRACE(test.name + ", " + kernels);
+      const auto model = build(solo_context(GetParam()), test, {kernels});
+      for (const Parameter& parameter : model->store().all()) {
+        SCOPED_TRACE(parameter.name);
+        model->find_gradients();
+        expect_slopes(*model, model->values(parameter), model->gradient(parameter),
+                      [&](const std::vector<float>& values) { model->store().assign(parameter, values); });
+      }
+      HostRows rows = model->table().read_rows(0, model->table().size());
+      model->find_gradients();
+      expect_slopes(*model, rows.weights, model->gradients_of_rows(rows.ids), [&](const std::vector<float>& values) {
+        rows.weights = values;
+        model->table().write_rows(rows);
+      });
+    }
+  }
+}
+
+TEST_P(Layers, EveryKernelMatchesTheReferenceOnTheCpu) {
+  for (const Case& test : all_cases()) {
+    SCOPED_TRACE(test.name);
+    const auto reference = build(solo_context("cpu"), test, {"kernels=reference"});
+    expect_same_gradients(*build(solo_context(GetParam()), test, {}), *reference, 1e-4);
+    for (const char* kernels : {"kernels=reference", "kernels=tuned"}) {
+      SCOPED_TRACE(kernels);
+      if (device().is_cuda()) {
+        expect_same_gradients(*build(solo_context("cuda"), test, {kernels, "train.precision=bf16"}), *reference, 0.1);
+      }
+    }
+  }
+}
+
+// A GPU rounds the tokens up to a capacity. Here the CPU does too, so that this is tested without one.
+TEST(LayerCases, RowsOfPaddingChangeNothing) {
+  for (const Case& test : small_cases()) {
+    for (const char* kernels : {"kernels=reference", "kernels=tuned"}) {
+      SCOPED_TRACE(test.name + ", " + kernels);
+      const auto padded = build(solo_context("cpu"), test, {kernels});
+      padded->feeder = BatchFeeder(padded->context, padded->model.graph().schema(), true);
+      ASSERT_EQ(padded->batch().jagged.tokens, 64);
+      expect_same_gradients(*padded, *build(solo_context("cpu"), test, {kernels}), 1e-5);
+    }
+  }
+}
+
+using DistributedLayers = DeviceTest;
+
+// Two samples leave some of three or four ranks with none.
+TEST_P(DistributedLayers, GradientsAreThoseOfOneRank) {
+  for (Case test : small_cases()) {
+    for (const std::vector<Index>& lengths : {test.lengths, std::vector<Index>{7, 2}}) {
+      SCOPED_TRACE(test.name);
+      test.lengths = lengths;
+      expect_same_gradients(*build(world_context(GetParam()), test, {}), *build(solo_context(GetParam()), test, {}), 1e-4);
+    }
+  }
+}
+
+SHOAL_ON_EACH_DEVICE(Layers);
+SHOAL_ON_EACH_DEVICE(DistributedLayers);
+
+}  // namespace
+}  // namespace shoal::testing

@@ -1,0 +1,144 @@
+// Small models on random events, for tests of whole steps.
+#pragma once
+
+#include <map>
+#include <numeric>
+
+#include "shoal/engine/dataset.h"
+#include "shoal/engine/model.h"
+#include "support/devices.h"
+#include "support/numbers.h"
+
+namespace shoal::testing {
+
+// This rank by itself, whatever the test program's size.
+inline Context& solo_context(const std::string& device) {
+  auto& alone = kept<Communicator>("solo", [] { return make_solo_communicator(); });
+  Device& chosen = device_named(device);
+  return kept<Context>("solo context " + device, [&] { return std::make_unique<Context>(alone, chosen); });
+}
+
+inline Context& world_context(const std::string& device) {
+  Device& chosen = device_named(device);
+  return kept<Context>("context " + device, [&] { return std::make_unique<Context>(world().all(), chosen); });
+}
+
+// Users whose training histories have these lengths, over items with scattered ids.
+inline EventLog random_events(const std::vector<Index>& lengths, Index items) {
+  const RandomKey key(7);
+  EventLog log;
+  for (Index item = 0; item < items; ++item) {
+    log.catalogue.push_back(static_cast<Id>(key.with("id").bits64(item)));
+  }
+  std::sort(log.catalogue.begin(), log.catalogue.end());
+  std::int64_t time = 1'700'000'000;
+  for (const Index length : lengths) {
+    for (Index event = 0; event < length + 2; ++event) {
+      const Index number = count_of(log.items);
+      time += static_cast<std::int64_t>(std::exp(14 * key.with("gap").uniform(number) - 3));
+      log.times.push_back(time);
+      log.items.push_back(log.catalogue[key.with("item").below(number, items)]);
+    }
+    log.users.push_back(count_of(log.users));
+    log.offsets.push_back(count_of(log.items));
+  }
+  return log;
+}
+
+// `layers` lead from "items", of width `dim`, to "body", of the same width.
+inline Options small_job(std::string_view layers, Index dim, const std::vector<std::string>& assignments = {}) {
+  Options job = Options::from_text(fmt::format(R"(
+    data = {{kind = "events", max_history = 200}}
+    train = {{precision = "fp32"}}
+    tables.item = {{dim = {}, init = "uniform", init_scale = 1}}
+    layers = [
+      {{name = "items", type = "embedding", inputs = ["item"], table = "item"}},
+      {},
+      {{name = "loss", type = "sampled_softmax", inputs = ["body", "next_item"], table = "item", negatives = 5, temperature = 1}},
+    ])", dim, layers), "test job");
+  for (const std::string& assignment : assignments) {
+    job.set(assignment);
+  }
+  return job;
+}
+
+using RowsById = std::map<Id, std::vector<float>>;
+
+// A model whose every batch is all training samples of a log.
+struct SmallModel {
+  SmallModel(Context& where, Options options, EventLog events)
+      : context(where),
+        job(std::move(options)),
+        model(where, job),
+        data(job.data, std::move(events)),
+        feeder(where, model.graph().schema()),
+        members(data.train().size()) {
+    std::iota(members.begin(), members.end(), 0);
+    model.set_catalogue(data.events().catalogue);
+  }
+
+  Device& device() const { return context.device(); }
+  ParameterStore& store() { return model.graph().parameters(); }
+  Table& table() { return model.embeddings().all().front().table(); }
+  const Batch& batch(Index step = 1) { return feeder.feed(data.train(), members, step); }
+
+  // The usual first values are too small for every term to matter.
+  void scramble_parameters() {
+    for (const Parameter& parameter : store().all()) {
+      std::vector<float> values = random_values(RandomKey(3).with(parameter.name), parameter.rows() * parameter.cols());
+      for (float& value : values) {
+        value *= 1.5F / std::sqrt(static_cast<float>(parameter.shape.size() == 2 ? parameter.rows() : 4));
+      }
+      store().assign(parameter, values);
+    }
+  }
+
+  // Returns the loss, and leaves the gradients of this rank's rows in `row_gradients`.
+  double find_gradients() {
+    const Batch& fed = batch();
+    model.graph().bind(fed, true);
+    model.graph().poison_buffers();
+    const RowGradients rows = model.find_gradients(fed).front();
+    const Index live = download(device(), rows.live_rows, 1).front();
+    const std::vector<std::int32_t> slots = download(device(), rows.slots, live);
+    const std::vector<float> values = read_tensor(device(), rows.gradients.slice(0, live));
+    const std::vector<Id> ids = table().read_rows(0, table().size()).ids;
+    const Index dim = rows.gradients.cols;
+    row_gradients.clear();
+    for (Index r = 0; r < live; ++r) {
+      row_gradients[ids[slots[r]]].assign(values.begin() + r * dim, values.begin() + (r + 1) * dim);
+    }
+    double loss = download(device(), model.graph().loss(), 1).front();
+    context.ranks().all_reduce(&loss, 1, DType::f64, Reduction::sum);
+    return loss;
+  }
+
+  double train_step(Index step) {
+    model.train_step(batch(step));
+    return model.losses().read(step, 1, context.ranks()).front();
+  }
+
+  std::vector<float> values(const Parameter& parameter) { return read_tensor(device(), parameter.within(store().values())); }
+  std::vector<float> gradient(const Parameter& parameter) { return read_tensor(device(), parameter.within(store().gradients())); }
+
+  // Side by side, with zeros for an id that got none.
+  std::vector<float> gradients_of_rows(const std::vector<Id>& ids) {
+    std::vector<float> all;
+    for (const Id id : ids) {
+      std::vector<float> row = row_gradients[id];
+      row.resize(table().spec().dim);
+      all.insert(all.end(), row.begin(), row.end());
+    }
+    return all;
+  }
+
+  Context& context;
+  Job job;
+  Model model;
+  Dataset data;
+  BatchFeeder feeder;
+  std::vector<Index> members;
+  RowsById row_gradients;
+};
+
+}  // namespace shoal::testing
