@@ -78,7 +78,7 @@ std::vector<std::size_t> columns_where(Cells names, Predicate matches) {
 }
 
 std::vector<std::size_t> columns_named(Cells names, std::string_view wanted) {
-  const std::vector<std::size_t> exact = columns_where(names, [&](auto name) { return name == wanted; });
+  std::vector<std::size_t> exact = columns_where(names, [&](auto name) { return name == wanted; });
   const std::string simple = simplified(wanted);
   if (!exact.empty() || simple.empty()) {
     return exact;
