@@ -59,19 +59,6 @@ SHOAL_HOST_DEVICE void atomic_min(std::int32_t* word, std::int32_t value) {
 #endif
 }
 
-// For a word that many threads set to the same value. Looking first keeps its cache line shared.
-SHOAL_HOST_DEVICE void set_shared_flag(std::int32_t* word, std::int32_t value) {
-#ifdef __CUDA_ARCH__
-  if (*word != value) {
-    *word = value;
-  }
-#else
-  if (atomic_load(word) != value) {
-    __atomic_store_n(word, value, __ATOMIC_RELAXED);
-  }
-#endif
-}
-
 // Makes this thread's earlier writes visible before its later ones.
 SHOAL_HOST_DEVICE void release_fence() {
 #ifdef __CUDA_ARCH__

@@ -10,8 +10,8 @@
 namespace shoal {
 
 // Queues of work on a GPU that may overlap. On a CPU all work runs at once, in program order.
-enum class Stream : std::uint8_t { main, weights_even, weights_odd, tables, collectives };
-constexpr std::size_t kStreamCount = 5;
+enum class Stream : std::uint8_t { main, weights_even, weights_odd, tables, grouping, collectives };
+constexpr std::size_t kStreamCount = 6;
 
 // Work captured once and launched again with the same addresses and sizes.
 class Recording {

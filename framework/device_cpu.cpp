@@ -13,11 +13,12 @@ namespace shoal {
 namespace {
 
 constexpr Index kCacheLine = 64;
+constexpr Index kSpareBytes = 32;  // A vector load may start at the last float.
 constexpr Index kHugePage = Index{2} << 20;
 
 class HostReservation final : public Reservation {
  public:
-  HostReservation(Device& device, Index bytes) : device_(device), reserved_(round_up(bytes, kHugePage)) {
+  HostReservation(Device& device, Index bytes) : device_(device), reserved_(round_up(bytes + kSpareBytes, kHugePage)) {
     void* address = mmap(nullptr, reserved_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     ensure(address != MAP_FAILED, "cannot reserve {} of address space; raise `ulimit -v`",
            describe_bytes(reserved_));
@@ -36,7 +37,7 @@ class HostReservation final : public Reservation {
   std::byte* data() const override { return data_; }
 
   void commit(Index bytes) override {
-    const Index wanted = round_up(bytes, kHugePage);
+    const Index wanted = round_up(bytes + kSpareBytes, kHugePage);
     if (wanted <= committed_) {
       return;
     }
@@ -98,7 +99,8 @@ class CpuDevice final : public Device {
   void synchronize() override {}
 
  private:
-  void* allocate_raw(Index bytes) override {
+  void* allocate_raw(Index wanted) override {
+    const Index bytes = wanted + kSpareBytes;
     if (bytes < kHugePage) {
       return std::aligned_alloc(kCacheLine, round_up(bytes, kCacheLine));
     }

@@ -102,7 +102,7 @@ class Pass {
   // On the device: this rank's part of the loss, to add to.
   double* loss() const;
 
-  // Runs work that writes only parameter gradients beside the rest of backward.
+  // Runs work that writes only parameter gradients or the loss beside the rest of backward.
   void beside(const std::function<void()>& work) const;
 
  private:

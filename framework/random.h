@@ -17,7 +17,8 @@ SHOAL_HOST_DEVICE constexpr std::uint64_t mix64(std::uint64_t x) {
 }
 
 // The finaliser of MurmurHash3, for loops that must vectorise without 64-bit multiplies.
-SHOAL_HOST_DEVICE constexpr std::uint32_t mix32(std::uint32_t x) {
+template <class Bits>
+SHOAL_HOST_DEVICE constexpr Bits mix32(Bits x) {
   x = (x ^ (x >> 16U)) * 0x85ebca6bU;
   x = (x ^ (x >> 13U)) * 0xc2b2ae35U;
   return x ^ (x >> 16U);
@@ -43,7 +44,9 @@ class RandomKey {
     return mix64(state_ + static_cast<std::uint64_t>(counter) * kGamma);
   }
 
-  SHOAL_HOST_DEVICE constexpr std::uint32_t bits32(std::uint32_t counter) const {
+  // For a std::uint32_t or a vector of them.
+  template <class Bits>
+  SHOAL_HOST_DEVICE constexpr Bits bits32(Bits counter) const {
     const auto low = static_cast<std::uint32_t>(state_);
     const auto high = static_cast<std::uint32_t>(state_ >> 32U);
     return mix32(mix32(counter + low) ^ high);

@@ -26,6 +26,14 @@ SHOAL_HOST_DEVICE constexpr T larger(T a, T b) {
   return a < b ? b : a;
 }
 
+// Of numbers that are not negative. A GPU divides 32 bits many times faster than 64.
+SHOAL_HOST_DEVICE Index quotient(Index value, Index divisor) {
+  if ((value | divisor) >> 32 == 0) {
+    return static_cast<std::uint32_t>(value) / static_cast<std::uint32_t>(divisor);
+  }
+  return value / divisor;
+}
+
 SHOAL_HOST_DEVICE float from_bf16(std::uint16_t bits) {
   return bit_cast<float>(static_cast<std::uint32_t>(bits) << 16U);
 }
@@ -43,27 +51,38 @@ SHOAL_HOST_DEVICE std::uint16_t to_bf16(float value) {
 #endif
 }
 
+namespace detail {
+
+// For a float or a vector of them, with `Bits` the unsigned type of the same size.
+template <class Real, class Bits>
+inline __attribute__((always_inline)) Real polynomial_exponential(Real x) {
+  constexpr float kLimit = 80.0F;
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+  const Real limit = Real{} + kLimit;
+  const Real floored = x < -limit ? -limit : x;
+  const Real clamped = limit < floored ? limit : floored;
+  const Real shifted = clamped * 1.44269504F + kRounder;
+  const Real twos = shifted - kRounder;
+  const Real rest = (clamped - twos * 0.693359375F) + twos * 2.12194440e-4F;  // ln 2, in two parts.
+  Real series = rest * (1.0F / 720) + 1.0F / 120;
+  series = series * rest + 1.0F / 24;
+  series = series * rest + 1.0F / 6;
+  series = series * rest + 0.5F;
+  series = series * rest + 1.0F;
+  series = series * rest + 1.0F;
+  const Real power = __builtin_bit_cast(Real, (__builtin_bit_cast(Bits, shifted) + 127U) << 23U);
+  return x < -limit ? Real{} : series * power;
+}
+
+}  // namespace detail
+
 // e^x to a few units in the last place. The host version saturates at e^80, and gives 0 below e^-80 so
 // that no slow subnormal number arises from it.
 SHOAL_HOST_DEVICE float exponential(float x) {
 #ifdef __CUDA_ARCH__
   return __expf(x);
 #else
-  constexpr float kLimit = 80.0F;
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-  const float clamped = smaller(larger(x, -kLimit), kLimit);
-  const float shifted = clamped * 1.44269504F + kRounder;
-  const float twos = shifted - kRounder;
-  const float rest = (clamped - twos * 0.693359375F) + twos * 2.12194440e-4F;  // ln 2, in two parts.
-  float series = 1.0F / 720;
-  series = series * rest + 1.0F / 120;
-  series = series * rest + 1.0F / 24;
-  series = series * rest + 1.0F / 6;
-  series = series * rest + 0.5F;
-  series = series * rest + 1.0F;
-  series = series * rest + 1.0F;
-  const float power = bit_cast<float>((bit_cast<std::uint32_t>(shifted) + 127U) << 23U);
-  return x < -kLimit ? 0.0F : series * power;
+  return detail::polynomial_exponential<float, std::uint32_t>(x);
 #endif
 }
 
@@ -75,12 +94,15 @@ SHOAL_HOST_DEVICE float sigmoid(float x) {
 #endif
 }
 
-SHOAL_HOST_DEVICE float silu(float x) {
+// For a float or a Pack.
+template <class Real>
+SHOAL_HOST_DEVICE Real silu(const Real& x) {
   return x * sigmoid(x);
 }
 
-SHOAL_HOST_DEVICE float silu_slope(float x) {
-  const float s = sigmoid(x);
+template <class Real>
+SHOAL_HOST_DEVICE Real silu_slope(const Real& x) {
+  const Real s = sigmoid(x);
   return s * (1.0F + x * (1.0F - s));
 }
 

@@ -31,28 +31,30 @@ struct Share {
   int column, group, groups;
   float total[kCount] = {};
 
+  // Each lane looks up one of 32 terms, and passes it to the lanes that add it.
   __device__ void add_terms(int begin, int end) {
-    constexpr int kInFlight = 4;
-    for (int first = begin + group; first < end; first += kInFlight * groups) {
-      unsigned position[kInFlight];
-      float weight[kInFlight];
-      Packet<T, kCount> row[kInFlight];
+    constexpr int kInFlight = 8;
+    for (int first = begin; first < end; first += 32) {
+      const int count = min(32, end - first);
+      const unsigned position = job.segments.order[first + min(static_cast<int>(threadIdx.x % 32), count - 1)];
+      const unsigned source = position / static_cast<unsigned>(job.terms.positions_per_row);
+      const float weight = job.terms.weights != nullptr ? job.terms.weights[position] : 1.0F;
+      for (int done = 0; done < count; done += kInFlight * groups) {
+        Packet<T, kCount> rows[kInFlight] = {};
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        position[i] = job.segments.order[min(first + i * groups, end - 1)];
-      }
+        for (int i = 0; i < kInFlight; ++i) {
+          const int term = done + i * groups + group;
+          const unsigned row = __shfl_sync(~0U, source, term);
+          if (term < count) {
+            rows[i] = Packet<T, kCount>::load(job.terms.rows.template row<T>(row) + column);
+          }
+        }
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        const unsigned source = position[i] / static_cast<unsigned>(job.terms.positions_per_row);
-        row[i] = Packet<T, kCount>::load(job.terms.rows.template row<T>(source) + column);
-        weight[i] = job.terms.weights != nullptr ? job.terms.weights[position[i]] : 1.0F;
-      }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * groups < end) {
+        for (int i = 0; i < kInFlight; ++i) {
+          const float factor = __shfl_sync(~0U, weight, done + i * groups + group);
 #pragma unroll
           for (int c = 0; c < kCount; ++c) {
-            total[c] += weight[i] * row[i][c];
+            total[c] += factor * rows[i][c];
           }
         }
       }
@@ -118,27 +120,27 @@ __global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ 
   const int lane = threadIdx.x % 32;
   const int width = static_cast<int>(job.terms.rows.cols);
   for (int left = 0; left < width; left += job.row_lanes * kCount) {
-    Share<T, kCount> share{job, left + lane % job.row_lanes * kCount, lane / job.row_lanes, 32 / job.row_lanes};
-    if (share.column < width) {
-      if constexpr (kTier == Tier::chunks) {
-        share.add_terms(unit * kChunk, (unit + 1) * kChunk);
-      } else if constexpr (kTier == Tier::runs) {
-        share.add_sums(job.chunk_sums, unit * kRun, (unit + 1) * kRun);
-      } else {
-        share.add_key(range);
-      }
+    // A lane beyond the row still takes part in the exchanges, and repeats the first columns.
+    const int column = left + lane % job.row_lanes * kCount;
+    Share<T, kCount> share{job, column < width ? column : left, lane / job.row_lanes, 32 / job.row_lanes};
+    if constexpr (kTier == Tier::chunks) {
+      share.add_terms(unit * kChunk, (unit + 1) * kChunk);
+    } else if constexpr (kTier == Tier::runs) {
+      share.add_sums(job.chunk_sums, unit * kRun, (unit + 1) * kRun);
+    } else {
+      share.add_key(range);
     }
-    float* target = out.tensor.row<float>(unit) + share.column;
+    float* target = out.tensor.row<float>(unit) + column;
 #pragma unroll
     for (int c = 0; c < kCount; ++c) {
       share.total[c] = sum_lanes(share.total[c], job.row_lanes, 32);
-      if (out.accumulate && share.group == 0 && share.column + c < width) {
+      if (out.accumulate && share.group == 0 && column + c < width) {
         share.total[c] += target[c];
       }
     }
 #pragma unroll
     for (int c = 0; c < kCount; ++c) {
-      if (share.group == 0 && share.column + c < width) {
+      if (share.group == 0 && column + c < width) {
         target[c] = share.total[c];
       }
     }

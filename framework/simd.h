@@ -10,18 +10,41 @@
 namespace shoal {
 
 using Float8 = float __attribute__((vector_size(32)));
+using Int8 = std::int32_t __attribute__((vector_size(32)));
+using Bits8 = std::uint32_t __attribute__((vector_size(32)));
 
 // The most vectors of one row that fit in registers beside their operands.
 constexpr Index kMostRowVectors = 8;
 
+// A vector at any address of a float.
+typedef float LooseFloat8 __attribute__((vector_size(32), aligned(4)));  // NOLINT(modernize-use-using)
+
 inline Float8 load8(const float* from) {
-  Float8 vector;
-  std::memcpy(&vector, from, sizeof(vector));
-  return vector;
+  return *reinterpret_cast<const LooseFloat8*>(from);
 }
 
 inline void store8(float* to, const Float8& vector) {
-  std::memcpy(to, &vector, sizeof(vector));
+  *reinterpret_cast<LooseFloat8*>(to) = vector;
+}
+
+inline void store_first(float* to, Index count, const Float8& vector) {
+  if (count >= 8) {
+    store8(to, vector);
+    return;
+  }
+  // Spelt out, since a loop would become a call of memcpy.
+  const Index quad = count & 4;
+  const Index pair = count & 2;
+  if (quad != 0) {
+    std::memcpy(to, &vector, 4 * sizeof(float));
+  }
+  if (pair != 0) {
+    to[quad] = vector[quad];
+    to[quad + 1] = vector[quad + 1];
+  }
+  if (count % 2 != 0) {
+    to[count - 1] = vector[count - 1];
+  }
 }
 
 inline float sum8(const Float8& v) {

@@ -26,6 +26,43 @@ __device__ inline float fast_sigmoid(float x) {
   return 0.5F * tanh + 0.5F;
 }
 
+__device__ inline bool is_aligned(const void* address, unsigned bytes) {
+  return reinterpret_cast<std::uintptr_t>(address) % bytes == 0;
+}
+
+// Up to 8 floats at any address.
+__device__ inline void load_floats(const float* from, int count, float (&values)[8]) {
+  if (count >= 8 && is_aligned(from, 16)) {
+#pragma unroll
+    for (int i = 0; i < 8; i += 4) {
+      const float4 quad = *reinterpret_cast<const float4*>(from + i);
+      values[i] = quad.x;
+      values[i + 1] = quad.y;
+      values[i + 2] = quad.z;
+      values[i + 3] = quad.w;
+    }
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    values[i] = i < count ? from[i] : 0;
+  }
+}
+
+__device__ inline void store_floats(float* to, int count, const float (&values)[8]) {
+  if (count >= 8 && is_aligned(to, 16)) {
+    reinterpret_cast<float4*>(to)[0] = make_float4(values[0], values[1], values[2], values[3]);
+    reinterpret_cast<float4*>(to)[1] = make_float4(values[4], values[5], values[6], values[7]);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    if (i < count) {
+      to[i] = values[i];
+    }
+  }
+}
+
 // kCount neighbouring elements of a row, stored as T: float, or std::uint16_t for bf16.
 template <class T, int kCount>
 struct alignas(sizeof(T) * kCount) Packet {
@@ -58,6 +95,54 @@ struct alignas(16) Packet<std::uint16_t, 8> {
 
   __device__ void store(std::uint16_t* to) const {
     *reinterpret_cast<uint4*>(to) = make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
+  }
+
+  // The first `count` elements, if that is less than 8, at any address. Loading from an aligned address may
+  // read on into the gap after a row.
+  __device__ static Packet load_any(const std::uint16_t* from, int count) {
+    if (is_aligned(from, 16)) {
+      return load(from);
+    }
+    Packet packet{};
+    if (is_aligned(from, 4)) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        packet.pairs[i] = 2 * i < count ? reinterpret_cast<const std::uint32_t*>(from)[i] : 0;
+      }
+      return packet;
+    }
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      packet.pairs[i / 2] |= i < count ? std::uint32_t{from[i]} << (i % 2 * 16) : 0;
+    }
+    return packet;
+  }
+
+  __device__ void store_any(std::uint16_t* to, int count) const {
+    if (count >= 8 && is_aligned(to, 16)) {
+      store(to);
+    } else if (is_aligned(to, 4) && (count >= 8 || count % 2 == 0)) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (2 * i < count) {
+          reinterpret_cast<std::uint32_t*>(to)[i] = pairs[i];
+        }
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if (i < count) {
+          to[i] = static_cast<std::uint16_t>(pairs[i / 2] >> (i % 2 * 16));
+        }
+      }
+    }
+  }
+
+  __device__ void widen(float (&values)[8]) const {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      values[i] = (*this)[i];
+    }
   }
 
   __device__ float operator[](int i) const {

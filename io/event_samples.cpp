@@ -35,6 +35,7 @@ std::span<const Id> EventSamples::items(Index sample) const {
 EventLog with_earlier_events(const EventLog& later, const EventLog& earlier) {
   EventLog joined;
   joined.users = later.users;
+  joined.warnings = later.warnings;
   const auto append = [&](const EventLog& log, Index event) {
     joined.items.push_back(log.items[event]);
     joined.times.push_back(log.times[event]);

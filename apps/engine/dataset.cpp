@@ -38,6 +38,14 @@ Dataset::Dataset(const Job::Data& settings, EventLog events, std::optional<Event
           test_events_ ? "data.test" : "data.train");
 }
 
+std::vector<std::string> Dataset::warnings() const {
+  std::vector<std::string> all = events_.warnings;
+  if (test_events_) {
+    all.insert(all.end(), test_events_->warnings.begin(), test_events_->warnings.end());
+  }
+  return all;
+}
+
 std::uint64_t Dataset::fingerprint() const {
   // A test file frees each user's last event for training.
   return events_.fingerprint + (test_events_ ? 1 : 0);

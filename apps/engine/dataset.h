@@ -20,6 +20,8 @@ class Dataset {
   const EventSamples& train() const { return train_; }
   const std::optional<EventSamples>& validation() const { return validation_; }
   const EventSamples& test() const { return test_; }
+  // About what the files held.
+  std::vector<std::string> warnings() const;
   // Of all that training sees.
   std::uint64_t fingerprint() const;
 

@@ -58,7 +58,8 @@ Json describe_events(const std::filesystem::path& path) {
           {"items_with_text_ids", log.item_names.size()},
           {"most_events_of_a_user", longest},
           {"first_time", *first},
-          {"last_time", *last}};
+          {"last_time", *last},
+{"warnings", log.warnings}};
 }
 
 // Names in files need not be valid UTF-8.

@@ -26,12 +26,11 @@ struct ScoreTargets {
   const std::int32_t* slots;
   Tensor targets;
 
-  SHOAL_HOST_DEVICE void operator()(Index q, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index q, PackLanes lanes) const {
     const bool found = slots[q] != kNone;
     float score = 0;
     if (found) {
-      score = inverse_length(rows, slots[q], lanes) *
-              lanes.sum(rows.cols, [&](Index c) { return queries(q, c) * rows(slots[q], c); });
+      score = inverse_length(rows, slots[q], lanes) * dot_rows(queries, q, rows, slots[q], lanes);
     }
     if (lanes.leader()) {
       targets.set(q, kScore, score);
@@ -106,7 +105,7 @@ std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Ind
   table_.find({ids_.data(), ids_.size()}, slots_.resize(ids_.size()));
 
   const Tensor targets = targets_.resize_packed(count, 2);
-  for_rows(device_, count, ScoreTargets{queries, rows, slots_.data(), targets});
+  for_packed_rows(device_, count, ScoreTargets{queries, rows, slots_.data(), targets});
   owners_.all_reduce(targets.data, 2 * count, DType::f32, Reduction::sum);
 
   rivals_.resize(count);

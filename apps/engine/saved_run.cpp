@@ -52,6 +52,9 @@ std::string evaluate_checkpoint(Context& context, const std::filesystem::path& s
                                 const std::vector<std::string>& assignments) {
   std::unique_ptr<SavedRun> run;
   collectively(context.ranks(), [&] { run = std::make_unique<SavedRun>(context, step_folder, assignments); });
+  for (const std::string& warning : context.is_first() ? run->data.warnings() : std::vector<std::string>{}) {
+    fmt::print(stderr, "shoal: warning: {}\n", warning);
+  }
   const Metrics metrics = Evaluator(context, run->job, run->model).evaluate(run->data.test());
   return MetricLog::format_line(run->checkpoint.state().step, "test", metrics);
 }

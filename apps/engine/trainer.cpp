@@ -100,6 +100,9 @@ class Trainer {
     fmt::print(stderr, "{} events of {} users on {} items; {} rank{} on {}, in {}\n", events.items.size(),
                events.users.size(), events.catalogue.size(), ranks, ranks == 1 ? "" : "s", context_.device().name(),
                model_.graph().settings().compute_type == DType::bf16 ? "bf16" : "fp32");
+    for (const std::string& warning : data_.warnings()) {
+      fmt::print(stderr, "shoal: warning: {}\n", warning);
+    }
     if (saved_step_ >= 0) {
       fmt::print(stderr, "resuming after step {}{}\n", step_, step_ >= last_step_ ? ", with nothing left to train" : "");
     }

@@ -1,63 +1,52 @@
 #include "shoal/layers/dense/elementwise.h"
 
-#include "shoal/framework/launch.h"
+#include "shoal/framework/launch_packs.h"
 
 namespace shoal {
 namespace {
 
 using Function = Activation::Function;
 
-template <Function kFunction>
 struct ActivationForward {
+  Function function;
   Tensor x, residual, y;
   Dropout dropout;
 
-  SHOAL_HOST_DEVICE static float apply(float value) {
-    if constexpr (kFunction == Function::relu) {
-      return larger(value, 0.0F);
+  SHOAL_HOST_DEVICE Pack apply(const Pack& values) const {
+    if (function == Function::relu) {
+      return where_positive(values, values);
     }
-    return kFunction == Function::silu ? silu(value) : value;
+    return function == Function::silu ? silu(values) : values;
   }
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(r);
-    if (residual.present()) {
-      lanes.each(x.cols, [&](Index c) { y.set(r, c, keep(c) * apply(x(r, c)) + residual(r, c)); });
-    } else {
-      lanes.each(x.cols, [&](Index c) { y.set(r, c, keep(c) * apply(x(r, c))); });
-    }
+    lanes.each(x.cols, [&](Index c) {
+      const Pack added = residual.present() ? load(residual, r, c) : Pack();
+      store(y, r, c, factors(keep, c) * apply(load(x, r, c)) + added);
+    });
   }
 };
 
-template <Function kFunction>
 struct ActivationBackward {
+  Function function;
   Tensor x, dy;
   GradTensor dx;
   Dropout dropout;
 
-  SHOAL_HOST_DEVICE float slope(Index r, Index c) const {
-    if constexpr (kFunction == Function::relu) {
-      return x(r, c) > 0 ? 1.0F : 0.0F;
-    }
-    return kFunction == Function::silu ? silu_slope(x(r, c)) : 1.0F;
-  }
-
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(r);
-    lanes.each(dy.cols, [&](Index c) { dx.put(r, c, keep(c) * slope(r, c) * dy(r, c)); });
+    lanes.each(dy.cols, [&](Index c) {
+      Pack gradient = factors(keep, c) * load(dy, r, c);
+      if (function == Function::relu) {
+        gradient = where_positive(load(x, r, c), gradient);
+      } else if (function == Function::silu) {
+        gradient = gradient * silu_slope(load(x, r, c));
+      }
+      store(dx, r, c, gradient);
+    });
   }
 };
-
-template <template <Function> class Kernel, class... Members>
-void launch(const Pass& pass, Function function, const Members&... members) {
-  if (function == Function::relu) {
-    for_rows(pass.device(), pass.tokens(), Kernel<Function::relu>{members...});
-  } else if (function == Function::silu) {
-    for_rows(pass.device(), pass.tokens(), Kernel<Function::silu>{members...});
-  } else {
-    for_rows(pass.device(), pass.tokens(), Kernel<Function::identity>{members...});
-  }
-}
 
 Value make_unary(LayerSpec& spec, Function function, float dropout_rate) {
   spec.sole_input_width();
@@ -85,13 +74,13 @@ Activation::Activation(Setup& setup, Function function, float dropout_rate)
 }
 
 void Activation::forward(const Pass& pass) {
-  launch<ActivationForward>(pass, function_, pass.input(0), has_residual_ ? pass.input(1) : Tensor{}, pass.output(),
-                            pass.dropout(site_, dropout_rate_));
+  for_packed_rows(pass.device(), pass.tokens(), ActivationForward{function_, pass.input(0), has_residual_ ? pass.input(1) : Tensor{}, pass.output(),
+                            pass.dropout(site_, dropout_rate_)});
 }
 
 void Activation::backward(const Pass& pass) {
-  launch<ActivationBackward>(pass, function_, function_ == Function::identity ? Tensor{} : pass.input(0),
-                             pass.output_grad(), pass.grad(0), pass.dropout(site_, dropout_rate_));
+  for_packed_rows(pass.device(), pass.tokens(), ActivationBackward{function_, function_ == Function::identity ? Tensor{} : pass.input(0),
+                             pass.output_grad(), pass.grad(0), pass.dropout(site_, dropout_rate_)});
   if (has_residual_) {
     pass.pass_gradient(1);
   }

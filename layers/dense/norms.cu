@@ -9,9 +9,9 @@ struct LayerNormForward {
   Tensor x, y, inverse_deviations;
   float epsilon;
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const Moments moments = Moments::of(x, r, epsilon, lanes);
-    lanes.each(x.cols, [&](Index c) { y.set(r, c, moments.normalize(x(r, c))); });
+    lanes.each(x.cols, [&](Index c) { store(y, r, c, moments.normalize(load(x, r, c))); });
     if (lanes.leader()) {
       inverse_deviations.set(r, 0, moments.inverse_deviation);
     }
@@ -22,20 +22,20 @@ struct LayerNormBackward {
   Tensor y, inverse_deviations, dy;
   GradTensor dx;
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
-    const auto g = [&](Index c) { return dy(r, c); };
-    const auto n = [&](Index c) { return y(r, c); };
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
+    const auto g = [&](Index c) { return load(dy, r, c); };
+    const auto n = [&](Index c) { return load(y, r, c); };
     const NormSlope slope = NormSlope::of(y.cols, g, n, inverse_deviations(r, 0), lanes);
-    lanes.each(y.cols, [&](Index c) { dx.put(r, c, slope(g(c), n(c))); });
+    lanes.each(y.cols, [&](Index c) { store(dx, r, c, slope(g(c), n(c))); });
   }
 };
 
 struct UnitForward {
   Tensor x, y;
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const float scale = inverse_length(x, r, lanes);
-    lanes.each(x.cols, [&](Index c) { y.set(r, c, scale * x(r, c)); });
+    lanes.each(x.cols, [&](Index c) { store(y, r, c, scale * load(x, r, c)); });
   }
 };
 
@@ -43,7 +43,7 @@ struct UnitBackward {
   Tensor x, dy;
   GradTensor dx;
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const { unit_backward(x, dy, dx, r, lanes); }
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const { unit_backward(x, dy, dx, r, lanes); }
 };
 
 }  // namespace
@@ -56,12 +56,12 @@ LayerNorm::LayerNorm(Setup& setup, float epsilon)
 }
 
 void LayerNorm::forward(const Pass& pass) {
-  for_rows(pass.device(), pass.tokens(),
+  for_packed_rows(pass.device(), pass.tokens(),
            LayerNormForward{pass.input(0), pass.output(), pass.scratch(inverse_deviations_), epsilon_});
 }
 
 void LayerNorm::backward(const Pass& pass) {
-  for_rows(pass.device(), pass.tokens(),
+  for_packed_rows(pass.device(), pass.tokens(),
            LayerNormBackward{pass.output(), pass.scratch(inverse_deviations_), pass.output_grad(), pass.grad(0)});
 }
 
@@ -72,11 +72,11 @@ UnitNorm::UnitNorm(Setup& setup) {
 }
 
 void UnitNorm::forward(const Pass& pass) {
-  for_rows(pass.device(), pass.tokens(), UnitForward{pass.input(0), pass.output()});
+  for_packed_rows(pass.device(), pass.tokens(), UnitForward{pass.input(0), pass.output()});
 }
 
 void UnitNorm::backward(const Pass& pass) {
-  for_rows(pass.device(), pass.tokens(), UnitBackward{pass.input(0), pass.output_grad(), pass.grad(0)});
+  for_packed_rows(pass.device(), pass.tokens(), UnitBackward{pass.input(0), pass.output_grad(), pass.grad(0)});
 }
 
 Value make_layer_norm(LayerSpec& spec) {

@@ -1,6 +1,6 @@
 #include "shoal/layers/embedding/embedding_layer.h"
 
-#include "shoal/framework/launch.h"
+#include "shoal/framework/launch_packs.h"
 #include "shoal/layers/embedding/embeddings.h"
 
 namespace shoal {
@@ -23,8 +23,9 @@ struct Expand {
   const std::int32_t* row_of;
   Tensor y;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Index c) const {
-    y.set(t, c, row_of[t] == kNone ? 0.0F : rows.row<float>(row_of[t])[c]);
+  SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
+    const std::int32_t row = row_of[t];
+    lanes.each(y.cols, [&](Index c) { store(y, t, c, row == kNone ? Pack() : load(rows, row, c)); });
   }
 };
 
@@ -43,17 +44,20 @@ class EmbeddingLayer final : public Layer {
       for_each(graph.device(), batch.jagged.tokens, AskForTokens{batch.jagged, batch.fields[field], ids, occurrences});
     };
     source.rows_arrived = [&graph, this] {
-      tokens_by_row_.group(lookup_.row_of(source_), graph.batch().jagged.tokens, lookup_.rows().rows);
+      graph.device().branch(Stream::grouping, [&] {
+ tokens_by_row_.group(lookup_.row_of(source_), graph.batch().jagged.tokens, lookup_.rows().rows);
+});
     };
     source_ = lookup.add_source(std::move(source));
   }
 
   void forward(const Pass& pass) override {
     const Tensor y = pass.output();
-    for_each(pass.device(), y.rows, y.cols, Expand{lookup_.rows(), lookup_.row_of(source_), y});
+    for_packed_rows(pass.device(), y.rows, Expand{lookup_.rows(), lookup_.row_of(source_), y});
   }
 
   void backward(const Pass& pass) override {
+    pass.device().join(Stream::grouping);
     pass.device().join(Stream::tables);
     tokens_by_row_.sum({pass.output_grad()}, {lookup_.row_gradients(), true});
   }

@@ -91,6 +91,7 @@ void Embeddings::forward(const StepFacts* facts) {
 }
 
 std::span<const RowGradients> Embeddings::backward() {
+  device_.join(Stream::grouping);
   device_.join(Stream::tables);
   exchange(&Lookup::plan_gradient_exchange);
   gradients_.clear();

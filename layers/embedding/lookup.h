@@ -14,7 +14,8 @@ struct IdSource {
   std::function<Index()> count;
   // Queues work that fills them; see `Deduplicator::run` for the occurrences.
   std::function<void(Id* ids, std::int32_t* occurrences)> write;
-  // Optional: queues work that needs only the looked-up rows. It runs on Stream::tables.
+  // Optional: queues work that needs only the looked-up rows. It runs on Stream::tables, and may branch
+  // to Stream::grouping.
   std::function<void()> rows_arrived;
 };
 

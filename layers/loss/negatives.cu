@@ -25,24 +25,36 @@ struct OfferCatalogue {
   const Id* catalogue;
   Id* ids;
   std::int32_t* occurrences;
+  std::int32_t* drawn;
 
   SHOAL_HOST_DEVICE void operator()(Index i) const {
     ids[i] = catalogue[i];
     occurrences[i] = kNone;
+    if (i == 0) {
+      *drawn = 0;
+    }
   }
 };
 
+// A token's draws are dealt to `stride` calls.
 struct MarkDrawn {
   Negatives negatives;
+  Index first_token;
+  std::int32_t stride;
   std::int32_t* occurrences;
+  std::int32_t* drawn;  // How many items are marked.
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
-    if (negatives.jagged.is_padding(t)) {
+  SHOAL_HOST_DEVICE void operator()(Index call) const {
+    const Index t = first_token + quotient(call, stride);
+    if (atomic_load(drawn) == negatives.catalogue_size || negatives.jagged.is_padding(t)) {
       return;
     }
     const Drawer draw(negatives, t);
-    for (Index number = lanes.lane; number < negatives.per_token; number += Lanes::kCount) {
-      set_shared_flag(occurrences + draw(number), 0);
+    for (Index number = call - (t - first_token) * stride; number < negatives.per_token; number += stride) {
+      std::int32_t* mark = occurrences + draw(number);
+      if (atomic_load(mark) == kNone && atomic_exchange_if(mark, kNone, 0) == kNone) {
+        atomic_add(drawn, 1);
+      }
     }
   }
 };
@@ -91,8 +103,14 @@ struct ChooseRows {
 
 void Negatives::ask(Device& device, Id* ids, std::int32_t* occurrences) const {
   if (by_catalogue()) {
-    for_each(device, catalogue_size, OfferCatalogue{catalogue, ids, occurrences});
-    for_rows(device, jagged.tokens, MarkDrawn{*this, occurrences});
+    auto* drawn = static_cast<std::int32_t*>(device.workspace(sizeof(std::int32_t)));
+    for_each(device, catalogue_size, OfferCatalogue{catalogue, ids, occurrences, drawn});
+    // n (ln n + 6) draws miss one of n items once in 400 times, so the later tokens rarely need a look.
+    const auto size = static_cast<double>(catalogue_size);
+    const Index early = smaller(jagged.tokens, ceil_div(static_cast<Index>(size * (std::log(size) + 6)), per_token));
+    const std::int32_t calls_of_early = device.is_cuda() ? smaller(per_token, 32) : 1;
+    for_each(device, early * calls_of_early, MarkDrawn{*this, 0, calls_of_early, occurrences, drawn});
+    for_each(device, jagged.tokens - early, MarkDrawn{*this, early, 1, occurrences, drawn});
   } else {
     for_rows(device, jagged.tokens, OfferDraws{*this, ids, occurrences});
   }

@@ -1,149 +1,196 @@
-// A warp takes a token. Eight lanes share an item's row, so the warp has 32 rows in registers at a time,
-// and uses each for both its logit and the query's gradient: the softmax is rescaled as it goes.
+// A warp takes a token, and holds 32 of its items' rows in registers at a time. Tensor cores use each row
+// twice, for its logit and for the query's gradient, and the softmax is rescaled as it goes. Rows are
+// loaded straight into operands: the order of the columns does not matter to a dot product.
 #include "shoal/framework/cuda_support.h"
-#include "shoal/framework/vector_cuda.h"
+#include "shoal/framework/tiles_cuda.h"
 #include "shoal/layers/loss/sampled_scores.h"
 
 namespace shoal::detail {
 namespace {
 
+using tiles::lane;
+using tiles::multiply_add;
+
 constexpr int kWarps = 4;
-constexpr int kRowLanes = 8;
+constexpr int kBand = 32;  // Columns that the four lanes of a row load at once.
 
-// Lane i of a group gets the group's total of values[i], in 7 exchanges where 8 separate sums take 24.
-__device__ float transpose_sum(float (&values)[kRowLanes], int lane) {
-#pragma unroll
-  for (int half = kRowLanes / 2; half > 0; half /= 2) {
-    const bool upper = (lane & half) != 0;
-#pragma unroll
-    for (int i = 0; i < half; ++i) {
-      const float kept = upper ? values[i + half] : values[i];
-      values[i] = kept + __shfl_xor_sync(~0U, upper ? values[i] : values[i + half], half);
-    }
-  }
-  return values[0];
+// Lane 4 g + t holds elements 2 t and 2 t + 1 of row g of an 8 x 8 matrix.
+__device__ std::uint32_t transpose(std::uint32_t pair) {
+  std::uint32_t result;
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(pair));
+  return result;
 }
 
-__device__ float warp_max(float value) {
-  for (int distance = 16; distance > 0; distance /= 2) {
-    value = fmaxf(value, __shfl_xor_sync(~0U, value, distance));
-  }
-  return value;
+template <class T>
+__device__ T of_own_quarter(T a, T b, T c, T d) {
+  return lane() % 4 < 2 ? (lane() % 2 == 0 ? a : b) : (lane() % 2 == 0 ? c : d);
 }
 
-// A lane's columns of a row: kPackets packets, 64 columns apart.
-template <int kPackets>
-struct RowPart {
-  static constexpr int kSize = 8 * kPackets;
+// A lane's quarter of a row.
+template <int kBands>
+struct Row {
+  Bf16x8 bands[kBands] = {};
 
-  Bf16x8 packets[kPackets];
+  __device__ static int column(int band) { return band * kBand + lane() % 4 * 8; }
 
-  __device__ static int column(int lane, int i) { return i / 8 * 64 + lane % kRowLanes * 8 + i % 8; }
-
-  // Row -1 reads as zeros.
-  __device__ static RowPart load(const Tensor& rows, int row, int lane) {
-    RowPart part{};
+  // kNone reads as zeros.
+  __device__ static Row load(const Tensor& rows, int row) {
+    Row part;
 #pragma unroll
-    for (int p = 0; p < kPackets; ++p) {
-      if (row >= 0 && column(lane, 8 * p) < rows.cols) {
-        part.packets[p] = Bf16x8::load(rows.row<std::uint16_t>(row) + column(lane, 8 * p));
+    for (int band = 0; band < kBands; ++band) {
+      if (row != kNone && column(band) < static_cast<int>(rows.cols)) {
+        part.bands[band] = Bf16x8::load(rows.row<std::uint16_t>(row) + column(band));
       }
     }
     return part;
   }
 
-  __device__ float operator[](int i) const { return packets[i / 8][i % 8]; }
-
-  __device__ float dot(const float (&query)[kSize]) const {
-    float sum = 0;
+  __device__ void clear_gap(int width) {
 #pragma unroll
-    for (int i = 0; i < kSize; ++i) {
-      sum += query[i] * (*this)[i];
+    for (int i = 0; i < 4 * kBands; ++i) {
+      const int live = width - column(i / 4) - i % 4 * 2;
+      bands[i / 4].pairs[i % 4] &= live >= 2 ? ~0U : live == 1 ? 0xffffU : 0;
     }
-    return sum;
   }
 };
 
-template <int kPackets>
-__global__ void __launch_bounds__(32 * kWarps) score_tokens(const __grid_constant__ SampledScores job) {
-  using Part = RowPart<kPackets>;
-  const Index t = Index{blockIdx.x} * kWarps + threadIdx.x / 32;
+// The dots of the query with the rows that this lane's group of four has loaded.
+template <int kBands>
+__device__ float2 dots(const Row<kBands>& query, const Row<kBands>& low, const Row<kBands>& high) {
+  float sums[4] = {};
+#pragma unroll
+  for (int step = 0; step < 2 * kBands; ++step) {
+    const int i = step % 2 * 2;
+    const std::uint32_t* a = low.bands[step / 2].pairs + i;
+    const std::uint32_t* b = high.bands[step / 2].pairs + i;
+    multiply_add(sums, {a[0], b[0], a[1], b[1]}, query.bands[step / 2].pairs[i], query.bands[step / 2].pairs[i + 1]);
+  }
+  return {sums[0], sums[2]};
+}
+
+// The weighted sum of all rows so far.
+template <int kBands>
+struct WeightedRows {
+  float sums[2 * kBands][4] = {};
+
+  __device__ void scale(float factor) {
+#pragma unroll
+    for (auto& step : sums) {
+      step[0] *= factor;
+      step[2] *= factor;
+    }
+  }
+
+  __device__ void add(const Row<kBands>& low, float low_weight, const Row<kBands>& high, float high_weight) {
+    const std::uint32_t low_weights = transpose(pack_bf16(low_weight, low_weight));
+    const std::uint32_t high_weights = transpose(pack_bf16(high_weight, high_weight));
+#pragma unroll
+    for (int step = 0; step < 2 * kBands; ++step) {
+      const std::uint32_t* a = low.bands[step / 2].pairs + step % 2 * 2;
+      const std::uint32_t* b = high.bands[step / 2].pairs + step % 2 * 2;
+      multiply_add(sums[step], {transpose(a[0]), transpose(a[1]), transpose(b[0]), transpose(b[1])}, low_weights, high_weights);
+    }
+  }
+
+  // Each lane answers for one column of each band.
+  __device__ static int column(int band) { return band * kBand + lane() / 8 * 8 + lane() % 4 * 2 + lane() / 4 % 2; }
+
+  __device__ float at(int band) const {
+    return of_own_quarter(sums[2 * band][0], sums[2 * band][2], sums[2 * band + 1][0], sums[2 * band + 1][2]);
+  }
+};
+
+template <int kBands>
+__global__ void __launch_bounds__(32 * kWarps, kBands == 2 ? 6 : 1) score_tokens(const __grid_constant__ SampledScores job) {
+  const int t = blockIdx.x * kWarps + threadIdx.x / 32;
   if (t >= job.queries.rows) {
     return;
   }
-  const int lane = threadIdx.x % 32;
+  const int negatives = job.choices - 1;
   const int width = static_cast<int>(job.queries.cols);
-  const std::int32_t* choice = job.choices_of + t * job.choices;
-  float* slopes = job.slopes + t * job.choices;
-  const int target_row = choice[0];
-  int next_row = 1 + lane < job.choices ? choice[1 + lane] : kNone;
+  const std::int32_t* choice = job.choices_of + Index{t} * job.choices + 1;
+  float* slopes = job.slopes + Index{t} * job.choices + 1;
+  const int own = lane() % 4 * 8 + lane() / 4;  // Of each 32 negatives, the one whose slope this lane writes.
+  const int target_row = choice[-1];
+  int next_row = lane() < negatives ? choice[lane()] : kNone;
 
-  const Part raw_query = Part::load(job.queries, static_cast<int>(t), lane);
-  float query[Part::kSize];
-#pragma unroll
-  for (int i = 0; i < Part::kSize; ++i) {
-    query[i] = Part::column(lane, i) < width ? raw_query[i] * job.inverse_temperature : 0;
-  }
-  const Part target = Part::load(job.items, target_row, lane);
-  const float target_logit = sum_lanes(target.dot(query), 1, kRowLanes);
+  auto query = Row<kBands>::load(job.queries, t);
+  query.clear_gap(width);
+  const auto target = Row<kBands>::load(job.items, target_row);
+  const float target_logit = job.inverse_temperature * dots(query, target, target).x;
 
-  // Over the negatives so far: this lane's part of the sum of weights, and its group's of the weighted rows.
   float top = target_logit;
-  float sum = 0;
-  float weighted[Part::kSize] = {};
-  for (int first = 1; first < job.choices; first += 32) {
-    const int row = next_row;
-    next_row = first + 32 + lane < job.choices ? choice[first + 32 + lane] : kNone;
-    Part rows[kRowLanes];
+  float sum = 0;  // Of the weights of this group's rows.
+  WeightedRows<kBands> weighted;
+  for (int first = 0; first < negatives; first += 32) {
+    Row<kBands> rows[4];
+    float logits[4];
 #pragma unroll
-    for (int i = 0; i < kRowLanes; ++i) {
-      rows[i] = Part::load(job.items, __shfl_sync(~0U, row, i, kRowLanes), lane);
+    for (int i = 0; i < 4; ++i) {
+      const int row = __shfl_sync(~0U, next_row, 8 * i + lane() / 4);
+      rows[i] = Row<kBands>::load(job.items, row);
+      logits[i] = row == kNone ? -INFINITY : 0;
     }
-    float dots[kRowLanes];
+    next_row = first + 32 + lane() < negatives ? choice[first + 32 + lane()] : kNone;
+    float new_top = top;
 #pragma unroll
-    for (int i = 0; i < kRowLanes; ++i) {
-      dots[i] = rows[i].dot(query);
+    for (int i = 0; i < 4; i += 2) {
+      const float2 pair = dots(query, rows[i], rows[i + 1]);
+      logits[i] += job.inverse_temperature * pair.x;
+      logits[i + 1] += job.inverse_temperature * pair.y;
+      new_top = fmaxf(new_top, fmaxf(logits[i], logits[i + 1]));
     }
-    const float dot = transpose_sum(dots, lane);
-    const float logit = row == kNone ? -INFINITY : dot;
-    if (first + lane < job.choices) {
-      slopes[first + lane] = logit;
+    if (first + own < negatives) {
+      slopes[first + own] = of_own_quarter(logits[0], logits[1], logits[2], logits[3]);
     }
-    const float new_top = fmaxf(top, warp_max(logit));
+    for (int distance = 4; distance < 32; distance *= 2) {
+      new_top = fmaxf(new_top, __shfl_xor_sync(~0U, new_top, distance));
+    }
     const float shrink = __expf(top - new_top);
-    const float weight = __expf(logit - new_top);
     top = new_top;
-    sum = sum * shrink + weight;
+    sum *= shrink;
+    weighted.scale(shrink);
 #pragma unroll
-    for (int c = 0; c < Part::kSize; ++c) {
-      weighted[c] *= shrink;
+    for (int i = 0; i < 4; i += 2) {
+      const float low = __expf(logits[i] - top);
+      const float high = __expf(logits[i + 1] - top);
+      sum += low + high;
+      weighted.add(rows[i], low, rows[i + 1], high);
+    }
+  }
+
+  sum = sum_lanes(sum, 4, 32);
+  const float total = sum + __expf(target_logit - top);
+  const float share = target_row == kNone ? 0 : job.facts->inverse_tokens;
+  const float scale = share * job.inverse_temperature / total;
+  float gradients[kBands];
+#pragma unroll
+  for (int band = 0; band < kBands; ++band) {
+    const int c = weighted.column(band);
+    const bool live = c < width && target_row != kNone;
+    gradients[band] = live ? scale * (weighted.at(band) - sum * from_bf16(job.items.row<std::uint16_t>(target_row)[c])) : 0;
+  }
+  for (int first = own; first < negatives; first += 4 * 32) {
+    float logits[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      logits[i] = first + 32 * i < negatives ? slopes[first + 32 * i] : 0;
     }
 #pragma unroll
-    for (int i = 0; i < kRowLanes; ++i) {
-      const float row_weight = __shfl_sync(~0U, weight, i, kRowLanes);
-#pragma unroll
-      for (int c = 0; c < Part::kSize; ++c) {
-        weighted[c] += row_weight * rows[i][c];
+    for (int i = 0; i < 4; ++i) {
+      if (first + 32 * i < negatives) {
+        slopes[first + 32 * i] = scale * __expf(logits[i] - top);
       }
     }
   }
-
-  const float negatives = sum_lanes(sum, 1, 32);
-  const float total = negatives + __expf(target_logit - top);
-  const float share = target_row == kNone ? 0 : job.facts->inverse_tokens;
-  const float scale = share * job.inverse_temperature / total;
-  for (int r = 1 + lane; r < job.choices; r += 32) {
-    slopes[r] = scale * __expf(slopes[r] - top);
-  }
-  if (lane == 0) {
-    slopes[0] = -scale * negatives;
+  if (lane() == 0) {
+    slopes[-1] = -scale * sum;
     job.losses[t] = share * (__logf(total) + (top - target_logit));
   }
 #pragma unroll
-  for (int c = 0; c < Part::kSize; ++c) {
-    const float gradient = scale * (sum_lanes(weighted[c], kRowLanes, 32) - negatives * target[c]);
-    if (lane / kRowLanes == c % 4 && Part::column(lane, c) < width) {
-      job.d_queries.put(t, Part::column(lane, c), gradient);
+  for (int band = 0; band < kBands; ++band) {
+    if (weighted.column(band) < width) {
+      job.d_queries.put(t, weighted.column(band), gradients[band]);
     }
   }
 }
@@ -155,7 +202,7 @@ bool score_samples_cuda(Device& device, const SampledScores& scores) {
   if (scores.queries.type != DType::bf16 || width > 256) {
     return false;
   }
-  const auto kernel = width <= 64 ? score_tokens<1> : width <= 128 ? score_tokens<2> : score_tokens<4>;
+  const auto kernel = width <= 64 ? score_tokens<2> : width <= 128 ? score_tokens<4> : score_tokens<8>;
   kernel<<<ceil_div(scores.queries.rows, kWarps), 32 * kWarps, 0, stream_of(device)>>>(scores);
   check_launch();
   return true;

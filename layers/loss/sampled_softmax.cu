@@ -27,13 +27,13 @@ struct UnitRows {
   const std::int32_t* live;
   Tensor units;
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     if (live != nullptr && r >= *live) {
       return;
     }
     const float scale = inverse_length(rows, r, lanes);
-    lanes.each(rows.cols, [&](Index c) { units.set(r, c, scale * rows(r, c)); });
-    lanes.each(units.stride - rows.cols, [&](Index c) { units.set(r, rows.cols + c, 0); });
+    const Tensor with_gap = units.columns(0, padded(rows.cols));
+    lanes.each(rows.cols, [&](Index c) { store(with_gap, r, c, (scale * load(rows, r, c)).first(rows.cols - c)); });
   }
 };
 
@@ -43,7 +43,7 @@ struct UnitRowsBackward {
   Tensor d_units;
   GradTensor d_rows;
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     if (r < *live) {
       unit_backward(rows, d_units, d_rows, r, lanes);
     }
@@ -90,10 +90,11 @@ class SampledSoftmax final : public Layer {
     device.branch(Stream::tables, [&] {
       const Tensor rows = lookup_.rows();
       const Tensor d_units = d_units_.resize(rows.rows, rows.cols);
+      device.join(Stream::grouping);
       choices_by_row_.sum({queries, slopes_.data(), 1 + per_token_}, {d_units});
-      for_rows(device, rows.rows, UnitRowsBackward{rows, lookup_.live_rows(), d_units, {lookup_.row_gradients(), true}});
-      add_sum(device, losses, pass.loss());
+      for_packed_rows(device, rows.rows, UnitRowsBackward{rows, lookup_.live_rows(), d_units, {lookup_.row_gradients(), true}});
     });
+    pass.beside([&] { add_sum(device, losses, pass.loss()); });
   }
 
  private:
@@ -126,7 +127,7 @@ class SampledSoftmax final : public Layer {
     make_unit_rows(device, rows, lookup_.live_rows(), units_.resize(rows.rows, rows.cols, graph_.settings().compute_type));
     choices_.resize(graph_.batch().jagged.tokens * (1 + per_token_));
     negatives().choose_rows(device, lookup_.row_of(targets_), lookup_.row_of(candidates_), choices_.data());
-    choices_by_row_.group(choices_.data(), choices_.size(), rows.rows);
+    device.branch(Stream::grouping, [&] { choices_by_row_.group(choices_.data(), choices_.size(), rows.rows); });
   }
 
   const Graph& graph_;
@@ -152,7 +153,7 @@ Value make_sampled_softmax(LayerSpec& spec) {
 }
 
 void make_unit_rows(Device& device, const Tensor& rows, const std::int32_t* live, const Tensor& units) {
-  for_rows(device, rows.rows, UnitRows{rows, live, units});
+  for_packed_rows(device, rows.rows, UnitRows{rows, live, units});
 }
 
 }  // namespace shoal

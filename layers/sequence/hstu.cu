@@ -31,16 +31,27 @@ struct Layout {
   }
 };
 
+// One section of one token, in the projection and in the copy.
+struct Section {
+  Index token, width, in_projection, in_copy;
+
+  SHOAL_HOST_DEVICE Section(const Layout& layout, Index row) : token(quotient(row, layout.sections())) {
+    const Index section = row - token * layout.sections();
+    width = layout.width_of(section);
+    in_projection = layout.start_in_projection(section);
+    in_copy = section * layout.pitch;
+  }
+};
+
 struct Activate {
   Layout layout;
   Tensor z, vqk;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
-    for (Index section = 0; section < layout.sections(); ++section) {
-      const Index from = layout.start_in_projection(section);
-      const Index to = section * layout.pitch;
-      lanes.each(layout.width_of(section), [&](Index c) { vqk.set(t, to + c, silu(z(t, from + c))); });
-    }
+  SHOAL_HOST_DEVICE void operator()(Index row, PackLanes lanes) const {
+    const Section part(layout, row);
+    const Tensor from = z.columns(part.in_projection, part.width);
+    // Whole packs: the copy has room for them, and its readers stop at the head's width.
+    lanes.each(part.width, [&](Index c) { store(vqk, part.token, part.in_copy + c, silu(load(from, part.token, c))); });
   }
 };
 
@@ -49,13 +60,13 @@ struct ActivateBackward {
   Tensor z, d_vqk;
   GradTensor dz;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
-    for (Index section = 0; section < layout.sections(); ++section) {
-      const Index to = layout.start_in_projection(section);
-      const Index from = section * layout.pitch;
-      lanes.each(layout.width_of(section),
-                 [&](Index c) { dz.put(t, to + c, d_vqk(t, from + c) * silu_slope(z(t, to + c))); });
-    }
+  SHOAL_HOST_DEVICE void operator()(Index row, PackLanes lanes) const {
+    const Section part(layout, row);
+    const Tensor from = z.columns(part.in_projection, part.width);
+    const GradTensor to{dz.tensor.columns(part.in_projection, part.width), dz.accumulate};
+    lanes.each(part.width, [&](Index c) {
+      store(to, part.token, c, load(d_vqk, part.token, part.in_copy + c) * silu_slope(load(from, part.token, c)));
+    });
   }
 };
 
@@ -63,37 +74,38 @@ struct Gate {
   Tensor z, attended, y;
   Dropout dropout;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
     const Moments moments = Moments::of(attended, t, kEpsilon, lanes);
-    lanes.each(y.cols, [&](Index c) { y.set(t, c, keep(c) * silu(z(t, c)) * moments.normalize(attended(t, c))); });
+    lanes.each(y.cols, [&](Index c) {
+      store(y, t, c, factors(keep, c) * silu(load(z, t, c)) * moments.normalize(load(attended, t, c)));
+    });
   }
 };
 
 struct GateBackward {
   Layout layout;
   Tensor z, attended, dy, d_normalized, d_attended;
-  GradTensor dz;
+  GradTensor du;
   Dropout dropout;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
     const Moments moments = Moments::of(attended, t, kEpsilon, lanes);
-    float* stash = d_normalized.row<float>(t);
-    const auto g = [&](Index c) { return stash[c]; };
-    const auto n = [&](Index c) { return moments.normalize(attended(t, c)); };
+    const auto g = [&](Index c) { return load(d_normalized, t, c); };
+    const auto n = [&](Index c) { return moments.normalize(load(attended, t, c)); };
     lanes.each(dy.cols, [&](Index c) {
-      const float d_product = keep(c) * dy(t, c);
-      const float gate = z(t, c);
-      stash[c] = d_product * silu(gate);
-      dz.put(t, c, d_product * n(c) * silu_slope(gate));
+      const Pack d_product = factors(keep, c) * load(dy, t, c);
+      const Pack gate = load(z, t, c);
+      const Pack d_gate = d_product * n(c) * silu_slope(gate);
+      store(d_normalized, t, c, d_product * silu(gate));
+      store(du, t, c, d_gate);
     });
     const NormSlope slope = NormSlope::of(dy.cols, g, n, moments.inverse_deviation, lanes);
     lanes.meet();
     for (Index head = 0; head < layout.heads; ++head) {
       const Index from = head * layout.value_width;
-      lanes.each(layout.value_width,
-                 [&](Index c) { d_attended.set(t, head * layout.pitch + c, slope(g(from + c), n(from + c))); });
+      lanes.each(layout.value_width, [&](Index c) { store(d_attended, t, head * layout.pitch + c, slope(g(from + c), n(from + c))); });
     }
   }
 };
@@ -141,18 +153,19 @@ class Mixer final : public Layer {
 
   void forward(const Pass& pass) override {
     const Tensor attended = pass.scratch(attended_);
-    for_rows(pass.device(), pass.tokens(), Activate{layout_, pass.input(0), pass.scratch(vqk_)});
+    for_packed_rows(pass.device(), pass.tokens() * layout_.sections(), Activate{layout_, pass.input(0), pass.scratch(vqk_)});
     attend(pass.device(), pass.tuned(), inputs(pass), weighting(pass), Heads::packed(attended, layout_.heads));
-    for_rows(pass.device(), pass.tokens(),
+    for_packed_rows(pass.device(), pass.tokens(),
              Gate{pass.input(0), attended, pass.output(), pass.dropout(site_, dropout_rate_)});
   }
 
   void backward(const Pass& pass) override {
     const Tensor d_attended = pass.scratch(d_attended_);
     const Tensor d_vqk = pass.scratch(d_vqk_);
-    for_rows(pass.device(), pass.tokens(),
+    const GradTensor du{pass.grad(0).tensor.columns(0, layout_.gate_width()), pass.grad(0).accumulate};
+    for_packed_rows(pass.device(), pass.tokens(),
              GateBackward{layout_, pass.input(0), pass.scratch(attended_), pass.output_grad(),
-                          pass.scratch(d_normalized_), d_attended, pass.grad(0), pass.dropout(site_, dropout_rate_)});
+                          pass.scratch(d_normalized_), d_attended, du, pass.dropout(site_, dropout_rate_)});
     attend_backward(pass.device(), pass.tuned(), inputs(pass), weighting(pass),
                     {layout_.part(d_attended, 0), layout_.part(d_vqk, 1), layout_.part(d_vqk, 2), layout_.part(d_vqk, 0)});
     pass.beside([&] {
@@ -160,7 +173,7 @@ class Mixer final : public Layer {
                CollectBiasGradients{weighting(pass), pass.gradient(position_bias_).row<float>(0),
                                     pass.gradient(time_bias_).row<float>(0)});
     });
-    for_rows(pass.device(), pass.tokens(), ActivateBackward{layout_, pass.input(0), d_vqk, pass.grad(0)});
+    for_packed_rows(pass.device(), pass.tokens() * layout_.sections(), ActivateBackward{layout_, pass.input(0), d_vqk, pass.grad(0)});
   }
 
  private:

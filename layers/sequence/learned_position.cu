@@ -1,6 +1,6 @@
 #include "shoal/layers/sequence/learned_position.h"
 
-#include "shoal/framework/launch.h"
+#include "shoal/framework/launch_packs.h"
 
 namespace shoal {
 namespace {
@@ -11,10 +11,10 @@ struct PositionForward {
   float scale;
   Dropout dropout;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
-    const float* position = table.row<float>(larger(jagged.position(t), 0));
-    lanes.each(x.cols, [&](Index c) { y.set(t, c, keep(c) * (scale * x(t, c) + position[c])); });
+    const Index position = larger(jagged.position(t), 0);
+    lanes.each(x.cols, [&](Index c) { store(y, t, c, factors(keep, c) * (scale * load(x, t, c) + load(table, position, c))); });
   }
 };
 
@@ -24,12 +24,12 @@ struct PositionBackward {
   float scale;
   Dropout dropout;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
     lanes.each(dy.cols, [&](Index c) {
-      const float gradient = keep(c) * dy(t, c);
-      d_sum.set(t, c, gradient);
-      dx.put(t, c, scale * gradient);
+      const Pack gradient = factors(keep, c) * load(dy, t, c);
+      store(d_sum, t, c, gradient);
+      store(dx, t, c, scale * gradient);
     });
   }
 };
@@ -64,13 +64,13 @@ class LearnedPosition final : public Layer {
   }
 
   void forward(const Pass& pass) override {
-    for_rows(pass.device(), pass.tokens(),
+    for_packed_rows(pass.device(), pass.tokens(),
              PositionForward{pass.jagged(), pass.input(0), pass.master(table_), pass.output(), scale_,
                              pass.dropout(site_, dropout_rate_)});
   }
 
   void backward(const Pass& pass) override {
-    for_rows(pass.device(), pass.tokens(),
+    for_packed_rows(pass.device(), pass.tokens(),
              PositionBackward{pass.output_grad(), pass.scratch(d_sum_), pass.grad(0), scale_,
                               pass.dropout(site_, dropout_rate_)});
     pass.beside([&] {

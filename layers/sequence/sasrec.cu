@@ -1,9 +1,9 @@
 #include "shoal/layers/sequence/sasrec.h"
 
-#include "shoal/framework/launch.h"
 #include "shoal/layers/dense/elementwise.h"
 #include "shoal/layers/dense/linear.h"
 #include "shoal/layers/dense/norms.h"
+#include "shoal/layers/dense/row_norms.h"
 #include "shoal/layers/sequence/attention.h"
 
 namespace shoal {
@@ -15,9 +15,9 @@ struct Deltas {
   Heads y, dy;
   Tensor deltas;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+  SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     for (Index head = 0; head < deltas.cols; ++head) {
-      const float delta = lanes.sum(y.width, [&](Index c) { return y[head](t, c) * dy[head](t, c); });
+      const float delta = dot_rows(y[head], t, dy[head], t, lanes);
       if (lanes.leader()) {
         deltas.set(t, head, delta);
       }
@@ -49,7 +49,7 @@ class SoftmaxAttention final : public Layer {
   void backward(const Pass& pass) override {
     const Tensor deltas = pass.scratch(deltas_);
     const Heads dy = split(pass.output_grad());
-    for_rows(pass.device(), pass.tokens(), Deltas{split(pass.output()), dy, deltas});
+    for_packed_rows(pass.device(), pass.tokens(), Deltas{split(pass.output()), dy, deltas});
     attend_backward(pass.device(), pass.tuned(), inputs(pass), softmax(pass, deltas),
                     {dy, split(pass.grad(0).tensor), split(pass.grad(1).tensor), split(pass.grad(2).tensor)});
   }

@@ -2,7 +2,7 @@
 // hardware's approximate logarithm and tanh serve.
 #pragma once
 
-#include "shoal/layers/sequence/tiles_cuda.h"
+#include "shoal/framework/tiles_cuda.h"
 #include "shoal/layers/sequence/weighting.h"
 
 namespace shoal::tiles {

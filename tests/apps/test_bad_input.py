@@ -58,7 +58,7 @@ def test_a_bad_row_has_its_file_and_line(new_run, tmp_path):
     events = make_events()
     events[99] = (3, 4, "soon")
     message = refusal(new_run(write_ratings(tmp_path / "bad.dat", events)), ranks=3)
-    assert "bad.dat:100" in message
+    assert "bad.dat, line 100" in message
     assert "soon" in message
 
 

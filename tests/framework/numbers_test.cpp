@@ -37,7 +37,7 @@ TEST(ExactSum, KeepsWhatAFloatWouldLose) {
 TEST(Random, TheGeneratorIsFixed) {
   EXPECT_EQ(mix64(0x9e3779b97f4a7c15ULL), 0xe220a8397b1dcdafULL);
   EXPECT_EQ(RandomKey().bits64(2), 0x6e789e6aa1b965f4ULL);
-  EXPECT_EQ(mix32(1), 0x514e28b7U);
+  EXPECT_EQ(mix32(1U), 0x514e28b7U);
 }
 
 TEST(Random, InitializersHaveTheirDeviations) {

@@ -120,29 +120,42 @@ struct alignas(16) Tile {
     return result;
   }
 
-  // left times the transpose of 16 rows of this tile.
-  __device__ Sums<16> dots_with(const Fragments<kWidth>& left, int first_row) const {
-    Sums<16> sums;
+  // (low | high) += left times the transpose of 16 rows of this tile.
+  __device__ void add_dots(const Fragments<kWidth>& left, int first_row, float (&low)[4], float (&high)[4]) const {
 #pragma unroll
     for (int step = 0; step < kWidth / 16; ++step) {
       std::uint32_t right[4];
       load_matrices<false>(right, &rows[first_row + lane() % 8 + lane() / 16 * 8][16 * step + lane() / 8 % 2 * 8]);
-      multiply_add(sums.block[0], left.step[step], right[0], right[1]);
-      multiply_add(sums.block[1], left.step[step], right[2], right[3]);
+      multiply_add(low, left.step[step], right[0], right[1]);
+      multiply_add(high, left.step[step], right[2], right[3]);
     }
+  }
+
+  __device__ Sums<16> dots_with(const Fragments<kWidth>& left, int first_row) const {
+    Sums<16> sums;
+    add_dots(left, first_row, sums.block[0], sums.block[1]);
     return sums;
   }
 
+  // (low | high) += weights times 16 x 16 of this tile.
+  __device__ void add_weighted_columns(const std::uint32_t (&weights)[4], int first_row, int first_column,
+                                       float (&low)[4], float (&high)[4]) const {
+    std::uint32_t right[4];
+    load_matrices<true>(right, &rows[first_row + lane() % 16][first_column + lane() / 16 * 8]);
+    multiply_add(low, weights, right[0], right[1]);
+    multiply_add(high, weights, right[2], right[3]);
+  }
+
   // sums += weights times 16 rows of this tile.
-  __device__ void add_weighted(const Sums<16>& weights, int first_row, Sums<kWidth>& sums) const {
-    const Fragments<16> left = Fragments<16>::of(weights);
+  __device__ void add_weighted(const std::uint32_t (&weights)[4], int first_row, Sums<kWidth>& sums) const {
 #pragma unroll
     for (int step = 0; step < kWidth / 16; ++step) {
-      std::uint32_t right[4];
-      load_matrices<true>(right, &rows[first_row + lane() % 16][16 * step + lane() / 16 * 8]);
-      multiply_add(sums.block[2 * step], left.step[0], right[0], right[1]);
-      multiply_add(sums.block[2 * step + 1], left.step[0], right[2], right[3]);
+      add_weighted_columns(weights, first_row, 16 * step, sums.block[2 * step], sums.block[2 * step + 1]);
     }
+  }
+
+  __device__ void add_weighted(const Sums<16>& weights, int first_row, Sums<kWidth>& sums) const {
+    add_weighted(Fragments<16>::of(weights).step[0], first_row, sums);
   }
 };
 

@@ -1,0 +1,90 @@
+// Runs a functor over rows, a pack at a time. Include from .cu files only.
+#pragma once
+
+#include "shoal/framework/launch.h"
+#include "shoal/framework/pack.h"
+
+namespace shoal {
+
+// The workers of one row: eight threads on a GPU, and one on a CPU. A pack always falls to the same worker.
+struct PackLanes {
+#ifdef __CUDA_ARCH__
+  static constexpr int kCount = 8;
+#else
+  static constexpr int kCount = 1;
+#endif
+
+  int lane = 0;
+  unsigned members = 0;  // Of the warp.
+
+  SHOAL_HOST_DEVICE bool leader() const { return lane == 0; }
+
+  // body(c) for c = 0, 8, 16 ... below `width`.
+  template <class Body>
+  SHOAL_HOST_DEVICE void each(Index width, const Body& body) const {
+    const auto end = static_cast<int>(width);
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (int c = Pack::kSize * lane; c < end; c += Pack::kSize * kCount) {
+      body(c);
+    }
+  }
+
+  // Over the first `width` columns of the packs term(c). Every worker gets the total.
+  template <class Term>
+  SHOAL_HOST_DEVICE float sum(Index width, const Term& term) const {
+    Pack sums;
+    each(width, [&](Index c) { sums = sums + term(c).first(width - c); });
+    float total = sums.total();
+#ifdef __CUDA_ARCH__
+    for (int distance = kCount / 2; distance > 0; distance /= 2) {
+      total += __shfl_xor_sync(members, total, distance);
+    }
+#endif
+    return total;
+  }
+
+  // Lets every worker see what the others have written.
+  SHOAL_HOST_DEVICE void meet() const {
+#ifdef __CUDA_ARCH__
+    __syncwarp(members);
+#endif
+  }
+};
+
+#ifdef __CUDACC__
+namespace detail {
+
+template <class Functor>
+__global__ void each_packed_row(Index rows, const __grid_constant__ Functor functor) {
+  const Index row = global_thread() / 8;
+  if (row < rows) {
+    functor(row, PackLanes{static_cast<int>(threadIdx.x % 8), 0xffU << (threadIdx.x % 32 / 8 * 8)});
+  }
+}
+
+}  // namespace detail
+#endif
+
+// functor(row, lanes), by all workers of the row together.
+template <class Functor>
+void for_packed_rows(Device& device, Index rows, const Functor& functor) {
+  if (rows == 0) {
+    return;
+  }
+#ifdef __CUDACC__
+  if (device.is_cuda()) {
+    detail::each_packed_row<<<detail::blocks_for(rows * 8), detail::kBlockThreads, 0, stream_of(device)>>>(rows, functor);
+    check_launch();
+    return;
+  }
+#endif
+  parallel_ranges(device, rows, detail::kCpuRowGrain, [functor](Index begin, Index end) {
+    for (Index r = begin; r < end; ++r) {
+      functor(r, PackLanes{});
+    }
+  });
+}
+
+}  // namespace shoal
