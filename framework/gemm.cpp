@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/narrow_gemm.h"
+#include "shoal/framework/pack.h"
 #include "shoal/framework/parallel.h"
 
 namespace shoal {
@@ -24,13 +26,20 @@ Operand part(const Operand& whole, Index first_row, Index first_col, Index rows,
 
 // Sets row r of the result to what the product is added to, over columns [begin, end).
 void start_row(const Product& product, Index r, Index begin, Index end) {
-  for (Index c = begin; c < end; ++c) {
-    const float addend = product.addend.present() ? product.addend(r, c) : 0.0F;
-    product.out.set(r, c, product.bias.present() ? addend + product.bias(0, c) : addend);
+  for (Index c = begin; c < end; c += Pack::kSize) {
+    const Pack addend = product.addend.present() ? load(product.addend, r, c) : Pack();
+    store(product.out, r, c, product.bias.present() ? addend + load(product.bias, 0, c) : addend);
   }
 }
 
-void multiply_by_tiles(Device& device, const Product& product) {
+void multiply_by_tiles(Device& device, Product product) {
+  if (product.b.transposed && prefers_narrow_gemm(product.b.cols()) && product.b.rows() < product.a.rows()) {
+    Tensor upright{nullptr, product.b.rows(), product.b.cols(), padded(product.b.cols())};
+    upright.data = device.workspace(upright.bytes());
+    device.fill(upright.data, 0, upright.bytes());
+    transpose_into(product.b.tensor, upright);
+    product.b = upright;
+  }
   const Index across = ceil_div(product.out.cols, kTile);
   const Index tiles = ceil_div(product.out.rows, kTile) * across;
   parallel_ranges(device, tiles, 1, [product, across](Index tile, Index /*end*/) {
@@ -79,6 +88,10 @@ void make_blas_serial() {
 }
 
 void serial_gemm(const Operand& a, const Operand& b, const GradTensor& out) {
+  if (!b.transposed && prefers_narrow_gemm(b.cols())) {
+    narrow_gemm(a, b.tensor, out);
+    return;
+  }
   const auto size = [](Index extent) { return static_cast<blasint>(extent); };
   cblas_sgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans, b.transposed ? CblasTrans : CblasNoTrans,
               size(a.rows()), size(b.cols()), size(a.cols()), 1.0F, a.tensor.row<float>(0), size(a.tensor.stride),

@@ -21,7 +21,7 @@ struct Pack {
 #else
   Float8 values;
 
-  Pack(float all = 0) : values{all, all, all, all, all, all, all, all} {}  // NOLINT: implicit, like a scalar.
+  Pack(float all = 0) : values(all - Float8{}) {}  // NOLINT: implicit, like a scalar.
   explicit Pack(const Float8& each) : values(each) {}
 #endif
 
@@ -101,6 +101,8 @@ SHOAL_HOST_DEVICE Pack load(const Tensor& x, Index r, Index c) {
   }
   return pack;
 #else
+  constexpr Index kRowsAhead = 8;  // The hardware does not foresee short pieces of long rows.
+  __builtin_prefetch(x.row<float>(r + kRowsAhead) + c);
   return Pack(load8(x.row<float>(r) + c));  // Every allocation ends in spare bytes for this.
 #endif
 }
@@ -139,7 +141,7 @@ SHOAL_HOST_DEVICE Pack factors(const Dropout::Row& keep, Index c) {
     return Pack(load8(keep.recorded + c) * keep.scale);
   }
   const Bits8 bits = keep.key.bits32(static_cast<std::uint32_t>(c) + Bits8{0, 1, 2, 3, 4, 5, 6, 7});
-  pack.values = bits >= keep.threshold ? Float8{} + keep.scale : Float8{};
+  pack.values = bits >= keep.threshold ? Pack(keep.scale).values : Float8{};
 #endif
   return pack;
 }

@@ -35,16 +35,21 @@ __attribute__((flatten, target("avx2,fma,bmi2"))) void run_avx2(const void* body
 
 }  // namespace detail
 
+// The build of body(begin, end) that suits this CPU.
+template <class Body>
+RangeFunction vectorised() {
+#ifdef __x86_64__
+  if (cpu_has_avx2()) {
+    return detail::run_avx2<Body>;
+  }
+#endif
+  return detail::run_baseline<Body>;
+}
+
 // Calls body(begin, end), which must not throw, on ranges that cover [0, count).
 template <class Body>
 void parallel_ranges(const Device& device, Index count, Index grain, const Body& body) {
-  RangeFunction function = detail::run_baseline<Body>;
-#ifdef __x86_64__
-  if (cpu_has_avx2()) {
-    function = detail::run_avx2<Body>;
-  }
-#endif
-  run_ranges(device.threads(), count, grain, function, &body);
+  run_ranges(device.threads(), count, grain, vectorised<Body>(), &body);
 }
 
 }  // namespace shoal

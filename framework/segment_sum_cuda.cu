@@ -34,24 +34,25 @@ struct Share {
   // Each lane looks up one of 32 terms, and passes it to the lanes that add it.
   __device__ void add_terms(int begin, int end) {
     constexpr int kInFlight = 8;
+    const auto* columns = reinterpret_cast<const std::byte*>(job.terms.rows.template row<T>(0) + column);
+    const auto row_bytes = static_cast<unsigned>(job.terms.rows.stride * sizeof(T));
     for (int first = begin; first < end; first += 32) {
       const int count = min(32, end - first);
       const unsigned position = job.segments.order[first + min(static_cast<int>(threadIdx.x % 32), count - 1)];
       const unsigned source = position / static_cast<unsigned>(job.terms.positions_per_row);
       const float weight = job.terms.weights != nullptr ? job.terms.weights[position] : 1.0F;
       for (int done = 0; done < count; done += kInFlight * groups) {
-        Packet<T, kCount> rows[kInFlight] = {};
+        Packet<T, kCount> rows[kInFlight];
 #pragma unroll
         for (int i = 0; i < kInFlight; ++i) {
-          const int term = done + i * groups + group;
-          const unsigned row = __shfl_sync(~0U, source, term);
-          if (term < count) {
-            rows[i] = Packet<T, kCount>::load(job.terms.rows.template row<T>(row) + column);
-          }
+          const unsigned row = __shfl_sync(~0U, source, done + i * groups + group);
+          rows[i] = Packet<T, kCount>::load(reinterpret_cast<const T*>(columns + std::uint64_t{row} * row_bytes));
         }
 #pragma unroll
         for (int i = 0; i < kInFlight; ++i) {
-          const float factor = __shfl_sync(~0U, weight, done + i * groups + group);
+          const int term = done + i * groups + group;
+          const float shared_weight = __shfl_sync(~0U, weight, term);
+          const float factor = term < count ? shared_weight : 0;  // The others repeat a row of this sum.
 #pragma unroll
           for (int c = 0; c < kCount; ++c) {
             total[c] += factor * rows[i][c];

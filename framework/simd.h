@@ -2,6 +2,7 @@
 // that `parallel_ranges` chose: one AVX2 register, or two of SSE or NEON.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <type_traits>
 
@@ -9,6 +10,7 @@
 
 namespace shoal {
 
+using Float4 = float __attribute__((vector_size(16)));
 using Float8 = float __attribute__((vector_size(32)));
 using Int8 = std::int32_t __attribute__((vector_size(32)));
 using Bits8 = std::uint32_t __attribute__((vector_size(32)));
@@ -48,10 +50,19 @@ inline void store_first(float* to, Index count, const Float8& vector) {
 }
 
 inline float sum8(const Float8& v) {
-  using Float4 = float __attribute__((vector_size(16)));
   const Float4 half = Float4{v[0], v[1], v[2], v[3]} + Float4{v[4], v[5], v[6], v[7]};
   const Float4 quarter = half + Float4{half[2], half[3], half[2], half[3]};
   return quarter[0] + quarter[1];
+}
+
+// Element i is the sum of vectors[i].
+inline Float8 sum_each(const std::array<Float8, 8>& vectors) {
+  const auto fold = [](const Float8& a, const Float8& b) {
+    return __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14) + __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
+  };
+  const Float8 low = fold(fold(vectors[0], vectors[1]), fold(vectors[2], vectors[3]));
+  const Float8 high = fold(fold(vectors[4], vectors[5]), fold(vectors[6], vectors[7]));
+  return __builtin_shufflevector(low, high, 0, 1, 2, 3, 8, 9, 10, 11) + __builtin_shufflevector(low, high, 4, 5, 6, 7, 12, 13, 14, 15);
 }
 
 // Calls body(constant) for a count from 1 to kMostRowVectors, so that its loops unroll into registers.

@@ -48,6 +48,7 @@ class EmbeddingLayer final : public Layer {
  tokens_by_row_.group(lookup_.row_of(source_), graph.batch().jagged.tokens, lookup_.rows().rows);
 });
     };
+    source.counts_tokens = true;
     source_ = lookup.add_source(std::move(source));
   }
 

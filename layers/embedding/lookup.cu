@@ -65,6 +65,10 @@ int Lookup::add_source(IdSource source) {
   return static_cast<int>(sources_.size()) - 1;
 }
 
+bool Lookup::counts_tokens() const {
+  return std::any_of(sources_.begin(), sources_.end(), [](const IdSource& source) { return source.counts_tokens; });
+}
+
 Index Lookup::most_distinct() const {
   return training_ && !is_open() ? catalogue_.size() : std::numeric_limits<Index>::max();
 }

@@ -17,6 +17,7 @@ struct IdSource {
   // Optional: queues work that needs only the looked-up rows. It runs on Stream::tables, and may branch
   // to Stream::grouping.
   std::function<void()> rows_arrived;
+  bool counts_tokens = false;  // Whether each token of the batch is an occurrence.
 };
 
 // Messages of several tables that travel in one exchange.
@@ -41,6 +42,7 @@ class Lookup {
 
   int add_source(IdSource source);
   bool has_sources() const { return !sources_.empty(); }
+  bool counts_tokens() const;
 
   // For sources, after `Embeddings::forward`: the distinct rows, how many of them are live (on the
   // device), and the row of each of a source's positions, or kNone.

@@ -11,7 +11,7 @@ namespace shoal::detail {
 namespace {
 
 constexpr Index kPanel = 8 * kMostRowVectors;
-constexpr Index kLookAhead = 8;
+constexpr Index kLookAhead = 16;
 
 struct Token {
   const SampledScores& job;
@@ -31,17 +31,25 @@ struct Token {
       query[v] = load8(&panel[8 * v]);
     }
     const Index known = (job.queries.rows - t) * job.choices;  // Choices of this and later tokens.
-    for (Index r = 0; r < job.choices; ++r) {
+    const auto products = [&](Index r) {
       const float* coming = item(std::min(r + kLookAhead, known - 1), left);
       for (Index v = 0; v < kVectors; v += 2) {
         __builtin_prefetch(coming + 8 * v);
       }
       const float* row = item(r, left);
-      std::array<Float8, 2> sums{};
-      for (Index v = 0; v < kVectors; ++v) {
-        sums[v % 2] += query[v] * load8(row + 8 * v);
+      Float8 sum = query[0] * load8(row);
+      for (Index v = 1; v < kVectors; ++v) {
+        sum += query[v] * load8(row + 8 * v);
       }
-      slopes[r] += sum8(sums[0] + sums[1]);
+      return sum;
+    };
+    Index r = 0;
+    for (; r + 8 <= job.choices; r += 8) {
+      const Float8 dots = sum_each({products(r), products(r + 1), products(r + 2), products(r + 3), products(r + 4), products(r + 5), products(r + 6), products(r + 7)});
+      store8(slopes + r, load8(slopes + r) + dots);
+    }
+    for (; r < job.choices; ++r) {
+      slopes[r] += sum8(products(r));
     }
   }
 

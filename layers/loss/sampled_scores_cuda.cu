@@ -29,18 +29,17 @@ __device__ T of_own_quarter(T a, T b, T c, T d) {
 // A lane's quarter of a row.
 template <int kBands>
 struct Row {
-  Bf16x8 bands[kBands] = {};
+  Bf16x8 bands[kBands];
 
   __device__ static int column(int band) { return band * kBand + lane() % 4 * 8; }
 
-  // kNone reads as zeros.
+  // A lane beyond the row repeats its first columns, and kNone reads row 0: branches cost more than masks.
   __device__ static Row load(const Tensor& rows, int row) {
+    const std::uint16_t* start = rows.row<std::uint16_t>(0) + std::uint64_t{static_cast<unsigned>(max(row, 0))} * static_cast<unsigned>(rows.stride);
     Row part;
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-      if (row != kNone && column(band) < static_cast<int>(rows.cols)) {
-        part.bands[band] = Bf16x8::load(rows.row<std::uint16_t>(row) + column(band));
-      }
+      part.bands[band] = Bf16x8::load(start + (column(band) < static_cast<int>(rows.cols) ? column(band) : 0));
     }
     return part;
   }
@@ -101,7 +100,7 @@ struct WeightedRows {
 };
 
 template <int kBands>
-__global__ void __launch_bounds__(32 * kWarps, kBands == 2 ? 6 : 1) score_tokens(const __grid_constant__ SampledScores job) {
+__global__ void __launch_bounds__(32 * kWarps, kBands == 2 ? 5 : 1) score_tokens(const __grid_constant__ SampledScores job) {
   const int t = blockIdx.x * kWarps + threadIdx.x / 32;
   if (t >= job.queries.rows) {
     return;

@@ -1,6 +1,7 @@
 #include "shoal/layers/loss/sampled_softmax.h"
 
 #include "shoal/framework/reduce.h"
+#include "shoal/framework/scatter_sum.h"
 #include "shoal/layers/dense/row_norms.h"
 #include "shoal/layers/embedding/embeddings.h"
 #include "shoal/layers/loss/negatives.h"
@@ -9,16 +10,18 @@
 namespace shoal {
 namespace {
 
-// Every target but a sequence's last is also a token, and is counted there.
+// An event counts once. Every target but a sequence's last is also a token, which an embedding layer of the
+// same table has counted.
 struct AskForTargets {
   Jagged jagged;
   const Id* targets;
+  bool tokens_are_counted;
   Id* ids;
   std::int32_t* occurrences;
 
   SHOAL_HOST_DEVICE void operator()(Index t) const {
     ids[t] = targets[t];
-    occurrences[t] = jagged.is_padding(t) ? kNone : static_cast<std::int32_t>(jagged.is_last(t));
+    occurrences[t] = jagged.is_padding(t) ? kNone : static_cast<std::int32_t>(!tokens_are_counted || jagged.is_last(t));
   }
 };
 
@@ -85,13 +88,18 @@ class SampledSoftmax final : public Layer {
     slopes_.resize(choices_.size());
     device.join(Stream::tables);
     score_samples(device, pass.tuned(),
-                  {queries, units_.view(), choices_.data(), 1 + per_token_, inverse_temperature_, pass.batch().facts,
+                  {queries, units_.view().columns(0, queries.cols), choices_.data(), 1 + per_token_, inverse_temperature_, pass.batch().facts,
                    losses.row<float>(0), slopes_.data(), pass.grad(0)});
     device.branch(Stream::tables, [&] {
       const Tensor rows = lookup_.rows();
       const Tensor d_units = d_units_.resize(rows.rows, rows.cols);
       device.join(Stream::grouping);
-      choices_by_row_.sum({queries, slopes_.data(), 1 + per_token_}, {d_units});
+      const Terms terms{queries, slopes_.data(), 1 + per_token_};
+      if (scatters()) {
+        scatter_sum(device, choices_.data(), terms, d_units);
+      } else {
+        choices_by_row_.sum(terms, {d_units});
+      }
       for_packed_rows(device, rows.rows, UnitRowsBackward{rows, lookup_.live_rows(), d_units, {lookup_.row_gradients(), true}});
     });
     pass.beside([&] { add_sum(device, losses, pass.loss()); });
@@ -104,13 +112,18 @@ class SampledSoftmax final : public Layer {
             per_token_};
   }
 
+  bool scatters() const {
+    const Tensor& rows = lookup_.rows();
+    return graph_.settings().tuned && prefers_scatter_sum(graph_.device(), choices_.size(), rows.rows, rows.cols);
+  }
+
   void add_sources(int target_field) {
     IdSource targets;
     targets.count = [this] { return graph_.training() ? graph_.batch().jagged.tokens : 0; };
     targets.write = [this, target_field](Id* ids, std::int32_t* occurrences) {
       const Batch& batch = graph_.batch();
       for_each(graph_.device(), batch.jagged.tokens,
-               AskForTargets{batch.jagged, batch.fields[target_field], ids, occurrences});
+               AskForTargets{batch.jagged, batch.fields[target_field], lookup_.counts_tokens(), ids, occurrences});
     };
     targets_ = lookup_.add_source(std::move(targets));
 
@@ -124,10 +137,14 @@ class SampledSoftmax final : public Layer {
   void prepare_choices() {
     Device& device = graph_.device();
     const Tensor rows = lookup_.rows();
-    make_unit_rows(device, rows, lookup_.live_rows(), units_.resize(rows.rows, rows.cols, graph_.settings().compute_type));
+    // Rows are gathered at random, so each starts a cache line.
+    const Tensor units = units_.resize(rows.rows, round_up(rows.cols, 32), graph_.settings().compute_type);
+    make_unit_rows(device, rows, lookup_.live_rows(), units.columns(0, rows.cols));
     choices_.resize(graph_.batch().jagged.tokens * (1 + per_token_));
     negatives().choose_rows(device, lookup_.row_of(targets_), lookup_.row_of(candidates_), choices_.data());
+    if (!scatters()) {
     device.branch(Stream::grouping, [&] { choices_by_row_.group(choices_.data(), choices_.size(), rows.rows); });
+}
   }
 
   const Graph& graph_;

@@ -2,7 +2,8 @@
 // up to the diagonal, with a vector loop over each row of scores between them.
 #include <algorithm>
 
-#include "shoal/framework/gemm.h"
+#include "shoal/framework/narrow_gemm.h"
+#include "shoal/framework/pack.h"
 #include "shoal/framework/parallel.h"
 #include "shoal/layers/sequence/attention.h"
 #include "shoal/layers/sequence/time_buckets.h"
@@ -10,19 +11,27 @@
 namespace shoal::detail {
 namespace {
 
-constexpr Index kBlock = 48;
+constexpr Index kBlock = 24;
 
 // One head of one sequence, and the memory of the thread that works on it.
 struct Task {
   Index number, head, begin, length;
   Tensor dots, d_weights;  // [kBlock, longest]
+  Tensor upright;  // [key width + value width, longest]
   float* spare;            // For the weighting.
 
   Tensor rows(const Heads& heads, Index first, Index count) const { return heads[head].slice(begin + first, count); }
+
+  // The transpose of the whole sequence, kept from row `first` of `upright`.
+  Tensor transpose(const Heads& heads, Index first) const {
+    const Tensor result = upright.slice(first, heads.width);
+    transpose_into(rows(heads, 0, length), result);
+    return result;
+  }
 };
 
 Index spare_floats(Index longest) {
-  return 3 * padded(longest) + 4 * padded(BiasedSilu::kTimeBuckets);
+  return 6 * padded(longest) + 4 * padded(BiasedSilu::kTimeBuckets);
 }
 
 // Rows are computed in whole vectors, and what lies beyond the diagonal is cleared afterwards.
@@ -38,8 +47,17 @@ class RowKernel<BiasedSilu> {
         scores_(task.spare),
         buckets_(reinterpret_cast<std::int32_t*>(task.spare + task.dots.stride)),
         d_position_(task.spare + 2 * task.dots.stride),
-        d_time_(task.spare + 3 * task.dots.stride) {
-    std::fill(task.spare, d_time_ + kHistograms * kHistogramSize, 0.0F);
+        times_(reinterpret_cast<double*>(task.spare + 3 * task.dots.stride)),
+        shared_bucket_(reinterpret_cast<std::int32_t*>(task.spare + 5 * task.dots.stride)),
+        d_time_(task.spare + 6 * task.dots.stride) {
+    std::fill_n(d_position_, task.length, 0.0F);
+    std::fill_n(d_time_, kHistograms * kHistogramSize, 0.0F);
+    const std::int64_t* times = weighting.times + task.begin;
+    std::fill_n(times_, padded(task.length), 0.0);
+    for (Index j = 0; j < task.length; ++j) {
+      times_[j] = static_cast<double>(times[j]);
+      in_order_ = in_order_ && times[j] <= weighting.next_times[task.begin + j] && (j == 0 || times[j - 1] <= times[j]);
+    }
   }
 
   void weigh(Index i, float* row) {
@@ -62,9 +80,14 @@ class RowKernel<BiasedSilu> {
     for (Index j = 0; j <= i; ++j) {
       d_position[j] += d_row[j];
     }
-    // Neighbours mostly share a bucket, and would wait for each other's additions in one histogram.
-    for (Index j = 0; j <= i; ++j) {
-      d_time_[j % kHistograms * kHistogramSize + buckets_[j]] += d_row[j];
+    for (Index j = 0; j <= i; j += 8) {
+      if (shared_bucket_[j / 8] != kMixed) {
+        d_time_[j / 8 % kHistograms * kHistogramSize + shared_bucket_[j / 8]] += sum8(load8(d_row + j));
+        continue;
+      }
+      for (Index k = j; k < std::min(j + 8, i + 1); ++k) {
+        d_time_[k % kHistograms * kHistogramSize + buckets_[k]] += d_row[k];
+      }
     }
   }
 
@@ -83,16 +106,34 @@ class RowKernel<BiasedSilu> {
   }
 
  private:
+  static constexpr std::int32_t kMixed = -1;
+  // Additions to one bucket would wait for each other in a single histogram.
   static constexpr Index kHistograms = 4;
   static constexpr Index kHistogramSize = padded(BiasedSilu::kTimeBuckets);
 
   void find_scores(Index i, const float* dots) {
-    const std::int64_t now = weighting_.next_times[task_.begin + i];
-    const std::int64_t* times = weighting_.times + task_.begin;
+    // A double holds every time up to 2^53 seconds, and unlike an integer converts in vectors.
+    const auto now = static_cast<double>(weighting_.next_times[task_.begin + i]);
     const float* position_bias = weighting_.position_bias + weighting_.max_length - 1 - i;
-    for (Index j = 0; j <= i; ++j) {
-      buckets_[j] = bucket_of_(BiasedSilu::gap(now, times[j]));
-      scores_[j] = dots[j] + (position_bias[j] + weighting_.time_bias[buckets_[j]]);
+#pragma omp simd
+    for (Index j = 0; j < padded(i + 1); ++j) {
+      scores_[j] = larger(static_cast<float>(std::abs(now - times_[j])), 1.0F);
+    }
+    // Eight neighbours mostly share a bucket.
+    const float* time_bias = weighting_.time_bias;
+    for (Index j = 0; j <= i; j += 8) {
+      const Float8 gaps = load8(scores_ + j);
+      const int bucket = bucket_of_(gaps[0]);
+      Float8 bias = Pack(time_bias[bucket]).values;
+      shared_bucket_[j / 8] = bucket;
+      if (j + 7 > i || !in_order_ || bucket != bucket_of_(gaps[7])) {
+        shared_bucket_[j / 8] = kMixed;
+        for (int k = 0; k < 8; ++k) {
+          buckets_[j + k] = bucket_of_(gaps[k]);
+          bias[k] = time_bias[buckets_[j + k]];
+        }
+      }
+      store8(scores_ + j, load8(dots + j) + (load8(position_bias + j) + bias));
     }
   }
 
@@ -102,7 +143,10 @@ class RowKernel<BiasedSilu> {
   float* scores_;
   std::int32_t* buckets_;
   float* d_position_;
+  double* times_;
+  std::int32_t* shared_bucket_;  // Of each eight keys, or kMixed.
   float* d_time_;
+  bool in_order_ = true;  // Whether the gaps of every row only shrink.
 };
 
 template <>
@@ -166,15 +210,17 @@ void clear_padding(const AttentionInputs& in, const Heads& result) {
 template <class Body>
 void for_each_task(Device& device, const AttentionInputs& in, const Body& body) {
   const Index stride = padded(in.jagged.longest);
-  const Index floats = round_up(2 * kBlock * stride + spare_floats(in.jagged.longest), 16);
+  const Index rows = 2 * kBlock + in.k.width + in.v.width;
+  const Index floats = round_up(rows * stride + spare_floats(in.jagged.longest), 16);
   auto* memory = static_cast<float*>(device.workspace(device.threads() * floats * Index{sizeof(float)}));
   // Whole vectors read a little beyond what was written, which must not be slow subnormal garbage.
   device.fill(memory, 0, device.threads() * floats * Index{sizeof(float)});
   parallel_ranges(device, in.jagged.samples * in.heads, 1, [=](Index number, Index /*end*/) {
     const std::int32_t* offsets = in.jagged.offsets + number / in.heads;
     float* mine = memory + thread_number() * floats;
-    body(Task{number, number % in.heads, offsets[0], offsets[1] - offsets[0], Tensor{mine, kBlock, stride, stride},
-              Tensor{mine + kBlock * stride, kBlock, stride, stride}, mine + 2 * kBlock * stride});
+    const Tensor all{mine, rows, stride, stride};
+    body(Task{number, number % in.heads, offsets[0], offsets[1] - offsets[0], all.slice(0, kBlock), all.slice(kBlock, kBlock),
+              all.slice(2 * kBlock, rows - 2 * kBlock), all.row<float>(rows)});
   });
 }
 
@@ -185,11 +231,12 @@ void attend_cpu(Device& device, const AttentionInputs& inputs, const Weighting& 
   clear_padding(inputs, out);
   for_each_task(device, inputs, [&](const Task& task) {
     RowKernel<Weighting> kernel(weighting, task);
+    const Tensor k = task.transpose(inputs.k, 0);
     for (Index first = 0; first < task.length; first += kBlock) {
       const Index queries = std::min(kBlock, task.length - first);
       const Index keys = first + queries;
       const Tensor weights = task.dots.block(0, 0, queries, keys);
-      serial_gemm(task.rows(inputs.q, first, queries), transposed(task.rows(inputs.k, 0, keys)), {weights});
+      serial_gemm(task.rows(inputs.q, first, queries), k.columns(0, keys), {weights});
       for (Index r = 0; r < queries; ++r) {
         kernel.weigh(first + r, weights.row<float>(r));
         clear_past_diagonal(weights, r, first + r);
@@ -207,6 +254,8 @@ void attend_backward_cpu(Device& device, const AttentionInputs& inputs, const We
   }
   for_each_task(device, inputs, [&](const Task& task) {
     RowKernel<Weighting> kernel(weighting, task);
+    const Tensor k = task.transpose(inputs.k, 0);
+    const Tensor v = task.transpose(inputs.v, k.rows);
     clear(task.rows(gradients.dk, 0, task.length));
     clear(task.rows(gradients.dv, 0, task.length));
     for (Index first = 0; first < task.length; first += kBlock) {
@@ -216,8 +265,8 @@ void attend_backward_cpu(Device& device, const AttentionInputs& inputs, const We
       const Tensor d_out = task.rows(gradients.d_out, first, queries);
       const Tensor weights = task.dots.block(0, 0, queries, keys);
       const Tensor d_dots = task.d_weights.block(0, 0, queries, keys);
-      serial_gemm(q, transposed(task.rows(inputs.k, 0, keys)), {weights});
-      serial_gemm(d_out, transposed(task.rows(inputs.v, 0, keys)), {d_dots});
+      serial_gemm(q, k.columns(0, keys), {weights});
+      serial_gemm(d_out, v.columns(0, keys), {d_dots});
       for (Index r = 0; r < queries; ++r) {
         kernel.slopes(first + r, weights.row<float>(r), d_dots.row<float>(r));
         clear_past_diagonal(weights, r, first + r);

@@ -10,7 +10,9 @@ namespace shoal::tiles {
 __device__ inline int fast_bucket(const BiasedSilu::Query& query, const BiasedSilu::Key& key) {
   constexpr float kBucketsInOctave = 0.69314718F / BiasedSilu::kBucketWidth;
   const float gap = fmaxf(fabsf(static_cast<float>(query.time - key.time)), 1.0F);
-  return min(static_cast<int>(__log2f(gap) * kBucketsInOctave), BiasedSilu::kTimeBuckets - 1);
+  float octaves;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(octaves) : "f"(gap));
+  return min(static_cast<int>(octaves * kBucketsInOctave), BiasedSilu::kTimeBuckets - 1);
 }
 
 __device__ inline Slope fast_slope(const BiasedSilu& weighting, const BiasedSilu::Query& query,

@@ -4,6 +4,7 @@
 #include "shoal/framework/gemm.h"
 #include "shoal/framework/reduce.h"
 #include "shoal/framework/replay.h"
+#include "shoal/framework/scatter_sum.h"
 #include "shoal/framework/segments.h"
 #include "shoal/framework/sort.h"
 #include "support/devices.h"
@@ -45,7 +46,7 @@ class Kernels : public DeviceTest {
 };
 
 TEST_P(Kernels, ProductsOfEveryFormAndShape) {
-  const std::vector<std::array<Index, 3>> shapes{{1, 1, 1}, {0, 3, 2}, {300, 7, 261}, {5, 1500, 9}};
+  const std::vector<std::array<Index, 3>> shapes{{1, 1, 1}, {0, 3, 2}, {300, 7, 261}, {5, 1500, 9}, {301, 140, 50}};
   for (const DType type : types()) {
     for (const auto& [m, k, n] : shapes) {
       for (Index variant = 0; variant < 8; ++variant) {
@@ -119,6 +120,27 @@ TEST_P(Kernels, SegmentSumsOfRandomKeys) {
       }
       EXPECT_TRUE(is_close(read_tensor(device(), out.tensor), want, 2e-5)) << "trial " << trial;
     }
+  }
+}
+
+TEST(ScatterSum, EqualsTheSegmentSum) {
+  Device& cpu = device_named("cpu");
+  for (const Index width : {1, 32, 50, 70}) {
+    const RandomKey key(width);
+    const RandomMatrix rows(cpu, key, 45, width);
+    const std::vector<float> weights = random_values(key.with("weights"), 3 * rows.tensor.rows);
+    std::vector<std::int32_t> keys(weights.size());
+    for (Index p = 0; p < count_of(keys); ++p) {
+      keys[p] = static_cast<std::int32_t>(key.below(p, 7) - 1);
+    }
+    const Terms terms{rows.tensor, weights.data(), 3};
+    const RandomMatrix got(cpu, key, 8, width);
+    const RandomMatrix want(cpu, key, 8, width);
+    scatter_sum(cpu, keys.data(), terms, got.tensor);
+    Segments segments(cpu);
+    segments.group(keys.data(), count_of(keys), 8);
+    segments.sum(terms, {want.tensor});
+    EXPECT_TRUE(is_close(read_tensor(cpu, got.tensor), read_tensor(cpu, want.tensor), 1e-5)) << width;
   }
 }
 
