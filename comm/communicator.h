@@ -44,6 +44,10 @@ class Communicator {
   virtual void advance() {}
   virtual void finish_sums() = 0;
 
+  // Call before waiting for a device that has communicated: this wait notices a broken link, and that one
+  // would not.
+  virtual void await() {}
+
   // Ranks of one colour form a group, ordered by `position`.
   virtual std::unique_ptr<Communicator> split(int colour, int position) = 0;
 };

@@ -37,7 +37,8 @@ ncclRedOp_t to_nccl(Reduction reduction) {
 }
 
 void check_setup(ncclResult_t status, const char* call) {
-  ensure(status == ncclSuccess, "{} failed: {}: {}", call, ncclGetErrorString(status), ncclGetLastError(nullptr));
+  ensure(status == ncclSuccess, "{} failed: {}: {}", call, ncclGetErrorString(status),
+         ncclGetLastError(nullptr));
 }
 
 class NcclCommunicator final : public Communicator {
@@ -102,6 +103,12 @@ class NcclCommunicator final : public Communicator {
   void finish_sums() override {
     advance();
     device_.join(Stream::collectives);
+  }
+
+  void await() override {
+    while (cudaStreamQuery(stream_of(device_)) == cudaErrorNotReady) {
+      advance();
+    }
   }
 
   std::unique_ptr<Communicator> split(int colour, int position) override {

@@ -26,7 +26,8 @@ class SoloCommunicator final : public Communicator {
     const std::vector<Transfer> to = without_empty(receives);
     ensure(from.size() == to.size(), "{} sends meet {} receives", from.size(), to.size());
     for (std::size_t i = 0; i < from.size(); ++i) {
-      ensure(from[i].bytes == to[i].bytes, "a send of {} bytes meets a receive of {}", from[i].bytes, to[i].bytes);
+      ensure(from[i].bytes == to[i].bytes, "a send of {} bytes meets a receive of {}", from[i].bytes,
+             to[i].bytes);
       copy(to[i].data, from[i].data, from[i].bytes);
     }
   }

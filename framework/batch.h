@@ -43,8 +43,12 @@ struct Jagged {
   }
 
   SHOAL_HOST_DEVICE bool is_padding(Index token) const { return tags[token] == kPadding; }
-  SHOAL_HOST_DEVICE std::int32_t position(Index token) const { return static_cast<std::int32_t>(tags[token]); }
-  SHOAL_HOST_DEVICE bool is_last(Index token) const { return token + 1 == tokens || position(token + 1) <= 0; }
+  SHOAL_HOST_DEVICE std::int32_t position(Index token) const {
+    return static_cast<std::int32_t>(tags[token]);
+  }
+  SHOAL_HOST_DEVICE bool is_last(Index token) const {
+    return token + 1 == tokens || position(token + 1) <= 0;
+  }
 };
 
 struct Batch {

@@ -9,8 +9,10 @@ namespace shoal {
 
 void* Device::allocate(Index bytes) {
   void* data = allocate_raw(bytes);
-  ensure(data != nullptr, "{} is out of memory: {} more were needed on top of {}; lower train.batch_size or "
-         "use more ranks", name(), describe_bytes(bytes), describe_bytes(live_bytes_));
+  ensure(data != nullptr,
+         "{} is out of memory: {} more were needed on top of {}; lower train.batch_size or "
+         "use more ranks",
+         name(), describe_bytes(bytes), describe_bytes(live_bytes_));
   count_bytes(bytes);
   return data;
 }

@@ -18,7 +18,8 @@ constexpr Index kHugePage = Index{2} << 20;
 
 class HostReservation final : public Reservation {
  public:
-  HostReservation(Device& device, Index bytes) : device_(device), reserved_(round_up(bytes + kSpareBytes, kHugePage)) {
+  HostReservation(Device& device, Index bytes)
+      : device_(device), reserved_(round_up(bytes + kSpareBytes, kHugePage)) {
     void* address = mmap(nullptr, reserved_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     ensure(address != MAP_FAILED, "cannot reserve {} of address space; raise `ulimit -v`",
            describe_bytes(reserved_));
@@ -41,8 +42,8 @@ class HostReservation final : public Reservation {
     if (wanted <= committed_) {
       return;
     }
-    ensure(wanted <= reserved_ && mprotect(data_, wanted, PROT_READ | PROT_WRITE) == 0,
-           "{} is out of memory", device_.name());
+    ensure(wanted <= reserved_ && mprotect(data_, wanted, PROT_READ | PROT_WRITE) == 0, "{} is out of memory",
+           device_.name());
     device_.count_bytes(wanted - committed_);
     committed_ = wanted;
   }

@@ -18,7 +18,6 @@ constexpr Index kMostDepthRuns = 64;
 
 Operand part(const Operand& whole, Index first_row, Index first_col, Index rows, Index cols) {
   if (whole.transposed) {
-    // NOLINTNEXTLINE(readability-suspicious-call-argument): a transpose swaps them.
     return transposed(whole.tensor.block(first_col, first_row, cols, rows));
   }
   return whole.tensor.block(first_row, first_col, rows, cols);
@@ -66,7 +65,8 @@ void multiply_by_depth(Device& device, const Product& product) {
   Tensor partial{nullptr, runs * out.rows, out.cols, padded(out.cols)};
   partial.data = device.workspace(partial.bytes());
   parallel_ranges(device, depth, run, [=](Index begin, Index end) {
-    serial_gemm(part(product.a, 0, begin, out.rows, end - begin), part(product.b, begin, 0, end - begin, out.cols),
+    serial_gemm(part(product.a, 0, begin, out.rows, end - begin),
+                part(product.b, begin, 0, end - begin, out.cols),
                 {partial.slice(begin / run * out.rows, out.rows)});
   });
   parallel_ranges(device, out.rows, 8, [=](Index begin, Index end) {
@@ -92,11 +92,13 @@ void serial_gemm(const Operand& a, const Operand& b, const GradTensor& out) {
     narrow_gemm(a, b.tensor, out);
     return;
   }
-  const auto size = [](Index extent) { return static_cast<blasint>(extent); };
-  cblas_sgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans, b.transposed ? CblasTrans : CblasNoTrans,
-              size(a.rows()), size(b.cols()), size(a.cols()), 1.0F, a.tensor.row<float>(0), size(a.tensor.stride),
-              b.tensor.row<float>(0), size(b.tensor.stride), out.accumulate ? 1.0F : 0.0F,
-              out.tensor.row<float>(0), size(out.tensor.stride));
+  const auto size = [](Index extent) {
+    return static_cast<blasint>(extent);
+  };
+  cblas_sgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
+              b.transposed ? CblasTrans : CblasNoTrans, size(a.rows()), size(b.cols()), size(a.cols()), 1.0F,
+              a.tensor.row<float>(0), size(a.tensor.stride), b.tensor.row<float>(0), size(b.tensor.stride),
+              out.accumulate ? 1.0F : 0.0F, out.tensor.row<float>(0), size(out.tensor.stride));
 }
 
 void gemm(Device& device, const Product& product) {

@@ -5,7 +5,7 @@
 namespace shoal {
 
 struct Operand {
-  Operand(const Tensor& matrix, bool flip = false) : tensor(matrix), transposed(flip) {}  // NOLINT: implicit.
+  Operand(const Tensor& matrix, bool flip = false) : tensor(matrix), transposed(flip) {}
 
   Index rows() const { return transposed ? tensor.cols : tensor.rows; }
   Index cols() const { return transposed ? tensor.rows : tensor.cols; }

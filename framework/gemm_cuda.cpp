@@ -13,7 +13,8 @@ constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20U;
 constexpr std::size_t kMostPlans = 4096;
 
 void check(cublasStatus_t status, const char* action) {
-  ensure(status == CUBLAS_STATUS_SUCCESS, "cuBLASLt could not {}: {}", action, cublasLtGetStatusString(status));
+  ensure(status == CUBLAS_STATUS_SUCCESS, "cuBLASLt could not {}: {}", action,
+         cublasLtGetStatusString(status));
 }
 
 template <class Opaque>
@@ -22,14 +23,15 @@ using Owned = std::unique_ptr<Opaque, cublasStatus_t (*)(Opaque*)>;
 // cuBLASLt is column-major, so it sees each tensor transposed and computes out' = b' a'.
 Owned<cublasLtMatrixLayoutOpaque_t> layout_of(const Tensor& tensor) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, tensor.type == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F, tensor.cols,
-                                   tensor.rows, tensor.stride),
+  check(cublasLtMatrixLayoutCreate(&layout, tensor.type == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F,
+                                   tensor.cols, tensor.rows, tensor.stride),
         "describe a matrix");
   return {layout, cublasLtMatrixLayoutDestroy};
 }
 
 std::uint32_t alignment_of(const Tensor& tensor) {
-  const auto bits = reinterpret_cast<std::uintptr_t>(tensor.data) | (tensor.stride * size_of(tensor.type)) | 16U;
+  const auto bits =
+      reinterpret_cast<std::uintptr_t>(tensor.data) | (tensor.stride * size_of(tensor.type)) | 16U;
   return static_cast<std::uint32_t>(bits & -bits);
 }
 
@@ -83,7 +85,8 @@ class Plan {
  private:
   template <class T>
   void set(cublasLtMatmulDescAttributes_t attribute, T value) {
-    check(cublasLtMatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof(value)), "set an option");
+    check(cublasLtMatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof(value)),
+          "set an option");
   }
 
   void choose_algorithm(const Product& product) {

@@ -64,7 +64,8 @@ Tensor Graph::buffer(int index) const {
 
 TokenDraws Graph::draws(const DrawSite& site) const {
   const auto recorded = recorded_.find(site.name);
-  return {site.key, batch_->facts, batch_->jagged.tags, recorded == recorded_.end() ? Tensor{} : recorded->second};
+  return {site.key, batch_->facts, batch_->jagged.tags,
+          recorded == recorded_.end() ? Tensor{} : recorded->second};
 }
 
 Stream Graph::side_stream(int node) {

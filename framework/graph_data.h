@@ -46,8 +46,8 @@ struct NodeInfo {
   std::vector<Value> inputs;
   Value output;  // A loss has none.
   std::vector<ScratchInfo> scratch;
-  std::vector<Value> kept;    // Inputs and output that backward reads.
-  int passes_gradient = -1;   // An input whose gradient is exactly the output's.
+  std::vector<Value> kept;   // Inputs and output that backward reads.
+  int passes_gradient = -1;  // An input whose gradient is exactly the output's.
 };
 
 // Nodes are in an order in which each comes after those that it reads.

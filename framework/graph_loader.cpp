@@ -26,7 +26,8 @@ class Loader {
       types.push_back(known.first);
     }
     std::vector<Options> layers = job.tables("layers");
-    require(count_of(layers) <= kMostLayers, "{}: at most {} layers are allowed", job.where("layers"), kMostLayers);
+    require(count_of(layers) <= kMostLayers, "{}: at most {} layers are allowed", job.where("layers"),
+            kMostLayers);
     for (Options& options : layers) {
       const std::string name = options.text("name");
       require_plain_name(name, options.where("name"));
@@ -45,14 +46,15 @@ class Loader {
                                       [](const Entry& entry) { return !entry.output.exists(); });
     require(has_loss, "{}: no layer is a loss, so there is nothing to train", where);
     for (const Entry& entry : entries_) {
-      require(entry.is_read || !entry.output.exists(), "{}: no layer reads '{}'", entry.options.where(), entry.name);
+      require(entry.is_read || !entry.output.exists(), "{}: no layer reads '{}'", entry.options.where(),
+              entry.name);
     }
   }
 
  private:
   Entry* entry_named(const std::string& name) {
-    const auto found =
-        std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) { return entry.name == name; });
+    const auto found = std::find_if(entries_.begin(), entries_.end(),
+                                    [&](const Entry& entry) { return entry.name == name; });
     return found == entries_.end() ? nullptr : &*found;
   }
 
@@ -60,7 +62,8 @@ class Loader {
     if (Entry* source = entry_named(input)) {
       build(*source);
       source->is_read = true;
-      require(source->output.exists(), "{}: '{}' is a loss and has no output", reader.options.where("inputs"), input);
+      require(source->output.exists(), "{}: '{}' is a loss and has no output", reader.options.where("inputs"),
+              input);
       return source->output;
     }
     const Value field = graph_.find(input);

@@ -118,7 +118,8 @@ void for_each(Device& device, Index count, const Functor& functor) {
   }
 #ifdef __CUDACC__
   if (device.is_cuda()) {
-    detail::each_index<<<detail::blocks_for(count), detail::kBlockThreads, 0, stream_of(device)>>>(count, functor);
+    detail::each_index<<<detail::blocks_for(count), detail::kBlockThreads, 0, stream_of(device)>>>(count,
+                                                                                                   functor);
     check_launch();
     return;
   }
@@ -142,9 +143,11 @@ void for_each(Device& device, Index rows, Index cols, const Functor& functor) {
     const unsigned blocks = detail::blocks_for(count);
     // A 64-bit division costs more than most functors.
     if (count < Index{1} << 31) {
-      detail::each_element<unsigned><<<blocks, detail::kBlockThreads, 0, stream_of(device)>>>(count, cols, functor);
+      detail::each_element<unsigned>
+          <<<blocks, detail::kBlockThreads, 0, stream_of(device)>>>(count, cols, functor);
     } else {
-      detail::each_element<Index><<<blocks, detail::kBlockThreads, 0, stream_of(device)>>>(count, cols, functor);
+      detail::each_element<Index>
+          <<<blocks, detail::kBlockThreads, 0, stream_of(device)>>>(count, cols, functor);
     }
     check_launch();
     return;
@@ -165,7 +168,8 @@ void for_rows(Device& device, Index rows, const Functor& functor) {
   }
 #ifdef __CUDACC__
   if (device.is_cuda()) {
-    detail::each_row<<<detail::blocks_for(rows * 32), detail::kBlockThreads, 0, stream_of(device)>>>(rows, functor);
+    detail::each_row<<<detail::blocks_for(rows * 32), detail::kBlockThreads, 0, stream_of(device)>>>(rows,
+                                                                                                     functor);
     check_launch();
     return;
   }

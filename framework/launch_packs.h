@@ -75,7 +75,8 @@ void for_packed_rows(Device& device, Index rows, const Functor& functor) {
   }
 #ifdef __CUDACC__
   if (device.is_cuda()) {
-    detail::each_packed_row<<<detail::blocks_for(rows * 8), detail::kBlockThreads, 0, stream_of(device)>>>(rows, functor);
+    detail::each_packed_row<<<detail::blocks_for(rows * 8), detail::kBlockThreads, 0, stream_of(device)>>>(
+        rows, functor);
     check_launch();
     return;
   }

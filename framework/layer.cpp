@@ -28,9 +28,10 @@ const std::string& Setup::input_name(int input) const {
 }
 
 Index Setup::input_width(int input) const {
-  require(!input_info(input).is_field(),
-          "input '{}' is a column of the data, but vectors are needed here; pass it through an embedding layer",
-          input_name(input));
+  require(
+      !input_info(input).is_field(),
+      "input '{}' is a column of the data, but vectors are needed here; pass it through an embedding layer",
+      input_name(input));
   return input_info(input).width;
 }
 
@@ -49,7 +50,8 @@ int Setup::field_named(std::string_view name) const {
 
 void Setup::output(Index width) {
   // Every layer so far works on whole samples, so its rows lie where those of its first input do.
-  graph_.data_.values.push_back({node().name, width, graph_.settings().compute_type, input_info(0).distribution});
+  graph_.data_.values.push_back(
+      {node().name, width, graph_.settings().compute_type, input_info(0).distribution});
   node().output = {static_cast<int>(graph_.data_.values.size()) - 1};
 }
 

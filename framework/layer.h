@@ -91,8 +91,8 @@ class Pass {
   GradTensor grad(int input) const;
   void pass_gradient(int input) const;
 
-  Tensor weight(const Parameter& parameter) const;  // In the compute type.
-  Tensor master(const Parameter& parameter) const;  // In fp32.
+  Tensor weight(const Parameter& parameter) const;    // In the compute type.
+  Tensor master(const Parameter& parameter) const;    // In fp32.
   Tensor gradient(const Parameter& parameter) const;  // In fp32; add to it.
 
   TokenDraws draws(const DrawSite& site) const;

@@ -78,7 +78,8 @@ class Analysis {
     if (node.output.exists()) {
       output_gradient = result_.of_gradient[node.output.index];
       ensure(output_gradient >= 0, "layer '{}' feeds no loss", node.name);
-      extend(output_gradient, graph_.values[node.output.index].pinned ? end_of_step() : after_side_work(index));
+      extend(output_gradient,
+             graph_.values[node.output.index].pinned ? end_of_step() : after_side_work(index));
     }
     for (int slot = 0; slot < count_of(node.inputs); ++slot) {
       const Value input = node.inputs[slot];

@@ -26,7 +26,7 @@ struct Block {
     for (Index r = 0; r < kRows; ++r) {
       rows[r] = a + std::min(top + r, out.tensor.rows - 1) * a_row_step;
     }
-    Float8 sums[kRows][kVectors] = {};  // NOLINT(modernize-avoid-c-arrays)
+    Float8 sums[kRows][kVectors] = {};
     const float* b_row = b.row<float>(0) + left;
     for (Index at = 0; at < b.rows * a_depth_step; at += a_depth_step, b_row += b.stride) {
 #pragma GCC unroll 6
@@ -78,10 +78,15 @@ void transpose_square(const float* from, Index from_stride, float* to, Index to_
   for (Index r = 0; r < 4; ++r) {
     std::memcpy(&rows[r], from + r * from_stride, sizeof(Float4));
   }
-  const auto zip_low = [](Float4 a, Float4 b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
-  const auto zip_high = [](Float4 a, Float4 b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
+  const auto zip_low = [](Float4 a, Float4 b) {
+    return __builtin_shufflevector(a, b, 0, 4, 1, 5);
+  };
+  const auto zip_high = [](Float4 a, Float4 b) {
+    return __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  };
   for (int round = 0; round < 2; ++round) {
-    rows = {zip_low(rows[0], rows[2]), zip_high(rows[0], rows[2]), zip_low(rows[1], rows[3]), zip_high(rows[1], rows[3])};
+    rows = {zip_low(rows[0], rows[2]), zip_high(rows[0], rows[2]), zip_low(rows[1], rows[3]),
+            zip_high(rows[1], rows[3])};
   }
   for (Index r = 0; r < 4; ++r) {
     std::memcpy(to + r * to_stride, &rows[r], sizeof(Float4));
@@ -99,8 +104,11 @@ void narrow_gemm(const Operand& a, const Tensor& b, const GradTensor& out) {
   const Index depth_step = a.transposed ? a.tensor.stride : 1;
   const Index run = ceil_div(b.rows, ceil_div(b.rows, kDepthRun));
   for (Index first = 0; first < b.rows; first += run) {
-    const Block block{a.tensor.row<float>(0) + first * depth_step, row_step, depth_step,
-                      b.slice(first, std::min(run, b.rows - first)), {out.tensor, out.accumulate || first > 0}};
+    const Block block{a.tensor.row<float>(0) + first * depth_step,
+                      row_step,
+                      depth_step,
+                      b.slice(first, std::min(run, b.rows - first)),
+                      {out.tensor, out.accumulate || first > 0}};
     for (Index top = 0; top < a.rows(); top += kRowRun) {
       vectorised<Block>()(&block, top, std::min(top + kRowRun, a.rows()));
     }

@@ -75,6 +75,7 @@ class Options {
     std::string key;   // Dotted, as `set` takes it.
     std::string mine;  // As TOML; empty if absent.
     std::string theirs;
+    bool mine_is_fallback = false;
   };
   // 1 equals 1.0, a value equals a list of just that value, and an empty table equals an absent one.
   std::vector<Difference> differences(const Options& other) const;

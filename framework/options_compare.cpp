@@ -109,7 +109,7 @@ void compare(const ValuePtr& mine, const ValuePtr& theirs, const std::string& pa
   } else if (both_present && is_array_of_tables(*mine) && is_array_of_tables(*theirs)) {
     compare_arrays(*mine->as<List>(), *theirs->as<List>(), path, found);
   } else if (!both_present || canonical(*mine) != canonical(*theirs)) {
-    found.push_back({path, shown(mine), shown(theirs)});
+    found.push_back({path, shown(mine), shown(theirs), mine != nullptr && mine->is_fallback});
   }
 }
 

@@ -21,7 +21,7 @@ struct Pack {
 #else
   Float8 values;
 
-  Pack(float all = 0) : values(all - Float8{}) {}  // NOLINT: implicit, like a scalar.
+  Pack(float all = 0) : values(all - Float8{}) {}
   explicit Pack(const Float8& each) : values(each) {}
 #endif
 
@@ -57,7 +57,8 @@ struct Pack {
 
   SHOAL_HOST_DEVICE float total() const {
 #ifdef __CUDA_ARCH__
-    return ((values[0] + values[1]) + (values[2] + values[3])) + ((values[4] + values[5]) + (values[6] + values[7]));
+    return ((values[0] + values[1]) + (values[2] + values[3])) +
+           ((values[4] + values[5]) + (values[6] + values[7]));
 #else
     return sum8(values);
 #endif

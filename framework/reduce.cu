@@ -1,6 +1,5 @@
-#include "shoal/framework/reduce.h"
-
 #include "shoal/framework/launch.h"
+#include "shoal/framework/reduce.h"
 
 namespace shoal {
 namespace {

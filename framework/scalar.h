@@ -47,7 +47,8 @@ SHOAL_HOST_DEVICE std::uint16_t to_bf16(float value) {
 #else
   constexpr std::uint16_t kNan = 0x7fff;
   const auto bits = bit_cast<std::uint32_t>(value);
-  return std::isnan(value) ? kNan : static_cast<std::uint16_t>((bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U);
+  return std::isnan(value) ? kNan
+                           : static_cast<std::uint16_t>((bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U);
 #endif
 }
 

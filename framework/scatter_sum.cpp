@@ -24,7 +24,9 @@ struct Scatter {
   Index panels() const { return ceil_div(terms.rows.cols, kPanel); }
 
   // Row -1 takes the terms of kNone.
-  float* table(Index run, Index panel) const { return tables + ((run * panels() + panel) * (key_bound + 1) + 1) * kPanel; }
+  float* table(Index run, Index panel) const {
+    return tables + ((run * panels() + panel) * (key_bound + 1) + 1) * kPanel;
+  }
 
   template <Index kCount>
   void add_row(Index row, Index left, float* sums) const {
@@ -64,7 +66,8 @@ bool prefers_scatter_sum(const Device& device, Index positions, Index key_bound,
 void scatter_sum(Device& device, const std::int32_t* keys, const Terms& terms, const Tensor& out) {
   Scatter scatter{keys, terms, out.rows, nullptr};
   const Index tasks = kRuns * scatter.panels();
-  scatter.tables = static_cast<float*>(device.workspace(tasks * (out.rows + 1) * kPanel * Index{sizeof(float)}));
+  scatter.tables =
+      static_cast<float*>(device.workspace(tasks * (out.rows + 1) * kPanel * Index{sizeof(float)}));
   parallel_ranges(device, tasks, 1, scatter);
   parallel_ranges(device, out.rows, 64, [scatter, out](Index begin, Index end) {
     for (Index key = begin; key < end; ++key) {

@@ -23,7 +23,9 @@ struct Summation {
     return terms.rows.row<float>(position / static_cast<std::uint32_t>(terms.positions_per_row));
   }
 
-  float weight(std::uint32_t position) const { return terms.weights != nullptr ? terms.weights[position] : 1.0F; }
+  float weight(std::uint32_t position) const {
+    return terms.weights != nullptr ? terms.weights[position] : 1.0F;
+  }
 
   template <Index kVectors>
   void add_vectors(Index begin, Index end, Index left, float* total) const {
@@ -87,7 +89,8 @@ struct Summation {
 
 }  // namespace
 
-void segment_sum_cpu(Device& device, const Segments::View& segments, const Terms& terms, const GradTensor& out) {
+void segment_sum_cpu(Device& device, const Segments::View& segments, const Terms& terms,
+                     const GradTensor& out) {
   Tensor chunk_sums{nullptr, segments.positions / kChunk, terms.rows.cols, padded(terms.rows.cols)};
   chunk_sums.data = device.workspace(chunk_sums.bytes());
   const bool padded_rows = terms.rows.stride == padded(terms.rows.cols) && terms.rows.aligned();

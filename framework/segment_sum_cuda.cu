@@ -38,7 +38,8 @@ struct Share {
     const auto row_bytes = static_cast<unsigned>(job.terms.rows.stride * sizeof(T));
     for (int first = begin; first < end; first += 32) {
       const int count = min(32, end - first);
-      const unsigned position = job.segments.order[first + min(static_cast<int>(threadIdx.x % 32), count - 1)];
+      const unsigned position =
+          job.segments.order[first + min(static_cast<int>(threadIdx.x % 32), count - 1)];
       const unsigned source = position / static_cast<unsigned>(job.terms.positions_per_row);
       const float weight = job.terms.weights != nullptr ? job.terms.weights[position] : 1.0F;
       for (int done = 0; done < count; done += kInFlight * groups) {
@@ -46,7 +47,8 @@ struct Share {
 #pragma unroll
         for (int i = 0; i < kInFlight; ++i) {
           const unsigned row = __shfl_sync(~0U, source, done + i * groups + group);
-          rows[i] = Packet<T, kCount>::load(reinterpret_cast<const T*>(columns + std::uint64_t{row} * row_bytes));
+          rows[i] =
+              Packet<T, kCount>::load(reinterpret_cast<const T*>(columns + std::uint64_t{row} * row_bytes));
         }
 #pragma unroll
         for (int i = 0; i < kInFlight; ++i) {
@@ -117,7 +119,8 @@ __global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ 
       return;
     }
   }
-  const GradTensor out = kTier == Tier::keys ? job.out : GradTensor{kTier == Tier::runs ? job.run_sums : job.chunk_sums};
+  const GradTensor out =
+      kTier == Tier::keys ? job.out : GradTensor{kTier == Tier::runs ? job.run_sums : job.chunk_sums};
   const int lane = threadIdx.x % 32;
   const int width = static_cast<int>(job.terms.rows.cols);
   for (int left = 0; left < width; left += job.row_lanes * kCount) {
@@ -167,7 +170,8 @@ void launch(Device& device, Summation job) {
 
 }  // namespace
 
-void segment_sum_cuda(Device& device, const Segments::View& segments, const Terms& terms, const GradTensor& out) {
+void segment_sum_cuda(Device& device, const Segments::View& segments, const Terms& terms,
+                      const GradTensor& out) {
   const Index chunks = segments.positions / kChunk;
   Tensor sums{nullptr, chunks + chunks / kRun, terms.rows.cols, padded(terms.rows.cols)};
   sums.data = device.workspace(sums.bytes());

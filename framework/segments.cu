@@ -1,11 +1,10 @@
-#include "shoal/framework/segments.h"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/launch.h"
+#include "shoal/framework/segments.h"
 #include "shoal/framework/sort.h"
 
 namespace shoal {
@@ -76,7 +75,9 @@ void Segments::group_on_cpu(const std::int32_t* keys) {
   const Index run = ceil_div(count, std::clamp<Index>(count / (4 * bins), 1, device_.threads()));
   const Index runs = ceil_div(count, run);
   auto* counters = static_cast<std::int32_t*>(device_.workspace(runs * bins * Index{sizeof(std::int32_t)}));
-  const auto bin_of = [keys, bound](Index p) { return keys[p] == kNone ? bound : keys[p]; };
+  const auto bin_of = [keys, bound](Index p) {
+    return keys[p] == kNone ? bound : keys[p];
+  };
 
   parallel_ranges(device_, count, run, [=](Index begin, Index end) {
     std::int32_t* mine = counters + begin / run * bins;

@@ -56,8 +56,10 @@ class Segments {
 };
 
 namespace detail {
-void segment_sum_cpu(Device& device, const Segments::View& segments, const Terms& terms, const GradTensor& out);
-void segment_sum_cuda(Device& device, const Segments::View& segments, const Terms& terms, const GradTensor& out);
+void segment_sum_cpu(Device& device, const Segments::View& segments, const Terms& terms,
+                     const GradTensor& out);
+void segment_sum_cuda(Device& device, const Segments::View& segments, const Terms& terms,
+                      const GradTensor& out);
 }  // namespace detail
 
 }  // namespace shoal

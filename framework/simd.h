@@ -19,7 +19,7 @@ using Bits8 = std::uint32_t __attribute__((vector_size(32)));
 constexpr Index kMostRowVectors = 8;
 
 // A vector at any address of a float.
-typedef float LooseFloat8 __attribute__((vector_size(32), aligned(4)));  // NOLINT(modernize-use-using)
+typedef float LooseFloat8 __attribute__((vector_size(32), aligned(4)));
 
 inline Float8 load8(const float* from) {
   return *reinterpret_cast<const LooseFloat8*>(from);
@@ -58,11 +58,13 @@ inline float sum8(const Float8& v) {
 // Element i is the sum of vectors[i].
 inline Float8 sum_each(const std::array<Float8, 8>& vectors) {
   const auto fold = [](const Float8& a, const Float8& b) {
-    return __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14) + __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
+    return __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14) +
+           __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
   };
   const Float8 low = fold(fold(vectors[0], vectors[1]), fold(vectors[2], vectors[3]));
   const Float8 high = fold(fold(vectors[4], vectors[5]), fold(vectors[6], vectors[7]));
-  return __builtin_shufflevector(low, high, 0, 1, 2, 3, 8, 9, 10, 11) + __builtin_shufflevector(low, high, 4, 5, 6, 7, 12, 13, 14, 15);
+  return __builtin_shufflevector(low, high, 0, 1, 2, 3, 8, 9, 10, 11) +
+         __builtin_shufflevector(low, high, 4, 5, 6, 7, 12, 13, 14, 15);
 }
 
 // Calls body(constant) for a count from 1 to kMostRowVectors, so that its loops unroll into registers.

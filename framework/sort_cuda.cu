@@ -20,7 +20,8 @@ void with_workspace(Device& device, const char* action, const Call& call) {
 
 void inclusive_scan_cuda(Device& device, const std::int32_t* in, std::int32_t* out, Index count) {
   with_workspace(device, "scan", [&](void* workspace, std::size_t& bytes) {
-    return cub::DeviceScan::InclusiveSum(workspace, bytes, in, out, static_cast<int>(count), stream_of(device));
+    return cub::DeviceScan::InclusiveSum(workspace, bytes, in, out, static_cast<int>(count),
+                                         stream_of(device));
   });
 }
 
@@ -28,8 +29,9 @@ void sort_pairs_cuda(Device& device, const std::int32_t* keys, const std::int32_
                      int bits, std::int32_t* sorted_keys, std::int32_t* sorted_values) {
   with_workspace(device, "sort", [&](void* workspace, std::size_t& bytes) {
     return cub::DeviceRadixSort::SortPairs(workspace, bytes, reinterpret_cast<const std::uint32_t*>(keys),
-                                           reinterpret_cast<std::uint32_t*>(sorted_keys), values, sorted_values,
-                                           static_cast<int>(count), 0, bits, stream_of(device));
+                                           reinterpret_cast<std::uint32_t*>(sorted_keys), values,
+                                           sorted_values, static_cast<int>(count), 0, bits,
+                                           stream_of(device));
   });
 }
 

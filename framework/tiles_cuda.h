@@ -68,7 +68,8 @@ __device__ void load_matrices(std::uint32_t (&to)[4], const std::uint16_t* row) 
   }
 }
 
-__device__ inline void multiply_add(float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
+__device__ inline void multiply_add(float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
+                                    std::uint32_t b1) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
       "{%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
@@ -105,8 +106,8 @@ struct alignas(16) Tile {
       const int r = threadIdx.x / kPackets + pass * (kThreads / kPackets);
       const int bytes = r < live_rows ? row_bytes : 0;
       const void* source = bytes > 0 ? from.row<std::uint16_t>(first + r) + c : from.data;
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(&rows[r][c])), "l"(source),
-                   "r"(bytes)
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(&rows[r][c])),
+                   "l"(source), "r"(bytes)
                    : "memory");
     }
   }
@@ -115,17 +116,20 @@ struct alignas(16) Tile {
     Fragments<kWidth> result;
 #pragma unroll
     for (int step = 0; step < kWidth / 16; ++step) {
-      load_matrices<false>(result.step[step], &rows[warp() * kWarpRows + lane() % 16][16 * step + lane() / 16 * 8]);
+      load_matrices<false>(result.step[step],
+                           &rows[warp() * kWarpRows + lane() % 16][16 * step + lane() / 16 * 8]);
     }
     return result;
   }
 
   // (low | high) += left times the transpose of 16 rows of this tile.
-  __device__ void add_dots(const Fragments<kWidth>& left, int first_row, float (&low)[4], float (&high)[4]) const {
+  __device__ void add_dots(const Fragments<kWidth>& left, int first_row, float (&low)[4],
+                           float (&high)[4]) const {
 #pragma unroll
     for (int step = 0; step < kWidth / 16; ++step) {
       std::uint32_t right[4];
-      load_matrices<false>(right, &rows[first_row + lane() % 8 + lane() / 16 * 8][16 * step + lane() / 8 % 2 * 8]);
+      load_matrices<false>(right,
+                           &rows[first_row + lane() % 8 + lane() / 16 * 8][16 * step + lane() / 8 % 2 * 8]);
       multiply_add(low, left.step[step], right[0], right[1]);
       multiply_add(high, left.step[step], right[2], right[3]);
     }

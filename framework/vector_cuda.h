@@ -89,8 +89,8 @@ struct alignas(16) Packet<std::uint16_t, 8> {
   }
 
   __device__ static Packet of(const float (&values)[8]) {
-    return {{pack_bf16(values[0], values[1]), pack_bf16(values[2], values[3]), pack_bf16(values[4], values[5]),
-             pack_bf16(values[6], values[7])}};
+    return {{pack_bf16(values[0], values[1]), pack_bf16(values[2], values[3]),
+             pack_bf16(values[4], values[5]), pack_bf16(values[6], values[7])}};
   }
 
   __device__ void store(std::uint16_t* to) const {

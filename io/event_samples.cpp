@@ -3,6 +3,22 @@
 #include <algorithm>
 
 namespace shoal {
+namespace {
+
+// The range of a user's events, which is empty if the log has none.
+std::pair<Index, Index> events_of(const EventLog& log, Id user) {
+  const auto [first, last] = std::equal_range(log.users.begin(), log.users.end(), user);
+  return {log.offsets[first - log.users.begin()], log.offsets[last - log.users.begin()]};
+}
+
+bool has_event(const EventLog& log, Id user, Id item, std::int64_t time) {
+  const auto [begin, end] = events_of(log, user);
+  const auto [first, last] = std::equal_range(log.times.begin() + begin, log.times.begin() + end, time);
+  const auto items = log.items.begin() + (first - log.times.begin());
+  return std::count(items, items + (last - first), item) > 0;
+}
+
+}  // namespace
 
 BatchSchema EventSamples::schema(Index max_history) {
   return {{{"item", Field::Kind::ids},
@@ -32,6 +48,15 @@ std::span<const Id> EventSamples::items(Index sample) const {
   return {log_.items.data() + windows_[sample].first, static_cast<std::size_t>(length(sample) + 1)};
 }
 
+Index count_last_events_in(const EventLog& test, const EventLog& train) {
+  Index count = 0;
+  for (std::size_t user = 0; user < test.users.size(); ++user) {
+    const Index last = test.offsets[user + 1] - 1;
+    count += has_event(train, test.users[user], test.items[last], test.times[last]) ? 1 : 0;
+  }
+  return count;
+}
+
 EventLog with_earlier_events(const EventLog& later, const EventLog& earlier) {
   EventLog joined;
   joined.users = later.users;
@@ -43,22 +68,11 @@ EventLog with_earlier_events(const EventLog& later, const EventLog& earlier) {
   for (std::size_t user = 0; user < later.users.size(); ++user) {
     const Index begin = later.offsets[user];
     const Index end = later.offsets[user + 1];
-    const auto known = std::lower_bound(earlier.users.begin(), earlier.users.end(), later.users[user]);
-    if (known != earlier.users.end() && *known == later.users[user]) {
+    const auto [first, last] = events_of(earlier, later.users[user]);
+    for (Index event = first; event < last && earlier.times[event] <= later.times[begin]; ++event) {
       // An event that is in both logs is taken once.
-      const auto repeats = [&](Index event) {
-        for (Index other = begin; other < end && later.times[other] == earlier.times[event]; ++other) {
-          if (later.items[other] == earlier.items[event]) {
-            return true;
-          }
-        }
-        return false;
-      };
-      const Index* range = &earlier.offsets[known - earlier.users.begin()];
-      for (Index event = range[0]; event < range[1] && earlier.times[event] <= later.times[begin]; ++event) {
-        if (!repeats(event)) {
-          append(earlier, event);
-        }
+      if (!has_event(later, later.users[user], earlier.items[event], earlier.times[event])) {
+        append(earlier, event);
       }
     }
     for (Index event = begin; event < end; ++event) {

@@ -36,6 +36,9 @@ class EventSamples {
   std::vector<Window> windows_;
 };
 
+// How many users of `test` have their last event in `train` too.
+Index count_last_events_in(const EventLog& test, const EventLog& train);
+
 // The users of `later`, each with their events of `earlier` that precede those of `later`, and then those.
 EventLog with_earlier_events(const EventLog& later, const EventLog& earlier);
 

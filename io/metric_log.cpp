@@ -70,7 +70,7 @@ MetricLog::MetricLog(fs::path file, Index keep_through_step)
     : lines_(trim(file, keep_through_step)), output_(std::move(file)) {}
 
 std::string MetricLog::format_line(Index step, std::string_view split,
-                      const std::vector<std::pair<std::string, double>>& values) {
+                                   const std::vector<std::pair<std::string, double>>& values) {
   std::string line = fmt::format(R"({{"step":{},"split":{})", step, json_string(split));
   std::set<std::string_view> names{"step", "split"};
   for (const auto& [name, value] : values) {

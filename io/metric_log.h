@@ -20,7 +20,7 @@ class MetricLog {
   MetricLog(std::filesystem::path file, Index keep_through_step);
 
   static std::string format_line(Index step, std::string_view split,
- const std::vector<std::pair<std::string, double>>& values);
+                                 const std::vector<std::pair<std::string, double>>& values);
 
   // The line is in the file when this returns. JSON has no infinity or NaN: they become null.
   void write(Index step, std::string_view split, const std::vector<std::pair<std::string, double>>& values);

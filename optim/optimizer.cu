@@ -1,7 +1,6 @@
-#include "shoal/optim/optimizer.h"
-
 #include "shoal/framework/launch.h"
 #include "shoal/framework/segments.h"
+#include "shoal/optim/optimizer.h"
 
 namespace shoal {
 namespace {
@@ -56,10 +55,12 @@ void Optimizer::begin_step(const StepFacts* facts) {
   for_each(device_, 1, ComputeCoefficients{rule_, facts, coefficients_.data()});
 }
 
-void Optimizer::update_dense(const ParameterStore& parameters, const States& states, const ClipFactor& clip) const {
+void Optimizer::update_dense(const ParameterStore& parameters, const States& states,
+                             const ClipFactor& clip) const {
   const Updater updater(rule_, parameters.values(), states[0], states[1]);
-  for_each(device_, parameters.size() / 8, 8,
-           UpdateDense{updater, coefficients_.data(), clip, parameters.gradients(), parameters.rounded_values()});
+  for_each(
+      device_, parameters.size() / 8, 8,
+      UpdateDense{updater, coefficients_.data(), clip, parameters.gradients(), parameters.rounded_values()});
 }
 
 void Optimizer::update_rows(const RowGradients& rows, float* weights, const States& states,

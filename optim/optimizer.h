@@ -13,7 +13,8 @@ class Optimizer {
  public:
   using States = std::array<float*, UpdateRule::kMostStates>;
 
-  Optimizer(Device& device, const UpdateRule& rule) : device_(device), rule_(rule), coefficients_(device, 1) {}
+  Optimizer(Device& device, const UpdateRule& rule)
+      : device_(device), rule_(rule), coefficients_(device, 1) {}
 
   const UpdateRule& rule() const { return rule_; }
 
@@ -24,7 +25,8 @@ class Optimizer {
   void update_dense(const ParameterStore& parameters, const States& states, const ClipFactor& clip) const;
 
   // Only the rows that are named. `weights` and `states` are packed rows of the gradients' width.
-  void update_rows(const RowGradients& rows, float* weights, const States& states, const ClipFactor& clip) const;
+  void update_rows(const RowGradients& rows, float* weights, const States& states,
+                   const ClipFactor& clip) const;
 
  private:
   Device& device_;
@@ -38,7 +40,9 @@ class DenseOptimizer {
   DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters);
 
   const UpdateRule& rule() const { return optimizer_.rule(); }
-  Tensor state(std::size_t index, const Parameter& parameter) const { return parameter.within(states_[index]); }
+  Tensor state(std::size_t index, const Parameter& parameter) const {
+    return parameter.within(states_[index]);
+  }
 
   void begin_step(const StepFacts* facts) { optimizer_.begin_step(facts); }
   void update(const ClipFactor& clip) const { optimizer_.update_dense(parameters_, states_, clip); }

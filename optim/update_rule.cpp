@@ -17,13 +17,13 @@ Schedule read_schedule(Options& options, const Schedule& fallback) {
   Schedule schedule;
   schedule.peak = options.number("learning_rate", fallback.peak, {0});
   schedule.warmup_steps = options.integer("warmup_steps", fallback.warmup_steps, {0});
-  schedule.decay = read_enum(options, "decay", {"none", "linear", "cosine"}, fallback.decay);
+  schedule.decay = read_enum(options, "schedule", {"constant", "linear", "cosine"}, fallback.decay);
   // Not taken from the run's length, which a resumed run may change.
-  schedule.decay_steps = options.integer("decay_steps", fallback.decay_steps, {0});
+  schedule.decay_steps = options.integer("schedule_steps", fallback.decay_steps, {0});
   schedule.final_fraction = options.number("final_fraction", fallback.final_fraction, {0, 1});
   require(schedule.decay == Schedule::Decay::none || schedule.decay_steps > schedule.warmup_steps,
-          "{}: set decay_steps to the step at which the decay ends, after warmup_steps ({})",
-          options.where("decay"), schedule.warmup_steps);
+          "{}: set schedule_steps to the step at which the decay ends, after warmup_steps ({})",
+          options.where("schedule"), schedule.warmup_steps);
   return schedule;
 }
 

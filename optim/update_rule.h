@@ -26,8 +26,8 @@ struct Schedule {
     if (decay == Decay::none) {
       return peak;
     }
-    const double done = smaller(1.0, static_cast<double>(step - warmup_steps) /
-                                         static_cast<double>(decay_steps - warmup_steps));
+    const double done = smaller(
+        1.0, static_cast<double>(step - warmup_steps) / static_cast<double>(decay_steps - warmup_steps));
     const double left = decay == Decay::linear ? 1 - done : (1 + cos(3.141592653589793 * done)) / 2;
     return peak * (final_fraction + (1 - final_fraction) * left);
   }

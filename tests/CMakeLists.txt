@@ -4,8 +4,9 @@ add_library(test_support OBJECT support/main.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC shoal::comm GTest::gtest GTest::gmock)
 
-set(mpi_environment
-    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+# Waiting threads sleep, since tests run more of them than there may be cores.
+set(test_environment
+    OMP_WAIT_POLICY=passive OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo)
 
 # One program for a folder of tests. Suites named Distributed* also run under mpirun on 1 to 4 ranks.
@@ -15,11 +16,12 @@ function(shoal_tests folder)
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE test_support ${arg_LINK})
   add_test(NAME ${folder} COMMAND ${folder}_test)
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT "${test_environment}")
   if(arg_DISTRIBUTED)
     foreach(ranks RANGE 1 4)
       add_test(NAME ${folder}.ranks${ranks}
                COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:${folder}_test> --gtest_filter=*Distributed*)
-      set_tests_properties(${folder}.ranks${ranks} PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 600)
+      set_tests_properties(${folder}.ranks${ranks} PROPERTIES ENVIRONMENT "${test_environment}" TIMEOUT 600)
     endforeach()
   endif()
 endfunction()
@@ -39,4 +41,4 @@ set_tests_properties(golden PROPERTIES LABELS golden SKIP_REGULAR_EXPRESSION "th
 find_program(SHOAL_PYTHON python3 REQUIRED)
 add_test(NAME commands COMMAND ${SHOAL_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/apps)
 set_tests_properties(commands PROPERTIES TIMEOUT 1800 ENVIRONMENT
-                     "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${mpi_environment}")
+                     "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${test_environment}")

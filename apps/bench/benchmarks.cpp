@@ -1,8 +1,9 @@
 #include "shoal/bench/benchmarks.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "example_jobs.h"
 #include "shoal/bench/movielens.h"
@@ -13,7 +14,9 @@ namespace {
 
 const std::map<std::string, std::function<BenchmarkResult(Context&)>>& benchmarks() {
   const auto step_of = [](std::string_view job) {
-    return [job](Context& context) { return time_movielens_step(context, job); };
+    return [job](Context& context) {
+      return time_movielens_step(context, job);
+    };
   };
   static const std::map<std::string, std::function<BenchmarkResult(Context&)>> all{
       {"movielens", step_of(examples::movielens_hstu)},
@@ -38,16 +41,16 @@ struct Spread {
 
 std::string BenchmarkResult::to_json() const {
   const Spread spread(milliseconds);
-  const nlohmann::ordered_json object{{"name", name},           {"device", device},      {"ms", spread.median},
-                                      {"min_ms", spread.least}, {"max_ms", spread.most}, {"peak_bytes", peak_bytes},
-                                      {"floor_ms", floor_ms}};
+  const nlohmann::ordered_json object{
+      {"name", name},          {"device", device},         {"ms", spread.median}, {"min_ms", spread.least},
+      {"max_ms", spread.most}, {"peak_bytes", peak_bytes}, {"floor_ms", floor_ms}};
   return object.dump();
 }
 
 std::string BenchmarkResult::to_text() const {
   const Spread spread(milliseconds);
-  return fmt::format("{:<18} {:8.3f} ms  ({:.3f} to {:.3f}; floor {:.3f}; peak {}) on {}", name, spread.median,
-                     spread.least, spread.most, floor_ms, describe_bytes(peak_bytes), device);
+  return fmt::format("{:<18} {:8.3f} ms  ({:.3f} to {:.3f}; floor {:.3f}; peak {}) on {}", name,
+                     spread.median, spread.least, spread.most, floor_ms, describe_bytes(peak_bytes), device);
 }
 
 std::vector<std::string> choose_benchmarks(const std::vector<std::string>& names) {

@@ -29,8 +29,9 @@ double bytes_per_ms(Device& device) {
       device.copy(to.data(), from.data(), bytes);
       return;
     }
-    parallel_ranges(device, bytes, bytes / 16,
-                    [&](Index begin, Index end) { std::memcpy(to.data() + begin, from.data() + begin, end - begin); });
+    parallel_ranges(device, bytes, bytes / 16, [&](Index begin, Index end) {
+      std::memcpy(to.data() + begin, from.data() + begin, end - begin);
+    });
   };
   return 2 * static_cast<double>(bytes) / best_ms(device, copy);
 }

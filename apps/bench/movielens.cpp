@@ -57,7 +57,7 @@ class Training {
     }
   }
 
-  double loss() const { return model_.losses().read(step_, 1, context_.ranks()).front(); }
+  double loss() const { return model_.latest_losses(step_, 1).front(); }
   DType compute_type() { return model_.graph().settings().compute_type; }
 
   std::vector<float> dense_gradients() {
@@ -85,13 +85,16 @@ class Training {
       fail("the job has no layer '{}'", layer);
     };
     const auto width = static_cast<double>(model_.head().items->table().spec().dim);
-    Work work{0, 12 * pairs * width * setting("encoder", "blocks") + 6 * tokens * width * (1 + setting("loss", "negatives"))};
+    Work work{0, 12 * pairs * width * setting("encoder", "blocks") +
+                     6 * tokens * width * (1 + setting("loss", "negatives"))};
     for (const Parameter& parameter : model_.graph().parameters().all()) {
       const bool is_linear = parameter.name.starts_with("encoder.") && parameter.shape.size() == 2;
-      work.operations += is_linear ? 6 * tokens * static_cast<double>(parameter.rows() * parameter.cols()) : 0;
+      work.operations +=
+          is_linear ? 6 * tokens * static_cast<double>(parameter.rows() * parameter.cols()) : 0;
     }
     for (const ValueInfo& value : model_.graph().data().values) {
-      work.bytes += (value.is_field() ? 1 : 4) * tokens * static_cast<double>(value.width * size_of(value.type));
+      work.bytes +=
+          (value.is_field() ? 1 : 4) * tokens * static_cast<double>(value.width * size_of(value.type));
     }
     return work;
   }
@@ -117,7 +120,8 @@ struct FirstStep {
   std::vector<float> gradients;
 };
 
-void check_against_reference(Context& context, std::string_view job_text, const FirstStep& tuned, DType type) {
+void check_against_reference(Context& context, std::string_view job_text, const FirstStep& tuned,
+                             DType type) {
   Options options = Options::from_text(job_text, "the benchmark's job");
   options.set("kernels=reference");
   options.set("train.precision=fp32");
@@ -150,7 +154,8 @@ BenchmarkResult time_movielens_step(Context& context, std::string_view job_text)
   training.take_steps(6 * run);
   BenchmarkResult result;
   for (int repeat = 0; repeat < 31; ++repeat) {
-    result.milliseconds.push_back(time_ms(device, [&] { training.take_steps(run); }) / static_cast<double>(run));
+    result.milliseconds.push_back(time_ms(device, [&] { training.take_steps(run); }) /
+                                  static_cast<double>(run));
   }
   result.peak_bytes = device.peak_bytes();
   ensure(std::isfinite(training.loss()), "the loss is not finite");

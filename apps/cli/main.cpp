@@ -12,7 +12,9 @@ void add_device_option(CLI::App& command, DeviceChoice& choice) {
       choice = name == "cpu" ? DeviceChoice::cpu : DeviceChoice::cuda;
     }
   };
-  command.add_option_function<std::string>("--device", choose, "Where to compute; auto takes GPUs if there are any")
+  command
+      .add_option_function<std::string>("--device", choose,
+                                        "Where to compute; auto takes GPUs if there are any")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
 }
 

@@ -46,7 +46,9 @@ void add_train(CLI::App& app, const World& world) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& command = *app.add_subcommand("train", "Train a job, and print its test metrics");
   command.add_option("JOB", arguments->job, "The job file, in TOML")->required();
-  command.add_option("--out", arguments->out, "The folder for metrics and checkpoints")->type_name("DIR")->required();
+  command.add_option("--out", arguments->out, "The folder for metrics and checkpoints")
+      ->type_name("DIR")
+      ->required();
   add_set_option(command, arguments->assignments);
   add_device_option(command, arguments->device);
   command.add_flag("--resume", arguments->resume, "Go on from the latest checkpoint, if there is one");

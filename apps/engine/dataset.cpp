@@ -4,7 +4,8 @@ namespace shoal {
 namespace {
 
 EventLog read_training_events(const Job& job) {
-  require(!job.data.train.empty(), "no data to train on: name a file with --set data.train=FILE, or in [data]");
+  require(!job.data.train.empty(),
+          "no data to train on: name a file with --set data.train=FILE, or in [data]");
   return read_event_log(job.data.train, job.data.format);
 }
 
@@ -17,6 +18,11 @@ std::optional<EventLog> read_test_events(const Job& job) {
 
 std::optional<EventLog> with_history(std::optional<EventLog> test_events, const EventLog& events) {
   if (test_events) {
+    const Index leaked = count_last_events_in(*test_events, events);
+    require(leaked == 0,
+            "data.test: the last event of {} of its {} users is also in data.train, so it would be trained "
+            "on; remove those from data.train, or leave data.test out to hold out each user's last event",
+            leaked, test_events->users.size());
     test_events = with_earlier_events(*test_events, events);
   }
   return test_events;
@@ -52,7 +58,8 @@ std::uint64_t Dataset::fingerprint() const {
 }
 
 BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad)
-    : group_(&context.data_group()), builder_(context.device(), schema, always_pad || context.device().is_cuda()) {}
+    : group_(&context.data_group()),
+      builder_(context.device(), schema, always_pad || context.device().is_cuda()) {}
 
 const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
   Index tokens = 0;

@@ -15,9 +15,15 @@ Metrics retrieval_metrics(std::span<const Index> ranks, std::span<const Index> t
     }
     return total / static_cast<double>(ranks.size());
   };
-  const auto hit = [](double /*rank*/) { return 1.0; };
-  const auto discounted = [](double rank) { return 1 / std::log2(rank + 1); };
-  const auto reciprocal = [](double rank) { return 1 / rank; };
+  const auto hit = [](double /*rank*/) {
+    return 1.0;
+  };
+  const auto discounted = [](double rank) {
+    return 1 / std::log2(rank + 1);
+  };
+  const auto reciprocal = [](double rank) {
+    return 1 / rank;
+  };
   Metrics metrics;
   for (const Index k : top_k) {
     metrics.emplace_back(fmt::format("hr@{}", k), mean(k, hit));
@@ -48,9 +54,11 @@ std::vector<Index> Evaluator::ranks(const EventSamples& samples) {
       const std::span<const Id> items = samples.items(sample);
       const std::span<const Id> excluded = items.first(job_.eval.exclude_seen ? items.size() - 1 : 0);
       questions.excluded.insert(questions.excluded.end(), excluded.begin(), excluded.end());
-      questions.query_of_excluded.resize(questions.excluded.size(), static_cast<std::int32_t>(questions.targets.size()));
+      questions.query_of_excluded.resize(questions.excluded.size(),
+                                         static_cast<std::int32_t>(questions.targets.size()));
       questions.targets.push_back(items.back());
-      target_is_excluded.push_back(std::find(excluded.begin(), excluded.end(), items.back()) != excluded.end());
+      target_is_excluded.push_back(std::find(excluded.begin(), excluded.end(), items.back()) !=
+                                   excluded.end());
     }
     const std::vector<Index> found = ranker_.rank(model_.graph().value(model_.head().queries), batch.jagged,
                                                   feeder_.share(count_of(members)).begin, questions);

@@ -1,9 +1,9 @@
 #include "shoal/engine/inspection.h"
 
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "shoal/framework/error.h"
 #include "shoal/io/checkpoint.h"
@@ -59,7 +59,7 @@ Json describe_events(const std::filesystem::path& path) {
           {"most_events_of_a_user", longest},
           {"first_time", *first},
           {"last_time", *last},
-{"warnings", log.warnings}};
+          {"warnings", log.warnings}};
 }
 
 // Names in files need not be valid UTF-8.
@@ -78,7 +78,8 @@ std::string as_text(const Json& report) {
     } else if (key == "job") {
       lines.push_back(fmt::format("job\n{}", value.get<std::string>()));
     } else {
-      lines.push_back(fmt::format("{:<22} {}", key, value.is_string() ? value.get<std::string>() : dump(value)));
+      lines.push_back(
+          fmt::format("{:<22} {}", key, value.is_string() ? value.get<std::string>() : dump(value)));
     }
   }
   return fmt::format("{}", fmt::join(lines, "\n"));

@@ -11,11 +11,11 @@ constexpr Index kMostSteps = Index{1} << 40;
 
 Job::Data read_data(Options options, Index seed) {
   Job::Data data;
-  options.choice("kind", {"events"});
+  options.choice("kind", {"events"}, "events");
   data.train = options.paths("train");
   data.test = options.paths("test");
   data.max_history = options.integer("max_history", 200, {1, Index{1} << 20});
-  data.validation = options.flag("validation", false);
+  data.validation = options.flag("hold_out_validation", false);
   data.format.user_column = options.text("user_column", "");
   data.format.item_column = options.text("item_column", "");
   data.format.time_column = options.text("time_column", "");
@@ -64,7 +64,8 @@ bool is_under(std::string_view key, std::string_view table) {
 
 bool is_table_optimizer(std::string_view key) {
   const std::size_t after_name = key.find('.', std::string_view("tables.").size());
-  return is_under(key, "tables") && after_name != std::string_view::npos && is_under(key.substr(after_name + 1), "optimizer");
+  return is_under(key, "tables") && after_name != std::string_view::npos &&
+         is_under(key.substr(after_name + 1), "optimizer");
 }
 
 // Files and their format may change on a resume, since it compares the events themselves.
@@ -72,8 +73,12 @@ bool is_fixed(std::string_view key, Reuse reuse) {
   if (is_under(key, "layers") || (is_under(key, "tables") && !is_table_optimizer(key))) {
     return true;
   }
-  const auto order = {"seed", "data.max_history", "data.validation", "data.ties", "train.shuffle"};
-  return reuse == Reuse::resume && std::find(order.begin(), order.end(), key) != order.end();
+  // These order tied events, and so decide which ones were trained on.
+  if (key == "seed" || key == "data.ties") {
+    return true;
+  }
+  return reuse == Reuse::resume &&
+         (key == "data.max_history" || key == "data.hold_out_validation" || key == "train.shuffle");
 }
 
 }  // namespace
@@ -92,13 +97,20 @@ Job::Job(Options job) : options(std::move(job)) {
 }
 
 std::vector<std::string> compare_jobs(const Options& job, const Options& saved, Reuse reuse) {
-  const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
+  const auto shown = [](const std::string& value) {
+    return value.empty() ? "not set" : value;
+  };
   std::vector<std::string> changes;
   for (const Options::Difference& difference : job.differences(saved)) {
+    // A key that was added since the checkpoint was written has the default that it then had in effect.
+    if (difference.theirs.empty() && difference.mine_is_fallback) {
+      continue;
+    }
     const std::string change = fmt::format("{} is {}, but was {} in the checkpoint", difference.key,
                                            shown(difference.mine), shown(difference.theirs));
     require(!is_fixed(difference.key, reuse), "{}; {}", change,
-            reuse == Reuse::resume ? "a resumed run keeps its model and its data" : "a saved model cannot change");
+            reuse == Reuse::resume ? "a resumed run keeps its model and its data"
+                                   : "evaluation keeps the model and the order of its events");
     changes.push_back(change);
   }
   return changes;

@@ -1,5 +1,4 @@
 #include "shoal/engine/loss_history.h"
-
 #include "shoal/framework/error.h"
 #include "shoal/framework/launch.h"
 

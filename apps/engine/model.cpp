@@ -1,5 +1,8 @@
 #include "shoal/engine/model.h"
 
+#include <cmath>
+
+#include "shoal/framework/reduce.h"
 #include "shoal/io/event_samples.h"
 #include "shoal/layers/registry.h"
 
@@ -19,6 +22,7 @@ Model::Model(Context& context, Job& job)
       graph_(context.device(), EventSamples::schema(job.data.max_history), graph_settings(context, job)),
       clipper_(context.device(), job.options.table("optimizer").number("clip_norm", 0, {0})),
       losses_(context.device()),
+      output_sum_(context.device(), 1),
       replayer_(context.device()) {
   const UpdateRule rule = read_update_rule(job.options.table("optimizer"));
   Options tables = job.options.table("tables");
@@ -74,7 +78,9 @@ void Model::update(std::span<const RowGradients> rows) {
 
 void Model::train_step(const Batch& batch) {
   prepare(batch, true);
-  const auto step = [this] { update(forward_and_backward()); };
+  const auto step = [this] {
+    update(forward_and_backward());
+  };
   // Between ranks the host must know how many ids each sends, so the step cannot be recorded.
   if (context_.ranks().size() == 1) {
     replayer_.run({batch.jagged.samples, batch.jagged.tokens}, step);
@@ -92,6 +98,21 @@ void Model::infer(const Batch& batch) {
   prepare(batch, false);
   embeddings_.forward(batch.facts);
   graph_.forward();
+}
+
+std::vector<double> Model::latest_losses(Index step, Index count) const {
+  context_.data_group().device().await();
+  return losses_.read(step, count, context_.ranks());
+}
+
+bool Model::gives_finite_output(const Batch& batch) {
+  infer(batch);
+  output_sum_.fill_bytes(0);
+  add_sum(context_.device(), graph_.value(head().queries), output_sum_.data());
+  context_.data_group().device().await();
+  double sum = output_sum_.to_host().front();
+  context_.ranks().all_reduce(&sum, 1, DType::f64, Reduction::sum);
+  return std::isfinite(sum);
 }
 
 }  // namespace shoal

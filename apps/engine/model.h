@@ -30,11 +30,14 @@ class Model {
   // Forward alone, which changes nothing.
   void infer(const Batch& batch);
 
+  // These wait for the device, and give every rank the same answer.
+  std::vector<double> latest_losses(Index step, Index count) const;
+  bool gives_finite_output(const Batch& batch);
+
   Graph& graph() { return graph_; }
   Embeddings& embeddings() { return embeddings_; }
   DenseOptimizer& optimizer() { return *optimizer_; }
   const RetrievalHead& head() const { return heads_.front(); }
-  const LossHistory& losses() const { return losses_; }
 
  private:
   void prepare(const Batch& batch, bool training);
@@ -49,6 +52,7 @@ class Model {
   std::optional<GradientBuckets> buckets_;
   Clipper clipper_;
   LossHistory losses_;
+  Array<double> output_sum_;
   Replayer replayer_;
 };
 

@@ -11,7 +11,8 @@ std::vector<DenseRecord> dense_records(Model& model) {
   const std::vector<std::string> states = model.optimizer().rule().state_names();
   std::vector<DenseRecord> records;
   for (const Parameter& parameter : store.all()) {
-    DenseRecord record{parameter.name, parameter.shape, read_tensor(device, parameter.within(store.values()))};
+    DenseRecord record{parameter.name, parameter.shape,
+                       read_tensor(device, parameter.within(store.values()))};
     for (std::size_t state = 0; state < states.size(); ++state) {
       record.state[states[state]] = read_tensor(device, model.optimizer().state(state, parameter));
     }
@@ -53,11 +54,13 @@ void load_dense(const CheckpointReader& checkpoint, Model& model) {
             "the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
     store.assign(parameter, record->values);
     const bool same_state = record->state.size() == states.size() &&
-                            std::all_of(states.begin(), states.end(),
-                                        [&](const std::string& state) { return record->state.contains(state); });
+                            std::all_of(states.begin(), states.end(), [&](const std::string& state) {
+                              return record->state.contains(state);
+                            });
     require(same_state, "optimizer.type: the checkpoint holds the state of another optimizer");
     for (std::size_t state = 0; state < states.size(); ++state) {
-      write_tensor(model.graph().device(), model.optimizer().state(state, parameter), record->state.at(states[state]));
+      write_tensor(model.graph().device(), model.optimizer().state(state, parameter),
+                   record->state.at(states[state]));
     }
   }
 }
@@ -79,13 +82,14 @@ void load_table(const CheckpointReader& checkpoint, Lookup& lookup) {
 
 }  // namespace
 
-std::filesystem::path save_model(Context& context, Model& model, const ItemNames& names, const RunState& state,
-                                 const std::filesystem::path& folder) {
+std::filesystem::path save_model(Context& context, Model& model, const ItemNames& names,
+                                 const RunState& state, const std::filesystem::path& folder) {
   std::vector<TableShard> shards;
   for (const Lookup& lookup : model.embeddings().all()) {
     shards.push_back(shard_of(lookup.table(), names));
   }
-  const std::vector<DenseRecord> dense = context.is_first() ? dense_records(model) : std::vector<DenseRecord>{};
+  const std::vector<DenseRecord> dense =
+      context.is_first() ? dense_records(model) : std::vector<DenseRecord>{};
   return write_checkpoint(context.ranks(), folder, state, dense, shards);
 }
 

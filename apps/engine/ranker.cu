@@ -1,7 +1,6 @@
-#include "shoal/engine/ranker.h"
-
 #include <numeric>
 
+#include "shoal/engine/ranker.h"
 #include "shoal/framework/gemm.h"
 #include "shoal/layers/dense/row_norms.h"
 #include "shoal/layers/loss/sampled_softmax.h"
@@ -18,7 +17,9 @@ struct TakeQueries {
   Jagged jagged;
   Tensor queries;
 
-  SHOAL_HOST_DEVICE void operator()(Index s, Index c) const { queries.set(s, c, encoded(jagged.offsets[s + 1] - 1, c)); }
+  SHOAL_HOST_DEVICE void operator()(Index s, Index c) const {
+    queries.set(s, c, encoded(jagged.offsets[s + 1] - 1, c));
+  }
 };
 
 struct ScoreTargets {
@@ -91,7 +92,8 @@ std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Ind
   // A sum of zeros and one contribution gathers shares of any size.
   const Tensor queries = queries_.resize(count, rows.cols);
   queries_.clear();
-  for_each(device_, jagged.samples, rows.cols, TakeQueries{encoded, jagged, queries.slice(first_query, jagged.samples)});
+  for_each(device_, jagged.samples, rows.cols,
+           TakeQueries{encoded, jagged, queries.slice(first_query, jagged.samples)});
   owners_.all_reduce(queries.data, count * queries.stride, DType::f32, Reduction::sum);
 
   // The targets come first, and are struck out like the excluded ids.
@@ -121,6 +123,7 @@ std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Ind
   }
   owners_.all_reduce(rivals_.data(), count, DType::i32, Reduction::sum);
 
+  owners_.await();
   const std::vector<std::int32_t> rivals = rivals_.to_host();
   const std::vector<float> facts = read_tensor(device_, targets);
   std::vector<Index> ranks(count);

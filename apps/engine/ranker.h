@@ -25,7 +25,8 @@ class Ranker {
 
   // Collective. This rank's queries are the last tokens of its sequences in `encoded`, and are numbered
   // from `first_query`. Rank 1 is best; a tie counts against the target.
-  std::vector<Index> rank(const Tensor& encoded, const Jagged& jagged, Index first_query, const Questions& questions);
+  std::vector<Index> rank(const Tensor& encoded, const Jagged& jagged, Index first_query,
+                          const Questions& questions);
 
  private:
   Device& device_;

@@ -14,7 +14,8 @@ class RunFolder {
 
   // The checkpoint to go on from, or empty. Refuses a folder that holds a run, unless that is resumed.
   std::filesystem::path starting_point(bool resume) const;
-  void create() const;
+  // Makes the folder, once the job is known to be good.
+  void claim(bool resume) const;
 
  private:
   std::filesystem::path path_;

@@ -17,7 +17,8 @@ Options changed_job(const CheckpointReader& checkpoint, const std::string& origi
 }
 
 struct SavedRun {
-  SavedRun(Context& context, const std::filesystem::path& step_folder, const std::vector<std::string>& assignments)
+  SavedRun(Context& context, const std::filesystem::path& step_folder,
+           const std::vector<std::string>& assignments)
       : checkpoint(step_folder),
         job(changed_job(checkpoint, step_folder.string(), assignments)),
         model(context, job),

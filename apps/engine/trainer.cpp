@@ -1,5 +1,6 @@
 #include "shoal/engine/trainer.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "shoal/engine/evaluator.h"
@@ -54,7 +55,7 @@ class Trainer {
 
   std::string run() {
     on_first_rank([&] {
-      folder_.create();
+      folder_.claim(request_.resume);
       log_.emplace(folder_.metrics(), step_);
       announce();
       progress_.emplace(stderr, request_.progress_bar, step_ + 1, last_step_);
@@ -88,7 +89,7 @@ class Trainer {
             "data.train: these are not the events that {} was trained on; a resumed run keeps its data",
             start.string());
     load_model(checkpoint, model_);
-    step_ = saved_step_ = collected_step_ = state.step;
+    step_ = first_step_ = saved_step_ = collected_step_ = state.step;
     order_.seek({saved_value(state.counters, kEpoch), saved_value(state.counters, kNextSample)});
     unlogged_steps_ = saved_value(state.counters, kUnloggedSteps);
     unlogged_loss_ = saved_value(state.sums, kUnloggedLoss);
@@ -98,13 +99,15 @@ class Trainer {
     const EventLog& events = data_.events();
     const int ranks = context_.ranks().size();
     fmt::print(stderr, "{} events of {} users on {} items; {} rank{} on {}, in {}\n", events.items.size(),
-               events.users.size(), events.catalogue.size(), ranks, ranks == 1 ? "" : "s", context_.device().name(),
+               events.users.size(), events.catalogue.size(), ranks, ranks == 1 ? "" : "s",
+               context_.device().name(),
                model_.graph().settings().compute_type == DType::bf16 ? "bf16" : "fp32");
     for (const std::string& warning : data_.warnings()) {
       fmt::print(stderr, "shoal: warning: {}\n", warning);
     }
     if (saved_step_ >= 0) {
-      fmt::print(stderr, "resuming after step {}{}\n", step_, step_ >= last_step_ ? ", with nothing left to train" : "");
+      fmt::print(stderr, "resuming after step {}{}\n", step_,
+                 step_ >= last_step_ ? ", with nothing left to train" : "");
     }
     for (const std::string& change : changes_) {
       fmt::print(stderr, "  {}\n", change);
@@ -138,14 +141,18 @@ class Trainer {
     }
   }
 
+  [[noreturn]] void fail_on_divergence(std::string_view symptom) const {
+    fail("{}; {}. A lower optimizer.learning_rate, or optimizer.clip_norm, may help", symptom,
+         saved_step_ < 0 ? "no checkpoint was written yet"
+                         : fmt::format("the checkpoint of step {} is intact", saved_step_));
+  }
+
   // Every rank sees the same losses, so all stop together.
   void collect_losses() {
-    for (const double loss : model_.losses().read(step_, step_ - collected_step_, context_.ranks())) {
+    for (const double loss : model_.latest_losses(step_, step_ - collected_step_)) {
       ++collected_step_;
       if (!std::isfinite(loss)) {
-        fail("the loss of step {} is not finite; {}. A lower optimizer.learning_rate, or optimizer.clip_norm, may help",
-             collected_step_,
-             saved_step_ < 0 ? "no checkpoint was written yet" : fmt::format("the checkpoint of step {} is intact", saved_step_));
+        fail_on_divergence(fmt::format("the loss of step {} is not finite", collected_step_));
       }
       unlogged_loss_ += loss;
       ++unlogged_steps_;
@@ -163,10 +170,16 @@ class Trainer {
     unlogged_steps_ = 0;
   }
 
+  bool evaluation_changed() const {
+    return std::any_of(changes_.begin(), changes_.end(), [](const std::string& change) {
+      return change.starts_with("eval.") || change.starts_with("data.test");
+    });
+  }
+
   Metrics evaluate(std::string_view split, const EventSamples& samples) {
     Metrics metrics = evaluator_.evaluate(samples);
     on_first_rank([&] {
-      if (!log_->has(step_, split)) {
+      if (!log_->has(step_, split) || (step_ == first_step_ && evaluation_changed())) {
         log_->write(step_, split, metrics);
       }
       std::string line = fmt::format("{} at step {}:", split, step_);
@@ -179,6 +192,11 @@ class Trainer {
   }
 
   void save() {
+    // The last loss was measured before the last update, which may have left weights that overflow.
+    SampleOrder probe(data_.train().size(), job_.train.batch_size, false, job_.seed);
+    if (!model_.gives_finite_output(feeder_.feed(data_.train(), probe.next_batch(), step_))) {
+      fail_on_divergence(fmt::format("the model's output after step {} is not finite", step_));
+    }
     on_first_rank([&] { log_->sync(); });
     const RunState state{step_,
                          job_.options.to_toml(),
@@ -203,6 +221,7 @@ class Trainer {
   std::vector<std::string> changes_;  // To the job, since the checkpoint.
 
   Index step_ = 0;
+  Index first_step_ = 0;
   Index last_step_ = 0;
   Index saved_step_ = -1;
   Index collected_step_ = 0;

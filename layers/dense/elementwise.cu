@@ -1,6 +1,5 @@
-#include "shoal/layers/dense/elementwise.h"
-
 #include "shoal/framework/launch_packs.h"
+#include "shoal/layers/dense/elementwise.h"
 
 namespace shoal {
 namespace {
@@ -63,8 +62,8 @@ Activation::Activation(Setup& setup, Function function, float dropout_rate)
   setup.expect_inputs(has_residual_ ? 2 : 1);
   const Index width = setup.input_width(0);
   if (has_residual_) {
-    setup.require(setup.input_width(1) == width, "'{}' has width {}, but '{}' has width {}", setup.input_name(0),
-                  width, setup.input_name(1), setup.input_width(1));
+    setup.require(setup.input_width(1) == width, "'{}' has width {}, but '{}' has width {}",
+                  setup.input_name(0), width, setup.input_name(1), setup.input_width(1));
     setup.passes_gradient_to(1);
   }
   setup.output(width);
@@ -74,13 +73,15 @@ Activation::Activation(Setup& setup, Function function, float dropout_rate)
 }
 
 void Activation::forward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(), ActivationForward{function_, pass.input(0), has_residual_ ? pass.input(1) : Tensor{}, pass.output(),
-                            pass.dropout(site_, dropout_rate_)});
+  for_packed_rows(pass.device(), pass.tokens(),
+                  ActivationForward{function_, pass.input(0), has_residual_ ? pass.input(1) : Tensor{},
+                                    pass.output(), pass.dropout(site_, dropout_rate_)});
 }
 
 void Activation::backward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(), ActivationBackward{function_, function_ == Function::identity ? Tensor{} : pass.input(0),
-                             pass.output_grad(), pass.grad(0), pass.dropout(site_, dropout_rate_)});
+  for_packed_rows(pass.device(), pass.tokens(),
+                  ActivationBackward{function_, function_ == Function::identity ? Tensor{} : pass.input(0),
+                                     pass.output_grad(), pass.grad(0), pass.dropout(site_, dropout_rate_)});
   if (has_residual_) {
     pass.pass_gradient(1);
   }

@@ -48,21 +48,23 @@ Linear::Linear(Setup& setup, const Config& config) : has_residual_(setup.input_c
 }
 
 void Linear::forward(const Pass& pass) {
-  multiply(pass, {pass.input(0), pass.weight(*weight_), pass.output(), has_residual_ ? pass.input(1) : Tensor{},
-                       bias_ != nullptr ? pass.weight(*bias_) : Tensor{}});
+  multiply(pass,
+           {pass.input(0), pass.weight(*weight_), pass.output(), has_residual_ ? pass.input(1) : Tensor{},
+            bias_ != nullptr ? pass.weight(*bias_) : Tensor{}});
 }
 
 void Linear::backward(const Pass& pass) {
   pass.beside([&] { add_gradients(pass, *weight_, bias_ != nullptr ? pass.gradient(*bias_) : Tensor{}); });
   const GradTensor dx = pass.grad(0);
-  multiply(pass, {pass.output_grad(), transposed(pass.weight(*weight_)), dx.tensor, dx.accumulate ? dx.tensor : Tensor{}});
+  multiply(pass, {pass.output_grad(), transposed(pass.weight(*weight_)), dx.tensor,
+                  dx.accumulate ? dx.tensor : Tensor{}});
   if (has_residual_) {
     pass.pass_gradient(1);
   }
 }
 
 Value make_linear(LayerSpec& spec) {
-  Linear::Config config{spec.options.integer("width", {}, {1, kMostWidth})};
+  Linear::Config config{spec.options.integer("dim", {}, {1, kMostWidth})};
   config.weight = Initializer::xavier_uniform(spec.sole_input_width(), config.width);
   if (spec.options.flag("bias", true)) {
     config.bias = Initializer{};

@@ -14,6 +14,7 @@ inline bool is_narrow(const Tensor& weight) {
 void narrow_product_cuda(Device& device, const Product& product);
 
 // d_weight += x' dy, and d_bias += the column sums of dy, if it is present.
-void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, const Tensor& d_weight, const Tensor& d_bias);
+void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, const Tensor& d_weight,
+                           const Tensor& d_bias);
 
 }  // namespace shoal

@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(kThreads) multiply(const __grid_constant__ Pro
   const int first_column = blockIdx.y * kSide;
   for (int tile = 0; tile < depth; ++tile) {
     left[tile].start_load(band(job.a.tensor, tile), top);
-    right[tile].start_load(band(job.b.tensor, kTransposed ? tile : blockIdx.y), kTransposed ? first_column : tile * kRows);
+    right[tile].start_load(band(job.b.tensor, kTransposed ? tile : blockIdx.y),
+                           kTransposed ? first_column : tile * kRows);
   }
   // What is added travels while the tiles do.
   const int c = first_column + lane() % 8 * 8;
@@ -87,7 +88,8 @@ __global__ void __launch_bounds__(kThreads) multiply(const __grid_constant__ Pro
       for (int i = 0; i < 8; ++i) {
         values[i] += bias[i] + addends[pass][i];
       }
-      Bf16x8::of(values).store_any(job.out.row<std::uint16_t>(top + r) + c, static_cast<int>(job.out.cols) - c);
+      Bf16x8::of(values).store_any(job.out.row<std::uint16_t>(top + r) + c,
+                                   static_cast<int>(job.out.cols) - c);
     }
   });
 }
@@ -119,7 +121,8 @@ __global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant_
 #pragma unroll
       for (int r = 0; r < kRows; r += 16) {
         std::uint32_t columns[4];
-        load_matrices<true>(columns, &left[tile].rows[r + lane() % 8 + lane() / 16 * 8][warp() * 16 + lane() / 8 % 2 * 8]);
+        load_matrices<true>(
+            columns, &left[tile].rows[r + lane() % 8 + lane() / 16 * 8][warp() * 16 + lane() / 8 % 2 * 8]);
         right[tile].add_weighted(columns, r, sums);
         if (sums_columns) {
           right[tile].add_weighted_columns(kOnes, r, 16 * warp(), column_sums.block[0], column_sums.block[1]);
@@ -171,7 +174,8 @@ __global__ void add_runs(const __grid_constant__ Gradients job) {
 
 template <class Kernel, class... Arguments>
 void launch(Device& device, Kernel kernel, dim3 grid, int depth, const Arguments&... arguments) {
-  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 2 * kMostDepth * sizeof(Square)),
+  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  2 * kMostDepth * sizeof(Square)),
              "size shared memory");
   kernel<<<grid, kThreads, 2 * depth * sizeof(Square), stream_of(device)>>>(arguments...);
   check_launch();
@@ -188,7 +192,8 @@ void narrow_product_cuda(Device& device, const Product& product) {
   launch(device, product.b.transposed ? multiply<true> : multiply<false>, grid, depth, product, depth);
 }
 
-void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, const Tensor& d_weight, const Tensor& d_bias) {
+void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, const Tensor& d_weight,
+                           const Tensor& d_bias) {
   if (x.rows == 0) {
     return;
   }
@@ -198,8 +203,10 @@ void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, co
   job.parts = static_cast<int>(ceil_div(x.rows, job.rounds * kMostDepth * kRows));
   job.partial = {nullptr, job.parts * job.part_rows(), dy.cols, padded(dy.cols)};
   job.partial.data = device.workspace(job.partial.bytes());
-  launch(device, multiply_runs, dim3(job.parts, ceil_div(x.cols, kSide), ceil_div(dy.cols, kSide)), kMostDepth, job);
-  add_runs<<<detail::blocks_for(job.part_rows() * job.partial.stride * 2), detail::kBlockThreads, 0, stream_of(device)>>>(job);
+  launch(device, multiply_runs, dim3(job.parts, ceil_div(x.cols, kSide), ceil_div(dy.cols, kSide)),
+         kMostDepth, job);
+  add_runs<<<detail::blocks_for(job.part_rows() * job.partial.stride * 2), detail::kBlockThreads, 0,
+             stream_of(device)>>>(job);
   check_launch();
 }
 

@@ -1,5 +1,4 @@
 #include "shoal/layers/dense/norms.h"
-
 #include "shoal/layers/dense/row_norms.h"
 
 namespace shoal {
@@ -23,8 +22,12 @@ struct LayerNormBackward {
   GradTensor dx;
 
   SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
-    const auto g = [&](Index c) { return load(dy, r, c); };
-    const auto n = [&](Index c) { return load(y, r, c); };
+    const auto g = [&](Index c) {
+      return load(dy, r, c);
+    };
+    const auto n = [&](Index c) {
+      return load(y, r, c);
+    };
     const NormSlope slope = NormSlope::of(y.cols, g, n, inverse_deviations(r, 0), lanes);
     lanes.each(y.cols, [&](Index c) { store(dx, r, c, slope(g(c), n(c))); });
   }
@@ -56,13 +59,15 @@ LayerNorm::LayerNorm(Setup& setup, float epsilon)
 }
 
 void LayerNorm::forward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(),
-           LayerNormForward{pass.input(0), pass.output(), pass.scratch(inverse_deviations_), epsilon_});
+  for_packed_rows(
+      pass.device(), pass.tokens(),
+      LayerNormForward{pass.input(0), pass.output(), pass.scratch(inverse_deviations_), epsilon_});
 }
 
 void LayerNorm::backward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(),
-           LayerNormBackward{pass.output(), pass.scratch(inverse_deviations_), pass.output_grad(), pass.grad(0)});
+  for_packed_rows(
+      pass.device(), pass.tokens(),
+      LayerNormBackward{pass.output(), pass.scratch(inverse_deviations_), pass.output_grad(), pass.grad(0)});
 }
 
 UnitNorm::UnitNorm(Setup& setup) {
@@ -76,7 +81,8 @@ void UnitNorm::forward(const Pass& pass) {
 }
 
 void UnitNorm::backward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(), UnitBackward{pass.input(0), pass.output_grad(), pass.grad(0)});
+  for_packed_rows(pass.device(), pass.tokens(),
+                  UnitBackward{pass.input(0), pass.output_grad(), pass.grad(0)});
 }
 
 Value make_layer_norm(LayerSpec& spec) {

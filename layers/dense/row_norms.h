@@ -30,12 +30,16 @@ struct NormSlope {
   float inverse_deviation;
 
   template <class G, class N>
-  SHOAL_HOST_DEVICE static NormSlope of(Index width, const G& g, const N& n, float inverse_deviation, PackLanes lanes) {
+  SHOAL_HOST_DEVICE static NormSlope of(Index width, const G& g, const N& n, float inverse_deviation,
+                                        PackLanes lanes) {
     const float share = 1.0F / static_cast<float>(width);
-    return {share * lanes.sum(width, g), share * lanes.sum(width, [&](Index c) { return g(c) * n(c); }), inverse_deviation};
+    return {share * lanes.sum(width, g), share * lanes.sum(width, [&](Index c) { return g(c) * n(c); }),
+            inverse_deviation};
   }
 
-  SHOAL_HOST_DEVICE Pack operator()(const Pack& g, const Pack& n) const { return inverse_deviation * (g - mean_g - n * mean_gn); }
+  SHOAL_HOST_DEVICE Pack operator()(const Pack& g, const Pack& n) const {
+    return inverse_deviation * (g - mean_g - n * mean_gn);
+  }
 };
 
 SHOAL_HOST_DEVICE float dot_rows(const Tensor& a, Index i, const Tensor& b, Index j, PackLanes lanes) {
@@ -50,7 +54,8 @@ SHOAL_HOST_DEVICE float inverse_length(const Tensor& x, Index r, PackLanes lanes
 }
 
 // The backward of unit for one row.
-SHOAL_HOST_DEVICE void unit_backward(const Tensor& x, const Tensor& dy, const GradTensor& dx, Index r, PackLanes lanes) {
+SHOAL_HOST_DEVICE void unit_backward(const Tensor& x, const Tensor& dy, const GradTensor& dx, Index r,
+                                     PackLanes lanes) {
   const float overlap = dot_rows(x, r, dy, r, lanes);
   const float scale = inverse_length(x, r, lanes);
   // A row that was too short was only scaled by a constant.

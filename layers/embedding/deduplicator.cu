@@ -1,10 +1,9 @@
-#include "shoal/layers/embedding/deduplicator.h"
-
 #include <bit>
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/launch.h"
 #include "shoal/framework/sort.h"
+#include "shoal/layers/embedding/deduplicator.h"
 
 namespace shoal {
 namespace {
@@ -113,7 +112,8 @@ void Deduplicator::run(const Id* ids, const std::int32_t* occurrences, Index cou
   for_each(device_, count, MarkFirsts{cells_.data(), index_of(), firsts});
   inclusive_scan(device_, firsts, firsts, count);
   for_each(device_, count,
-           NumberIds{ids, count, cells_.data(), firsts, index_of(), ids_.data(), occurrences_.data(), live_.data()});
+           NumberIds{ids, count, cells_.data(), firsts, index_of(), ids_.data(), occurrences_.data(),
+                     live_.data()});
 }
 
 }  // namespace shoal

@@ -1,6 +1,5 @@
-#include "shoal/layers/embedding/embedding_layer.h"
-
 #include "shoal/framework/launch_packs.h"
+#include "shoal/layers/embedding/embedding_layer.h"
 #include "shoal/layers/embedding/embeddings.h"
 
 namespace shoal {
@@ -38,15 +37,18 @@ class EmbeddingLayer final : public Layer {
 
     const Graph& graph = setup.graph();
     IdSource source;
-    source.count = [&graph] { return graph.batch().jagged.tokens; };
+    source.count = [&graph] {
+      return graph.batch().jagged.tokens;
+    };
     source.write = [&graph, field](Id* ids, std::int32_t* occurrences) {
       const Batch& batch = graph.batch();
-      for_each(graph.device(), batch.jagged.tokens, AskForTokens{batch.jagged, batch.fields[field], ids, occurrences});
+      for_each(graph.device(), batch.jagged.tokens,
+               AskForTokens{batch.jagged, batch.fields[field], ids, occurrences});
     };
     source.rows_arrived = [&graph, this] {
       graph.device().branch(Stream::grouping, [&] {
- tokens_by_row_.group(lookup_.row_of(source_), graph.batch().jagged.tokens, lookup_.rows().rows);
-});
+        tokens_by_row_.group(lookup_.row_of(source_), graph.batch().jagged.tokens, lookup_.rows().rows);
+      });
     };
     source.counts_tokens = true;
     source_ = lookup.add_source(std::move(source));

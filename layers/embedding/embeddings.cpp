@@ -37,6 +37,7 @@ void Embeddings::prepare(bool training) {
 }
 
 void Embeddings::exchange_ids() {
+  group_.device().await();
   std::vector<Index> mine;
   for (const Lookup& lookup : lookups_) {
     const std::vector<Index> counts = lookup.route_.counts_by_owner();

@@ -1,10 +1,9 @@
-#include "shoal/layers/embedding/lookup.h"
-
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
 #include "shoal/framework/launch.h"
+#include "shoal/layers/embedding/lookup.h"
 
 namespace shoal {
 namespace {
@@ -18,7 +17,8 @@ struct Pick {
 };
 
 // One message for each peer, cut from an array that is in peer order.
-void cut(std::vector<Transfer>& transfers, const void* data, const std::vector<Index>& counts, Index item_bytes) {
+void cut(std::vector<Transfer>& transfers, const void* data, const std::vector<Index>& counts,
+         Index item_bytes) {
   auto* next = static_cast<std::byte*>(const_cast<void*>(data));
   for (int peer = 0; peer < count_of(counts); ++peer) {
     transfers.push_back({peer, next, counts[peer] * item_bytes});
@@ -66,7 +66,8 @@ int Lookup::add_source(IdSource source) {
 }
 
 bool Lookup::counts_tokens() const {
-  return std::any_of(sources_.begin(), sources_.end(), [](const IdSource& source) { return source.counts_tokens; });
+  return std::any_of(sources_.begin(), sources_.end(),
+                     [](const IdSource& source) { return source.counts_tokens; });
 }
 
 Index Lookup::most_distinct() const {

@@ -1,6 +1,5 @@
-#include "shoal/layers/embedding/route.h"
-
 #include "shoal/framework/launch.h"
+#include "shoal/layers/embedding/route.h"
 
 namespace shoal {
 namespace {
@@ -63,8 +62,8 @@ void Route::plan(const Id* ids, const std::int32_t* occurrences, Index count, In
   for_each(device_, found.capacity, FindOwners{found, ranks_, scratch});
   by_owner_.group(scratch, found.capacity, ranks_);
   for_each(device_, found.capacity,
-           Reorder{found, by_owner_.view().order, ids_.resize(found.capacity), occurrences_.resize(found.capacity),
-                   scratch});
+           Reorder{found, by_owner_.view().order, ids_.resize(found.capacity),
+                   occurrences_.resize(found.capacity), scratch});
   for_each(device_, count, Renumber{scratch, deduplicator_.index_of()});
 }
 

@@ -1,11 +1,10 @@
-#include "shoal/layers/embedding/table.h"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/launch.h"
+#include "shoal/layers/embedding/table.h"
 
 namespace shoal {
 
@@ -38,7 +37,9 @@ struct Find {
   DistinctIds wanted;
   std::int32_t* slots;
 
-  SHOAL_HOST_DEVICE void operator()(Index i) const { slots[i] = wanted.has(i) ? index.find(wanted.ids[i]) : kNone; }
+  SHOAL_HOST_DEVICE void operator()(Index i) const {
+    slots[i] = wanted.has(i) ? index.find(wanted.ids[i]) : kNone;
+  }
 };
 
 struct Admit {
@@ -122,11 +123,14 @@ struct Scatter {
   Index width;
   T* to;
 
-  SHOAL_HOST_DEVICE void operator()(Index i, Index c) const { to[slots[i] * width + c] = from[i * width + c]; }
+  SHOAL_HOST_DEVICE void operator()(Index i, Index c) const {
+    to[slots[i] * width + c] = from[i * width + c];
+  }
 };
 
 template <class T>
-void scatter(Device& device, const std::vector<T>& values, const Array<std::int32_t>& slots, Index width, T* to) {
+void scatter(Device& device, const std::vector<T>& values, const Array<std::int32_t>& slots, Index width,
+             T* to) {
   ensure(count_of(values) == slots.size() * width, "{} values do not fill {} rows of {}", values.size(),
          slots.size(), width);
   const Array<T> staged(device, values);
@@ -150,7 +154,8 @@ Table::Table(Device& device, TableSpec spec, RandomKey seed)
       is_new_(device) {
   const Index states = count_of(spec_.rule.state_names());
   const Index row_bytes = 3 * kIdBytes + (1 + states) * spec_.dim * kFloatBytes;
-  most_rows_ = std::min<Index>(device.total_memory() / row_bytes, std::numeric_limits<std::int32_t>::max() - 1);
+  most_rows_ =
+      std::min<Index>(device.total_memory() / row_bytes, std::numeric_limits<std::int32_t>::max() - 1);
   ids_ = device.reserve(most_rows_ * kIdBytes);
   counts_ = device.reserve(most_rows_ * kIdBytes);
   last_seen_ = device.reserve(most_rows_ * kIdBytes);
@@ -171,8 +176,9 @@ IdIndex Table::index() const {
 }
 
 Table::View Table::view() const {
-  View view{index(), size_.data(), as<std::int64_t>(counts_), as<std::int64_t>(last_seen_), as<float>(weights_),
-            {},      spec_.dim};
+  View view{
+      index(), size_.data(), as<std::int64_t>(counts_), as<std::int64_t>(last_seen_), as<float>(weights_),
+      {},      spec_.dim};
   for (std::size_t state = 0; state < states_.size(); ++state) {
     view.states[state] = as<float>(states_[state]);
   }

@@ -1,6 +1,5 @@
-#include "shoal/layers/loss/negatives.h"
-
 #include "shoal/framework/launch.h"
+#include "shoal/layers/loss/negatives.h"
 
 namespace shoal {
 namespace {
@@ -9,7 +8,9 @@ namespace {
 class Drawer {
  public:
   SHOAL_HOST_DEVICE Drawer(const Negatives& negatives, Index token)
-      : key_(negatives.draws.key(token)), recorded_(negatives.draws.recorded_row(token)), size_(negatives.catalogue_size) {}
+      : key_(negatives.draws.key(token)),
+        recorded_(negatives.draws.recorded_row(token)),
+        size_(negatives.catalogue_size) {}
 
   SHOAL_HOST_DEVICE Index operator()(Index number) const {
     return recorded_ != nullptr ? static_cast<Index>(recorded_[number]) : key_.below(number, size_);
@@ -93,7 +94,8 @@ struct ChooseRows {
     const Drawer draw(negatives, t);
     const bool by_catalogue = negatives.by_catalogue();
     for (Index number = lanes.lane; number < negatives.per_token; number += Lanes::kCount) {
-      const std::int32_t row = row_of_candidate[by_catalogue ? draw(number) : t * negatives.per_token + number];
+      const std::int32_t row =
+          row_of_candidate[by_catalogue ? draw(number) : t * negatives.per_token + number];
       mine[1 + number] = row == target ? kNone : row;
     }
   }
@@ -107,7 +109,8 @@ void Negatives::ask(Device& device, Id* ids, std::int32_t* occurrences) const {
     for_each(device, catalogue_size, OfferCatalogue{catalogue, ids, occurrences, drawn});
     // n (ln n + 6) draws miss one of n items once in 400 times, so the later tokens rarely need a look.
     const auto size = static_cast<double>(catalogue_size);
-    const Index early = smaller(jagged.tokens, ceil_div(static_cast<Index>(size * (std::log(size) + 6)), per_token));
+    const Index early =
+        smaller(jagged.tokens, ceil_div(static_cast<Index>(size * (std::log(size) + 6)), per_token));
     const std::int32_t calls_of_early = device.is_cuda() ? smaller(per_token, 32) : 1;
     for_each(device, early * calls_of_early, MarkDrawn{*this, 0, calls_of_early, occurrences, drawn});
     for_each(device, jagged.tokens - early, MarkDrawn{*this, early, 1, occurrences, drawn});
@@ -116,8 +119,8 @@ void Negatives::ask(Device& device, Id* ids, std::int32_t* occurrences) const {
   }
 }
 
-void Negatives::choose_rows(Device& device, const std::int32_t* row_of_target, const std::int32_t* row_of_candidate,
-                            std::int32_t* choices) const {
+void Negatives::choose_rows(Device& device, const std::int32_t* row_of_target,
+                            const std::int32_t* row_of_candidate, std::int32_t* choices) const {
   for_rows(device, jagged.tokens, ChooseRows{*this, row_of_target, row_of_candidate, choices});
 }
 

@@ -1,6 +1,5 @@
-#include "shoal/layers/loss/sampled_scores.h"
-
 #include "shoal/framework/launch.h"
+#include "shoal/layers/loss/sampled_scores.h"
 
 namespace shoal {
 namespace {
@@ -33,7 +32,8 @@ struct ScoreToken {
       job.losses[t] = choices == 0 ? 0.0F : share * (logf(sum) + (top - slopes[0]));
     }
     lanes.each(choices, [&](Index r) {
-      slopes[r] = share * job.inverse_temperature * (exponential(slopes[r] - top) / sum - (r == 0 ? 1.0F : 0.0F));
+      slopes[r] =
+          share * job.inverse_temperature * (exponential(slopes[r] - top) / sum - (r == 0 ? 1.0F : 0.0F));
     });
     lanes.meet();
     lanes.each(width, [&](Index c) {

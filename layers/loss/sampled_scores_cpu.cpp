@@ -45,7 +45,8 @@ struct Token {
     };
     Index r = 0;
     for (; r + 8 <= job.choices; r += 8) {
-      const Float8 dots = sum_each({products(r), products(r + 1), products(r + 2), products(r + 3), products(r + 4), products(r + 5), products(r + 6), products(r + 7)});
+      const Float8 dots = sum_each({products(r), products(r + 1), products(r + 2), products(r + 3),
+                                    products(r + 4), products(r + 5), products(r + 6), products(r + 7)});
       store8(slopes + r, load8(slopes + r) + dots);
     }
     for (; r < job.choices; ++r) {

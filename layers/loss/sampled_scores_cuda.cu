@@ -35,11 +35,14 @@ struct Row {
 
   // A lane beyond the row repeats its first columns, and kNone reads row 0: branches cost more than masks.
   __device__ static Row load(const Tensor& rows, int row) {
-    const std::uint16_t* start = rows.row<std::uint16_t>(0) + std::uint64_t{static_cast<unsigned>(max(row, 0))} * static_cast<unsigned>(rows.stride);
+    const std::uint16_t* start =
+        rows.row<std::uint16_t>(0) +
+        std::uint64_t{static_cast<unsigned>(max(row, 0))} * static_cast<unsigned>(rows.stride);
     Row part;
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-      part.bands[band] = Bf16x8::load(start + (column(band) < static_cast<int>(rows.cols) ? column(band) : 0));
+      part.bands[band] =
+          Bf16x8::load(start + (column(band) < static_cast<int>(rows.cols) ? column(band) : 0));
     }
     return part;
   }
@@ -62,7 +65,8 @@ __device__ float2 dots(const Row<kBands>& query, const Row<kBands>& low, const R
     const int i = step % 2 * 2;
     const std::uint32_t* a = low.bands[step / 2].pairs + i;
     const std::uint32_t* b = high.bands[step / 2].pairs + i;
-    multiply_add(sums, {a[0], b[0], a[1], b[1]}, query.bands[step / 2].pairs[i], query.bands[step / 2].pairs[i + 1]);
+    multiply_add(sums, {a[0], b[0], a[1], b[1]}, query.bands[step / 2].pairs[i],
+                 query.bands[step / 2].pairs[i + 1]);
   }
   return {sums[0], sums[2]};
 }
@@ -87,12 +91,15 @@ struct WeightedRows {
     for (int step = 0; step < 2 * kBands; ++step) {
       const std::uint32_t* a = low.bands[step / 2].pairs + step % 2 * 2;
       const std::uint32_t* b = high.bands[step / 2].pairs + step % 2 * 2;
-      multiply_add(sums[step], {transpose(a[0]), transpose(a[1]), transpose(b[0]), transpose(b[1])}, low_weights, high_weights);
+      multiply_add(sums[step], {transpose(a[0]), transpose(a[1]), transpose(b[0]), transpose(b[1])},
+                   low_weights, high_weights);
     }
   }
 
   // Each lane answers for one column of each band.
-  __device__ static int column(int band) { return band * kBand + lane() / 8 * 8 + lane() % 4 * 2 + lane() / 4 % 2; }
+  __device__ static int column(int band) {
+    return band * kBand + lane() / 8 * 8 + lane() % 4 * 2 + lane() / 4 % 2;
+  }
 
   __device__ float at(int band) const {
     return of_own_quarter(sums[2 * band][0], sums[2 * band][2], sums[2 * band + 1][0], sums[2 * band + 1][2]);
@@ -100,7 +107,8 @@ struct WeightedRows {
 };
 
 template <int kBands>
-__global__ void __launch_bounds__(32 * kWarps, kBands == 2 ? 5 : 1) score_tokens(const __grid_constant__ SampledScores job) {
+__global__ void __launch_bounds__(32 * kWarps, kBands == 2 ? 5 : 1)
+    score_tokens(const __grid_constant__ SampledScores job) {
   const int t = blockIdx.x * kWarps + threadIdx.x / 32;
   if (t >= job.queries.rows) {
     return;
@@ -167,7 +175,8 @@ __global__ void __launch_bounds__(32 * kWarps, kBands == 2 ? 5 : 1) score_tokens
   for (int band = 0; band < kBands; ++band) {
     const int c = weighted.column(band);
     const bool live = c < width && target_row != kNone;
-    gradients[band] = live ? scale * (weighted.at(band) - sum * from_bf16(job.items.row<std::uint16_t>(target_row)[c])) : 0;
+    gradients[band] =
+        live ? scale * (weighted.at(band) - sum * from_bf16(job.items.row<std::uint16_t>(target_row)[c])) : 0;
   }
   for (int first = own; first < negatives; first += 4 * 32) {
     float logits[4];

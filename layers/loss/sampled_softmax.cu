@@ -1,11 +1,10 @@
-#include "shoal/layers/loss/sampled_softmax.h"
-
 #include "shoal/framework/reduce.h"
 #include "shoal/framework/scatter_sum.h"
 #include "shoal/layers/dense/row_norms.h"
 #include "shoal/layers/embedding/embeddings.h"
 #include "shoal/layers/loss/negatives.h"
 #include "shoal/layers/loss/sampled_scores.h"
+#include "shoal/layers/loss/sampled_softmax.h"
 
 namespace shoal {
 namespace {
@@ -21,7 +20,8 @@ struct AskForTargets {
 
   SHOAL_HOST_DEVICE void operator()(Index t) const {
     ids[t] = targets[t];
-    occurrences[t] = jagged.is_padding(t) ? kNone : static_cast<std::int32_t>(!tokens_are_counted || jagged.is_last(t));
+    occurrences[t] =
+        jagged.is_padding(t) ? kNone : static_cast<std::int32_t>(!tokens_are_counted || jagged.is_last(t));
   }
 };
 
@@ -36,7 +36,8 @@ struct UnitRows {
     }
     const float scale = inverse_length(rows, r, lanes);
     const Tensor with_gap = units.columns(0, padded(rows.cols));
-    lanes.each(rows.cols, [&](Index c) { store(with_gap, r, c, (scale * load(rows, r, c)).first(rows.cols - c)); });
+    lanes.each(rows.cols,
+               [&](Index c) { store(with_gap, r, c, (scale * load(rows, r, c)).first(rows.cols - c)); });
   }
 };
 
@@ -71,8 +72,9 @@ class SampledSoftmax final : public Layer {
         choices_by_row_(graph_.device()) {
     setup.expect_inputs(2);
     const TableSpec& table = lookup.table().spec();
-    setup.require(setup.input_width(0) == table.dim, "input '{}' has width {}, but the rows of table '{}' have {}",
-                  setup.input_name(0), setup.input_width(0), table.name, table.dim);
+    setup.require(setup.input_width(0) == table.dim,
+                  "input '{}' has width {}, but the rows of table '{}' have {}", setup.input_name(0),
+                  setup.input_width(0), table.name, table.dim);
     add_sources(setup.id_field(1));
     setup.keep_input(0);
     setup.graph().pin(setup.input(0));
@@ -87,9 +89,10 @@ class SampledSoftmax final : public Layer {
     const Tensor losses = losses_.resize_packed(1, queries.rows);
     slopes_.resize(choices_.size());
     device.join(Stream::tables);
-    score_samples(device, pass.tuned(),
-                  {queries, units_.view().columns(0, queries.cols), choices_.data(), 1 + per_token_, inverse_temperature_, pass.batch().facts,
-                   losses.row<float>(0), slopes_.data(), pass.grad(0)});
+    score_samples(
+        device, pass.tuned(),
+        {queries, units_.view().columns(0, queries.cols), choices_.data(), 1 + per_token_,
+         inverse_temperature_, pass.batch().facts, losses.row<float>(0), slopes_.data(), pass.grad(0)});
     device.branch(Stream::tables, [&] {
       const Tensor rows = lookup_.rows();
       const Tensor d_units = d_units_.resize(rows.rows, rows.cols);
@@ -100,37 +103,49 @@ class SampledSoftmax final : public Layer {
       } else {
         choices_by_row_.sum(terms, {d_units});
       }
-      for_packed_rows(device, rows.rows, UnitRowsBackward{rows, lookup_.live_rows(), d_units, {lookup_.row_gradients(), true}});
+      for_packed_rows(device, rows.rows,
+                      UnitRowsBackward{rows, lookup_.live_rows(), d_units, {lookup_.row_gradients(), true}});
     });
     pass.beside([&] { add_sum(device, losses, pass.loss()); });
   }
 
  private:
   Negatives negatives() const {
-    ensure(lookup_.catalogue().size() > 0, "table '{}' has no catalogue to draw from", lookup_.table().spec().name);
-    return {graph_.batch().jagged, graph_.draws(site_), lookup_.catalogue().data(), lookup_.catalogue().size(),
-            per_token_};
+    ensure(lookup_.catalogue().size() > 0, "table '{}' has no catalogue to draw from",
+           lookup_.table().spec().name);
+    return {graph_.batch().jagged, graph_.draws(site_), lookup_.catalogue().data(),
+            lookup_.catalogue().size(), per_token_};
   }
 
   bool scatters() const {
     const Tensor& rows = lookup_.rows();
-    return graph_.settings().tuned && prefers_scatter_sum(graph_.device(), choices_.size(), rows.rows, rows.cols);
+    return graph_.settings().tuned &&
+           prefers_scatter_sum(graph_.device(), choices_.size(), rows.rows, rows.cols);
   }
 
   void add_sources(int target_field) {
     IdSource targets;
-    targets.count = [this] { return graph_.training() ? graph_.batch().jagged.tokens : 0; };
+    targets.count = [this] {
+      return graph_.training() ? graph_.batch().jagged.tokens : 0;
+    };
     targets.write = [this, target_field](Id* ids, std::int32_t* occurrences) {
       const Batch& batch = graph_.batch();
-      for_each(graph_.device(), batch.jagged.tokens,
-               AskForTargets{batch.jagged, batch.fields[target_field], lookup_.counts_tokens(), ids, occurrences});
+      for_each(
+          graph_.device(), batch.jagged.tokens,
+          AskForTargets{batch.jagged, batch.fields[target_field], lookup_.counts_tokens(), ids, occurrences});
     };
     targets_ = lookup_.add_source(std::move(targets));
 
     IdSource candidates;
-    candidates.count = [this] { return graph_.training() ? negatives().candidates() : 0; };
-    candidates.write = [this](Id* ids, std::int32_t* occurrences) { negatives().ask(graph_.device(), ids, occurrences); };
-    candidates.rows_arrived = [this] { prepare_choices(); };
+    candidates.count = [this] {
+      return graph_.training() ? negatives().candidates() : 0;
+    };
+    candidates.write = [this](Id* ids, std::int32_t* occurrences) {
+      negatives().ask(graph_.device(), ids, occurrences);
+    };
+    candidates.rows_arrived = [this] {
+      prepare_choices();
+    };
     candidates_ = lookup_.add_source(std::move(candidates));
   }
 
@@ -143,8 +158,9 @@ class SampledSoftmax final : public Layer {
     choices_.resize(graph_.batch().jagged.tokens * (1 + per_token_));
     negatives().choose_rows(device, lookup_.row_of(targets_), lookup_.row_of(candidates_), choices_.data());
     if (!scatters()) {
-    device.branch(Stream::grouping, [&] { choices_by_row_.group(choices_.data(), choices_.size(), rows.rows); });
-}
+      device.branch(Stream::grouping,
+                    [&] { choices_by_row_.group(choices_.data(), choices_.size(), rows.rows); });
+    }
   }
 
   const Graph& graph_;

@@ -1,9 +1,8 @@
 // The reference kernels, one row of one head at a time, and the choice between them and the tuned ones.
-#include "shoal/layers/sequence/attention.h"
-
 #include <type_traits>
 
 #include "shoal/framework/launch.h"
+#include "shoal/layers/sequence/attention.h"
 
 namespace shoal {
 namespace {
@@ -64,7 +63,8 @@ struct Forward {
     const auto query = weighting.query(i, head);
     RowSum sum(lanes);
     for (Index j = i - in.jagged.position(i); j <= i; ++j) {
-      sum.add(weighting.weight(query, weighting.key(j), dot(in.q[head], i, in.k[head], j, lanes)), in.v[head], j);
+      sum.add(weighting.weight(query, weighting.key(j), dot(in.q[head], i, in.k[head], j, lanes)), in.v[head],
+              j);
     }
     sum.store(out[head], i);
   }
@@ -77,7 +77,8 @@ struct Backward {
   AttentionGradients gradients;
 
   SHOAL_HOST_DEVICE Slope slope(Index i, Index j, Index head, Lanes lanes) const {
-    return weighting.slope(weighting.query(i, head), weighting.key(j), dot(in.q[head], i, in.k[head], j, lanes),
+    return weighting.slope(weighting.query(i, head), weighting.key(j),
+                           dot(in.q[head], i, in.k[head], j, lanes),
                            dot(gradients.d_out[head], i, in.v[head], j, lanes));
   }
 
@@ -121,7 +122,8 @@ struct Backward {
 }  // namespace
 
 template <class Weighting>
-void attend(Device& device, bool tuned, const AttentionInputs& inputs, const Weighting& weighting, const Heads& out) {
+void attend(Device& device, bool tuned, const AttentionInputs& inputs, const Weighting& weighting,
+            const Heads& out) {
   const Index rows = inputs.jagged.tokens * inputs.heads;
   if (rows == 0) {
     return;
@@ -162,7 +164,9 @@ void attend_backward(Device& device, bool tuned, const AttentionInputs& inputs, 
 
 template void attend(Device&, bool, const AttentionInputs&, const BiasedSilu&, const Heads&);
 template void attend(Device&, bool, const AttentionInputs&, const CausalSoftmax&, const Heads&);
-template void attend_backward(Device&, bool, const AttentionInputs&, const BiasedSilu&, const AttentionGradients&);
-template void attend_backward(Device&, bool, const AttentionInputs&, const CausalSoftmax&, const AttentionGradients&);
+template void attend_backward(Device&, bool, const AttentionInputs&, const BiasedSilu&,
+                              const AttentionGradients&);
+template void attend_backward(Device&, bool, const AttentionInputs&, const CausalSoftmax&,
+                              const AttentionGradients&);
 
 }  // namespace shoal

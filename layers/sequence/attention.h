@@ -13,7 +13,9 @@ struct Heads {
   Index width = 0;
   Index pitch = 0;
 
-  static Heads packed(const Tensor& tensor, Index heads) { return {tensor, tensor.cols / heads, tensor.cols / heads}; }
+  static Heads packed(const Tensor& tensor, Index heads) {
+    return {tensor, tensor.cols / heads, tensor.cols / heads};
+  }
 
   SHOAL_HOST_DEVICE Tensor operator[](Index head) const { return tensor.columns(head * pitch, width); }
 };
@@ -31,7 +33,8 @@ struct AttentionGradients {
 
 // Rows of padding come out as zeros. Defined for both weightings.
 template <class Weighting>
-void attend(Device& device, bool tuned, const AttentionInputs& inputs, const Weighting& weighting, const Heads& out);
+void attend(Device& device, bool tuned, const AttentionInputs& inputs, const Weighting& weighting,
+            const Heads& out);
 
 template <class Weighting>
 void attend_backward(Device& device, bool tuned, const AttentionInputs& inputs, const Weighting& weighting,

@@ -17,10 +17,12 @@ constexpr Index kBlock = 24;
 struct Task {
   Index number, head, begin, length;
   Tensor dots, d_weights;  // [kBlock, longest]
-  Tensor upright;  // [key width + value width, longest]
+  Tensor upright;          // [key width + value width, longest]
   float* spare;            // For the weighting.
 
-  Tensor rows(const Heads& heads, Index first, Index count) const { return heads[head].slice(begin + first, count); }
+  Tensor rows(const Heads& heads, Index first, Index count) const {
+    return heads[head].slice(begin + first, count);
+  }
 
   // The transpose of the whole sequence, kept from row `first` of `upright`.
   Tensor transpose(const Heads& heads, Index first) const {
@@ -56,7 +58,8 @@ class RowKernel<BiasedSilu> {
     std::fill_n(times_, padded(task.length), 0.0);
     for (Index j = 0; j < task.length; ++j) {
       times_[j] = static_cast<double>(times[j]);
-      in_order_ = in_order_ && times[j] <= weighting.next_times[task.begin + j] && (j == 0 || times[j - 1] <= times[j]);
+      in_order_ = in_order_ && times[j] <= weighting.next_times[task.begin + j] &&
+                  (j == 0 || times[j - 1] <= times[j]);
     }
   }
 
@@ -219,8 +222,8 @@ void for_each_task(Device& device, const AttentionInputs& in, const Body& body) 
     const std::int32_t* offsets = in.jagged.offsets + number / in.heads;
     float* mine = memory + thread_number() * floats;
     const Tensor all{mine, rows, stride, stride};
-    body(Task{number, number % in.heads, offsets[0], offsets[1] - offsets[0], all.slice(0, kBlock), all.slice(kBlock, kBlock),
-              all.slice(2 * kBlock, rows - 2 * kBlock), all.row<float>(rows)});
+    body(Task{number, number % in.heads, offsets[0], offsets[1] - offsets[0], all.slice(0, kBlock),
+              all.slice(kBlock, kBlock), all.slice(2 * kBlock, rows - 2 * kBlock), all.row<float>(rows)});
   });
 }
 
@@ -282,7 +285,9 @@ void attend_backward_cpu(Device& device, const AttentionInputs& inputs, const We
 
 template void attend_cpu(Device&, const AttentionInputs&, const BiasedSilu&, const Heads&);
 template void attend_cpu(Device&, const AttentionInputs&, const CausalSoftmax&, const Heads&);
-template void attend_backward_cpu(Device&, const AttentionInputs&, const BiasedSilu&, const AttentionGradients&);
-template void attend_backward_cpu(Device&, const AttentionInputs&, const CausalSoftmax&, const AttentionGradients&);
+template void attend_backward_cpu(Device&, const AttentionInputs&, const BiasedSilu&,
+                                  const AttentionGradients&);
+template void attend_backward_cpu(Device&, const AttentionInputs&, const CausalSoftmax&,
+                                  const AttentionGradients&);
 
 }  // namespace shoal::detail

@@ -53,9 +53,9 @@ struct Sequence {
 // Streams tiles [begin, end) of two tensors, with a context for each row, through two stages. The block's
 // own rows wait in stage 1, from where `take_own` reads them.
 template <class Memory, class Context, class MakeContext, class TakeOwn, class Body>
-__device__ void stream(Memory& shared, Context (&contexts)[2][kRows], const Tensor& first, const Tensor& second,
-                       int begin, int end, const MakeContext& make_context, const TakeOwn& take_own,
-                       const Body& body) {
+__device__ void stream(Memory& shared, Context (&contexts)[2][kRows], const Tensor& first,
+                       const Tensor& second, int begin, int end, const MakeContext& make_context,
+                       const TakeOwn& take_own, const Body& body) {
   shared.first[0].start_load(first, begin * kRows);
   shared.second[0].start_load(second, begin * kRows);
   Context context = make_context(begin * kRows + threadIdx.x % kRows);
@@ -118,10 +118,13 @@ struct QueryBlock {
   template <class TakeOwn, class Body>
   __device__ void for_slabs(const TakeOwn& take_own, const Body& body) {
     const int first_query = top + warp() * kWarpRows;
-    const auto make_key = [&](int position) { return weighting.key(sequence.token(position)); };
+    const auto make_key = [&](int position) {
+      return weighting.key(sequence.token(position));
+    };
     stream(shared, shared.keys, sequence.of(in.k), sequence.of(in.v), 0, top / kRows + 1, make_key, take_own,
            [&](int stage, int left) {
-             for (int r = 0; r < kRows && left + r <= first_query && first_query < sequence.length; r += kSlab) {
+             for (int r = 0; r < kRows && left + r <= first_query && first_query < sequence.length;
+                  r += kSlab) {
                body(stage, r, left + r);
              }
            });
@@ -130,17 +133,18 @@ struct QueryBlock {
   __device__ void find_log_sums() {
     float peak[2] = {-1e30F, -1e30F};
     float sum[2] = {};
-    for_slabs([&] { q = shared.first[1].own_rows(); }, [&](int stage, int r, int left) {
-      const Sums<kSlab> dots = shared.first[stage].dots_with(q, r);
-      for_elements([&](int half, int c, int block, int element) {
-        if (sees(half, left + c)) {
-          const float logit = weighting.scale * dots.block[block][element];
-          const float smaller_part = __expf(-fabsf(logit - peak[half]));
-          sum[half] = logit > peak[half] ? sum[half] * smaller_part + 1 : sum[half] + smaller_part;
-          peak[half] = fmaxf(peak[half], logit);
-        }
-      });
-    });
+    for_slabs([&] { q = shared.first[1].own_rows(); },
+              [&](int stage, int r, int left) {
+                const Sums<kSlab> dots = shared.first[stage].dots_with(q, r);
+                for_elements([&](int half, int c, int block, int element) {
+                  if (sees(half, left + c)) {
+                    const float logit = weighting.scale * dots.block[block][element];
+                    const float smaller_part = __expf(-fabsf(logit - peak[half]));
+                    sum[half] = logit > peak[half] ? sum[half] * smaller_part + 1 : sum[half] + smaller_part;
+                    peak[half] = fmaxf(peak[half], logit);
+                  }
+                });
+              });
     for (int half = 0; half < 2; ++half) {
       float row_peak = fmaxf(peak[half], __shfl_xor_sync(~0U, peak[half], 1));
       row_peak = fmaxf(row_peak, __shfl_xor_sync(~0U, row_peak, 2));
@@ -209,8 +213,9 @@ struct QueryBlock {
 
 // The backward of a block whose own rows are a tile of keys.
 template <class Weighting, int kWidth>
-__device__ void key_block_backward(const AttentionInputs& in, const Weighting& weighting, const Sequence& sequence,
-                                   Shared<Weighting, kWidth>& shared, int top, const AttentionGradients& gradients) {
+__device__ void key_block_backward(const AttentionInputs& in, const Weighting& weighting,
+                                   const Sequence& sequence, Shared<Weighting, kWidth>& shared, int top,
+                                   const AttentionGradients& gradients) {
   shared.first[1].start_load(sequence.of(in.k), top);
   shared.second[1].start_load(sequence.of(in.v), top);
   const typename Weighting::Key key[2] = {weighting.key(sequence.token(top + own_row(0))),
@@ -221,18 +226,22 @@ __device__ void key_block_backward(const AttentionInputs& in, const Weighting& w
     k = shared.first[1].own_rows();
     v = shared.second[1].own_rows();
   };
-  const auto make_query = [&](int position) { return weighting.query(sequence.token(position), sequence.head); };
+  const auto make_query = [&](int position) {
+    return weighting.query(sequence.token(position), sequence.head);
+  };
   Sums<kWidth> dk;
   Sums<kWidth> dv;
-  stream(shared, shared.queries, sequence.of(in.q), sequence.of(gradients.d_out), top / kRows, sequence.tiles(),
-         make_query, take_own, [&](int stage, int left) {
-           for (int r = left == top ? warp() * kWarpRows : 0; r < kRows && left + r < sequence.length; r += kSlab) {
+  stream(shared, shared.queries, sequence.of(in.q), sequence.of(gradients.d_out), top / kRows,
+         sequence.tiles(), make_query, take_own, [&](int stage, int left) {
+           for (int r = left == top ? warp() * kWarpRows : 0; r < kRows && left + r < sequence.length;
+                r += kSlab) {
              Sums<kSlab> weights = shared.first[stage].dots_with(k, r);
              Sums<kSlab> slopes = shared.second[stage].dots_with(v, r);
              for_elements([&](int half, int c, int block, int element) {
                float& weight = weights.block[block][element];
                float& slope = slopes.block[block][element];
-               const Slope pair = fast_slope(weighting, shared.queries[stage][r + c], key[half], weight, slope);
+               const Slope pair =
+                   fast_slope(weighting, shared.queries[stage][r + c], key[half], weight, slope);
                const bool seen = top + own_row(half) <= left + r + c && left + r + c < sequence.length;
                weight = seen ? pair.weight : 0;
                slope = seen ? pair.d_dot : 0;
@@ -264,7 +273,8 @@ __global__ void __launch_bounds__(kThreads)
 
 template <class Weighting, int kWidth>
 __global__ void __launch_bounds__(kThreads, kWidth <= 64 ? 3 : 1)
-    attention_backward(const __grid_constant__ AttentionInputs in, const __grid_constant__ Weighting weighting,
+    attention_backward(const __grid_constant__ AttentionInputs in,
+                       const __grid_constant__ Weighting weighting,
                        const __grid_constant__ AttentionGradients gradients) {
   auto& shared = *reinterpret_cast<Shared<Weighting, kWidth>*>(shared_memory);
   const Sequence sequence(in);
@@ -277,7 +287,8 @@ __global__ void __launch_bounds__(kThreads, kWidth <= 64 ? 3 : 1)
     sequence.clear<kWidth>(gradients.dk);
     sequence.clear<kWidth>(gradients.dv);
   } else if (blockIdx.y % 2 == 0) {
-    QueryBlock<Weighting, kWidth>{in, weighting, sequence, shared, (sequence.tiles() - 1 - rank) * kRows}.backward(gradients);
+    QueryBlock<Weighting, kWidth>{in, weighting, sequence, shared, (sequence.tiles() - 1 - rank) * kRows}
+        .backward(gradients);
   } else {
     key_block_backward(in, weighting, sequence, shared, rank * kRows, gradients);
   }
@@ -304,7 +315,8 @@ template <int kWidth, class Weighting, class Result>
 void launch(Device& device, void (*kernel)(AttentionInputs, Weighting, Result), int blocks_of_tile,
             const AttentionInputs& in, const Weighting& weighting, const Result& result) {
   constexpr int kBytes = sizeof(Shared<Weighting, kWidth>);
-  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes), "size shared memory");
+  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
+             "size shared memory");
   const dim3 grid((in.jagged.samples + 1) * in.heads, blocks_of_tile * ceil_div(in.jagged.longest, kRows));
   kernel<<<grid, kThreads, kBytes, stream_of(device)>>>(in, weighting, result);
   check_launch();
@@ -313,7 +325,8 @@ void launch(Device& device, void (*kernel)(AttentionInputs, Weighting, Result), 
 }  // namespace
 
 template <class Weighting>
-bool attend_cuda(Device& device, const AttentionInputs& inputs, const Weighting& weighting, const Heads& out) {
+bool attend_cuda(Device& device, const AttentionInputs& inputs, const Weighting& weighting,
+                 const Heads& out) {
   return with_tile_width(inputs, [&]<int kWidth>(std::integral_constant<int, kWidth>) {
     launch<kWidth>(device, attention_forward<Weighting, kWidth>, 1, inputs, weighting, out);
   });
@@ -329,7 +342,9 @@ bool attend_backward_cuda(Device& device, const AttentionInputs& inputs, const W
 
 template bool attend_cuda(Device&, const AttentionInputs&, const BiasedSilu&, const Heads&);
 template bool attend_cuda(Device&, const AttentionInputs&, const CausalSoftmax&, const Heads&);
-template bool attend_backward_cuda(Device&, const AttentionInputs&, const BiasedSilu&, const AttentionGradients&);
-template bool attend_backward_cuda(Device&, const AttentionInputs&, const CausalSoftmax&, const AttentionGradients&);
+template bool attend_backward_cuda(Device&, const AttentionInputs&, const BiasedSilu&,
+                                   const AttentionGradients&);
+template bool attend_backward_cuda(Device&, const AttentionInputs&, const CausalSoftmax&,
+                                   const AttentionGradients&);
 
 }  // namespace shoal::detail

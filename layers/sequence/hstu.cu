@@ -1,9 +1,8 @@
-#include "shoal/layers/sequence/hstu.h"
-
 #include "shoal/layers/dense/linear.h"
 #include "shoal/layers/dense/norms.h"
 #include "shoal/layers/dense/row_norms.h"
 #include "shoal/layers/sequence/attention.h"
+#include "shoal/layers/sequence/hstu.h"
 #include "shoal/layers/sequence/learned_position.h"
 
 namespace shoal {
@@ -21,7 +20,8 @@ struct Layout {
   SHOAL_HOST_DEVICE Index width_of(Index section) const { return section < heads ? value_width : key_width; }
 
   SHOAL_HOST_DEVICE Index start_in_projection(Index section) const {
-    return section < heads ? gate_width() + section * value_width : 2 * gate_width() + (section - heads) * key_width;
+    return section < heads ? gate_width() + section * value_width
+                           : 2 * gate_width() + (section - heads) * key_width;
   }
 
   Index projection_width() const { return 2 * heads * (value_width + key_width); }
@@ -51,7 +51,8 @@ struct Activate {
     const Section part(layout, row);
     const Tensor from = z.columns(part.in_projection, part.width);
     // Whole packs: the copy has room for them, and its readers stop at the head's width.
-    lanes.each(part.width, [&](Index c) { store(vqk, part.token, part.in_copy + c, silu(load(from, part.token, c))); });
+    lanes.each(part.width,
+               [&](Index c) { store(vqk, part.token, part.in_copy + c, silu(load(from, part.token, c))); });
   }
 };
 
@@ -65,7 +66,8 @@ struct ActivateBackward {
     const Tensor from = z.columns(part.in_projection, part.width);
     const GradTensor to{dz.tensor.columns(part.in_projection, part.width), dz.accumulate};
     lanes.each(part.width, [&](Index c) {
-      store(to, part.token, c, load(d_vqk, part.token, part.in_copy + c) * silu_slope(load(from, part.token, c)));
+      store(to, part.token, c,
+            load(d_vqk, part.token, part.in_copy + c) * silu_slope(load(from, part.token, c)));
     });
   }
 };
@@ -92,8 +94,12 @@ struct GateBackward {
   SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
     const Moments moments = Moments::of(attended, t, kEpsilon, lanes);
-    const auto g = [&](Index c) { return load(d_normalized, t, c); };
-    const auto n = [&](Index c) { return moments.normalize(load(attended, t, c)); };
+    const auto g = [&](Index c) {
+      return load(d_normalized, t, c);
+    };
+    const auto n = [&](Index c) {
+      return moments.normalize(load(attended, t, c));
+    };
     lanes.each(dy.cols, [&](Index c) {
       const Pack d_product = factors(keep, c) * load(dy, t, c);
       const Pack gate = load(z, t, c);
@@ -105,7 +111,9 @@ struct GateBackward {
     lanes.meet();
     for (Index head = 0; head < layout.heads; ++head) {
       const Index from = head * layout.value_width;
-      lanes.each(layout.value_width, [&](Index c) { store(d_attended, t, head * layout.pitch + c, slope(g(from + c), n(from + c))); });
+      lanes.each(layout.value_width, [&](Index c) {
+        store(d_attended, t, head * layout.pitch + c, slope(g(from + c), n(from + c)));
+      });
     }
   }
 };
@@ -153,27 +161,32 @@ class Mixer final : public Layer {
 
   void forward(const Pass& pass) override {
     const Tensor attended = pass.scratch(attended_);
-    for_packed_rows(pass.device(), pass.tokens() * layout_.sections(), Activate{layout_, pass.input(0), pass.scratch(vqk_)});
-    attend(pass.device(), pass.tuned(), inputs(pass), weighting(pass), Heads::packed(attended, layout_.heads));
+    for_packed_rows(pass.device(), pass.tokens() * layout_.sections(),
+                    Activate{layout_, pass.input(0), pass.scratch(vqk_)});
+    attend(pass.device(), pass.tuned(), inputs(pass), weighting(pass),
+           Heads::packed(attended, layout_.heads));
     for_packed_rows(pass.device(), pass.tokens(),
-             Gate{pass.input(0), attended, pass.output(), pass.dropout(site_, dropout_rate_)});
+                    Gate{pass.input(0), attended, pass.output(), pass.dropout(site_, dropout_rate_)});
   }
 
   void backward(const Pass& pass) override {
     const Tensor d_attended = pass.scratch(d_attended_);
     const Tensor d_vqk = pass.scratch(d_vqk_);
     const GradTensor du{pass.grad(0).tensor.columns(0, layout_.gate_width()), pass.grad(0).accumulate};
-    for_packed_rows(pass.device(), pass.tokens(),
-             GateBackward{layout_, pass.input(0), pass.scratch(attended_), pass.output_grad(),
-                          pass.scratch(d_normalized_), d_attended, du, pass.dropout(site_, dropout_rate_)});
+    for_packed_rows(
+        pass.device(), pass.tokens(),
+        GateBackward{layout_, pass.input(0), pass.scratch(attended_), pass.output_grad(),
+                     pass.scratch(d_normalized_), d_attended, du, pass.dropout(site_, dropout_rate_)});
     attend_backward(pass.device(), pass.tuned(), inputs(pass), weighting(pass),
-                    {layout_.part(d_attended, 0), layout_.part(d_vqk, 1), layout_.part(d_vqk, 2), layout_.part(d_vqk, 0)});
+                    {layout_.part(d_attended, 0), layout_.part(d_vqk, 1), layout_.part(d_vqk, 2),
+                     layout_.part(d_vqk, 0)});
     pass.beside([&] {
       for_each(pass.device(), weighting(pass).sums_in_copy(),
                CollectBiasGradients{weighting(pass), pass.gradient(position_bias_).row<float>(0),
                                     pass.gradient(time_bias_).row<float>(0)});
     });
-    for_packed_rows(pass.device(), pass.tokens() * layout_.sections(), ActivateBackward{layout_, pass.input(0), d_vqk, pass.grad(0)});
+    for_packed_rows(pass.device(), pass.tokens() * layout_.sections(),
+                    ActivateBackward{layout_, pass.input(0), d_vqk, pass.grad(0)});
   }
 
  private:
@@ -222,7 +235,9 @@ Value make_hstu(LayerSpec& spec) {
                            Initializer::bias_after(layout.gate_width())};
   Value x = spec.inputs.front();
   for (Index block = 0; block < blocks; ++block) {
-    const auto part = [block](std::string_view name) { return fmt::format("{}.{}", block, name); };
+    const auto part = [block](std::string_view name) {
+      return fmt::format("{}.{}", block, name);
+    };
     const Value normalized = spec.add_part<LayerNorm>(part("norm"), {x}, kEpsilon);
     const Value z = spec.add_part<Linear>(part("uvqk"), {normalized}, projection);
     const Value mixed = spec.add_part<Mixer>(part("mixer"), {z}, layout, max_length, dropout);

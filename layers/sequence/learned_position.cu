@@ -1,6 +1,5 @@
-#include "shoal/layers/sequence/learned_position.h"
-
 #include "shoal/framework/launch_packs.h"
+#include "shoal/layers/sequence/learned_position.h"
 
 namespace shoal {
 namespace {
@@ -14,7 +13,9 @@ struct PositionForward {
   SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
     const Index position = larger(jagged.position(t), 0);
-    lanes.each(x.cols, [&](Index c) { store(y, t, c, factors(keep, c) * (scale * load(x, t, c) + load(table, position, c))); });
+    lanes.each(x.cols, [&](Index c) {
+      store(y, t, c, factors(keep, c) * (scale * load(x, t, c) + load(table, position, c)));
+    });
   }
 };
 
@@ -65,14 +66,14 @@ class LearnedPosition final : public Layer {
 
   void forward(const Pass& pass) override {
     for_packed_rows(pass.device(), pass.tokens(),
-             PositionForward{pass.jagged(), pass.input(0), pass.master(table_), pass.output(), scale_,
-                             pass.dropout(site_, dropout_rate_)});
+                    PositionForward{pass.jagged(), pass.input(0), pass.master(table_), pass.output(), scale_,
+                                    pass.dropout(site_, dropout_rate_)});
   }
 
   void backward(const Pass& pass) override {
     for_packed_rows(pass.device(), pass.tokens(),
-             PositionBackward{pass.output_grad(), pass.scratch(d_sum_), pass.grad(0), scale_,
-                              pass.dropout(site_, dropout_rate_)});
+                    PositionBackward{pass.output_grad(), pass.scratch(d_sum_), pass.grad(0), scale_,
+                                     pass.dropout(site_, dropout_rate_)});
     pass.beside([&] {
       for_rows(pass.device(), pass.jagged().longest * table_.cols(),
                TableBackward{pass.jagged(), pass.scratch(d_sum_), pass.gradient(table_)});
@@ -100,10 +101,11 @@ Index read_max_length(LayerSpec& spec) {
 Value make_learned_position(LayerSpec& spec) {
   const Index width = spec.sole_input_width();
   const Index max_length = read_max_length(spec);
-  const bool xavier = spec.options.choice("init", {"xavier_normal", "truncated_normal"}, "xavier_normal") ==
-                      "xavier_normal";
-  const Initializer initializer = xavier ? Initializer::xavier_normal(max_length, width)
-                                         : Initializer::truncated_normal(1 / std::sqrt(static_cast<double>(width)));
+  const bool xavier =
+      spec.options.choice("init", {"xavier_normal", "truncated_normal"}, "xavier_normal") == "xavier_normal";
+  const Initializer initializer =
+      xavier ? Initializer::xavier_normal(max_length, width)
+             : Initializer::truncated_normal(1 / std::sqrt(static_cast<double>(width)));
   return spec.add<LearnedPosition>(max_length, initializer, spec.rate("dropout"));
 }
 

@@ -1,10 +1,9 @@
-#include "shoal/layers/sequence/sasrec.h"
-
 #include "shoal/layers/dense/elementwise.h"
 #include "shoal/layers/dense/linear.h"
 #include "shoal/layers/dense/norms.h"
 #include "shoal/layers/dense/row_norms.h"
 #include "shoal/layers/sequence/attention.h"
+#include "shoal/layers/sequence/sasrec.h"
 
 namespace shoal {
 namespace {
@@ -79,19 +78,23 @@ Value make_sasrec(LayerSpec& spec) {
   const Index blocks = spec.options.integer("blocks", 1, {1, 256});
   const Index heads = spec.options.integer("heads", 1, {1, 256});
   require(width % heads == 0 && width / heads <= kMostHeadWidth,
-          "{}: {} heads must divide the input's width, {}, into parts of at most {}", spec.options.where("heads"),
-          heads, width, kMostHeadWidth);
+          "{}: {} heads must divide the input's width, {}, into parts of at most {}",
+          spec.options.where("heads"), heads, width, kMostHeadWidth);
   const Index hidden = spec.options.integer("feed_forward_dim", width, {1, kMostWidth});
   const float dropout = spec.rate("dropout");
 
   // q, k and v start as the three thirds of one matrix would.
   const Linear::Config projection{width, Initializer::xavier_normal(width, 3 * width), Initializer{}};
   const Linear::Config out{width, Initializer::xavier_normal(width, width), Initializer{}};
-  const Linear::Config widen{hidden, Initializer::xavier_normal(width, hidden), Initializer::bias_after(width)};
-  const Linear::Config narrow{width, Initializer::xavier_normal(hidden, width), Initializer::bias_after(hidden)};
+  const Linear::Config widen{hidden, Initializer::xavier_normal(width, hidden),
+                             Initializer::bias_after(width)};
+  const Linear::Config narrow{width, Initializer::xavier_normal(hidden, width),
+                              Initializer::bias_after(hidden)};
   Value x = spec.inputs.front();
   for (Index block = 0; block < blocks; ++block) {
-    const auto part = [block](std::string_view name) { return fmt::format("{}.{}", block, name); };
+    const auto part = [block](std::string_view name) {
+      return fmt::format("{}.{}", block, name);
+    };
     const Value normalized = spec.add_part<LayerNorm>(part("norm"), {x}, kEpsilon);
     const Value q = spec.add_part<Linear>(part("q"), {normalized}, projection);
     const Value k = spec.add_part<Linear>(part("k"), {x}, projection);

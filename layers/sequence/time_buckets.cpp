@@ -8,7 +8,9 @@ const TimeBuckets& TimeBuckets::get() {
 }
 
 TimeBuckets::TimeBuckets() {
-  const auto bucket_at = [](std::uint32_t bits) { return BiasedSilu::bucket_of(bit_cast<float>(bits)); };
+  const auto bucket_at = [](std::uint32_t bits) {
+    return BiasedSilu::bucket_of(bit_cast<float>(bits));
+  };
   for (std::uint32_t bin = 0; bin < bins_.size(); ++bin) {
     std::uint32_t inside = kBitsOfOne + (bin << kDroppedBits);
     std::uint32_t beyond = inside + (1U << kDroppedBits);

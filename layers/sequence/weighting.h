@@ -38,7 +38,9 @@ struct BiasedSilu {
   float inverse_length;
   ExactSum* bias_sums;  // kSumCopies times: N sums by position, and then those by time.
 
-  SHOAL_HOST_DEVICE Query query(Index token, Index /*head*/) const { return {next_times[token], jagged.position(token)}; }
+  SHOAL_HOST_DEVICE Query query(Index token, Index /*head*/) const {
+    return {next_times[token], jagged.position(token)};
+  }
   SHOAL_HOST_DEVICE Key key(Index token) const { return {times[token], jagged.position(token)}; }
 
   // max(|a - b|, 1), right for any two times.
@@ -74,7 +76,9 @@ struct BiasedSilu {
   }
 
   SHOAL_HOST_DEVICE Index sums_in_copy() const { return max_length + kTimeBuckets; }
-  SHOAL_HOST_DEVICE ExactSum* position_sums(Index worker) const { return bias_sums + worker % kSumCopies * sums_in_copy(); }
+  SHOAL_HOST_DEVICE ExactSum* position_sums(Index worker) const {
+    return bias_sums + worker % kSumCopies * sums_in_copy();
+  }
   SHOAL_HOST_DEVICE ExactSum* time_sums(Index worker) const { return position_sums(worker) + max_length; }
 };
 
@@ -97,8 +101,8 @@ struct CausalSoftmax {
   Tensor deltas;    // fp32 [tokens, heads], in backward only: the output times its gradient.
 
   SHOAL_HOST_DEVICE Query query(Index token, Index head) const {
-    return {dropout.row(token), static_cast<std::int32_t>(head * jagged.longest), log_sums.row<float>(token)[head],
-            deltas.present() ? deltas.row<float>(token)[head] : 0.0F};
+    return {dropout.row(token), static_cast<std::int32_t>(head * jagged.longest),
+            log_sums.row<float>(token)[head], deltas.present() ? deltas.row<float>(token)[head] : 0.0F};
   }
 
   SHOAL_HOST_DEVICE Key key(Index token) const { return {jagged.position(token)}; }

@@ -61,7 +61,8 @@ class BiasCollector<BiasedSilu> {
   }
 
   // Along a row the gap only shrinks, so a thread meets each bucket in one run and adds it once.
-  __device__ void add_pair(int half, const BiasedSilu::Query& query, const BiasedSilu::Key& key, float d_dot) {
+  __device__ void add_pair(int half, const BiasedSilu::Query& query, const BiasedSilu::Key& key,
+                           float d_dot) {
     const int bucket = fast_bucket(query, key);
     if (bucket != run_bucket_[half]) {
       by_time_[run_bucket_[half]].add(run_sum_[half]);

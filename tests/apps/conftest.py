@@ -21,7 +21,12 @@ def command_line(*arguments, ranks=None):
 
 def shoal(*arguments, ranks=None, status=0, **options):
     done = subprocess.run(
-        command_line(*arguments, ranks=ranks), capture_output=True, text=True, timeout=300, check=False, **options
+        command_line(*arguments, ranks=ranks),
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+        **options,
     )
     assert status is None or done.returncode == status, done.stderr
     return done
@@ -61,7 +66,12 @@ class Run:
         self.data = data
 
     def arguments(self, *assignments, job=HSTU, device="cpu", flags=()):
-        usual = [f"data.train={self.data}", "train.batch_size=14", "train.log_every=1", "layers.loss.negatives=16"]
+        usual = [
+            f"data.train={self.data}",
+            "train.batch_size=14",
+            "train.log_every=1",
+            "layers.loss.negatives=16",
+        ]
         sets = [word for assignment in [*usual, *assignments] for word in ("--set", assignment)]
         return ["train", job, "--out", self.folder, "--device", device, *sets, *flags]
 
@@ -87,7 +97,9 @@ class Run:
             arrays = {name: values[()] for name, values in file["dense"].items()}
             table = file["tables/item"]
             order = np.argsort(table["ids"][()])
-            return arrays | {name: table[name][()][order] for name in ("ids", "weights", "counts", "last_seen")}
+            return arrays | {
+                name: table[name][()][order] for name in ("ids", "weights", "counts", "last_seen")
+            }
 
     def files(self):
         return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}

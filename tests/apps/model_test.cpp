@@ -5,7 +5,8 @@ namespace {
 
 std::unique_ptr<SmallModel> two_block_model(Context& context, const std::vector<std::string>& assignments) {
   const auto* layers = R"({name = "body", type = "hstu", inputs = ["items"], blocks = 2, dropout = 0.2})";
-  return std::make_unique<SmallModel>(context, small_job(layers, 64, assignments), random_events({70, 3, 9, 130, 20}, 90));
+  return std::make_unique<SmallModel>(context, small_job(layers, 64, assignments),
+                                      random_events({70, 3, 9, 130, 20}, 90));
 }
 
 using Models = DeviceTest;
@@ -44,10 +45,12 @@ TEST_P(Models, StepsRepeatBitForBitWhateverRunsBetweenThem) {
 using DistributedModels = DeviceTest;
 
 TEST_P(DistributedModels, TrainingWithClippingAndSeveralBucketsIsThatOfOneRank) {
-  const std::vector<std::string> assignments{"optimizer.clip_norm=0.05", "optimizer.type=sgd", "optimizer.learning_rate=1"};
+  const std::vector<std::string> assignments{"optimizer.clip_norm=0.05", "optimizer.type=sgd",
+                                             "optimizer.learning_rate=1"};
   const auto spread = two_block_model(world_context(GetParam()), assignments);
   const auto alone = two_block_model(solo_context(GetParam()), assignments);
-  EXPECT_EQ(GradientBuckets(spread->model.graph(), spread->context.groups()).count(), world().all().size() > 1 ? 2 : 0);
+  EXPECT_EQ(GradientBuckets(spread->model.graph(), spread->context.groups()).count(),
+            world().all().size() > 1 ? 2 : 0);
   for (Index step = 1; step <= 5; ++step) {
     const double want = alone->train_step(step);
     EXPECT_NEAR(spread->train_step(step), want, 1e-5 * want);

@@ -8,7 +8,10 @@ namespace {
 
 TEST(RetrievalMetrics, FollowTheirDefinitions) {
   const Metrics metrics = retrieval_metrics(std::vector<Index>{1, 3, 4, 2501}, std::vector<Index>{3});
-  const Metrics want{{"hr@3", 0.5}, {"ndcg@3", 1.5 / 4}, {"mrr@3", (1 + 1.0 / 3) / 4}, {"mrr", (1 + 1.0 / 3 + 0.25 + 1.0 / 2501) / 4}};
+  const Metrics want{{"hr@3", 0.5},
+                     {"ndcg@3", 1.5 / 4},
+                     {"mrr@3", (1 + 1.0 / 3) / 4},
+                     {"mrr", (1 + 1.0 / 3 + 0.25 + 1.0 / 2501) / 4}};
   ASSERT_EQ(metrics.size(), want.size());
   for (std::size_t i = 0; i < want.size(); ++i) {
     EXPECT_EQ(metrics[i].first, want[i].first);
@@ -51,7 +54,8 @@ TEST_P(DistributedRanker, CountsBetterItemsOfAllRanksInBlocks) {
   const Jagged jagged{mine.size(), mine.size(), 1, offsets.data()};
   for (const Index block_scores : {Index{35}, Ranker::kBlockScores}) {
     Ranker ranker(device(), group().device(), shard.table(), block_scores);
-    EXPECT_EQ(ranker.rank(queries.tensor.slice(mine.begin, mine.size()), jagged, mine.begin, questions), want);
+    EXPECT_EQ(ranker.rank(queries.tensor.slice(mine.begin, mine.size()), jagged, mine.begin, questions),
+              want);
   }
 }
 

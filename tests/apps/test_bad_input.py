@@ -21,7 +21,10 @@ def refusal(run, *assignments, ranks=None, **choices):
         ("train.batch_size=0", ["train.batch_size"]),
         ("layers.encoder.type=hsut", ["hsut", "'hstu'"]),
         ("layers.query.inputs=encodr", ["encodr", "'encoder'"]),
-        ("layers.positioned.inputs=query", ["cycle", "'positioned' reads 'query' reads 'encoder' reads 'positioned'"]),
+        (
+            "layers.positioned.inputs=query",
+            ["cycle", "'positioned' reads 'query' reads 'encoder' reads 'positioned'"],
+        ),
         ("layers.positioned.inputs=item", ["layers.positioned", "column of the data"]),
         ("layers.items.inputs=time", ["layers.items", "column of ids"]),
         ("layers.query.inputs=positioned", ["no layer reads 'encoder'"]),
@@ -50,7 +53,7 @@ def test_a_misspelt_key_in_a_file_has_its_line(new_run, tmp_path):
 
 
 def test_a_shape_mismatch_names_the_layer_and_both_widths(new_run):
-    message = refusal(new_run(), "layers.query.type=linear", "layers.query.width=48", ranks=3)
+    message = refusal(new_run(), "layers.query.type=linear", "layers.query.dim=48", ranks=3)
     assert all(word in message for word in ["layers.loss", "'query'", "48", "50"]), message
 
 
@@ -89,6 +92,19 @@ def test_bad_arguments_are_named_once(arguments, word):
 def test_a_missing_shard_is_named(new_run):
     run = new_run()
     run.train("train.steps=1", ranks=2)
-    shard = max(path for path in (run.folder / "checkpoints" / "latest").glob("*.h5") if path.name != "checkpoint.h5")
+    shard = max(
+        path for path in (run.folder / "checkpoints" / "latest").glob("*.h5") if path.name != "checkpoint.h5"
+    )
     shard.unlink()
     assert shard.name in the_error(run.resume("train.steps=2", status=2, ranks=2))
+
+
+def test_a_test_file_that_was_trained_on_is_refused(new_run, ratings):
+    assert "45 of its 45 users" in refusal(new_run(), f"data.test={ratings}")
+
+
+@pytest.mark.parametrize("change", ["seed=2", "data.ties=file_order", "layers.encoder.blocks=1"])
+def test_eval_keeps_the_model_and_the_split(new_run, change):
+    run = new_run()
+    run.train("train.steps=1")
+    assert change.split("=")[0] in the_error(shoal("eval", run.folder, "--set", change, status=2))

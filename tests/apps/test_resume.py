@@ -73,7 +73,14 @@ def test_moved_data_and_a_new_learning_rate_are_accepted(new_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", ["layers.encoder.blocks=3", "layers.encoder.dropout=0.1", "seed=2", "data.max_history=9", "optimizer.type=sgd"]
+    "change",
+    [
+        "layers.encoder.blocks=3",
+        "layers.encoder.dropout=0.1",
+        "seed=2",
+        "data.max_history=9",
+        "optimizer.type=sgd",
+    ],
 )
 def test_a_changed_model_or_order_is_refused(new_run, change):
     run = new_run()
@@ -109,3 +116,25 @@ def test_a_loss_that_is_not_finite_leaves_the_last_checkpoint_good(new_run, devi
     np.testing.assert_array_equal(run.state()["weights"], good["weights"])
     run.resume("train.steps=5", device=device)
     assert [line["step"] for line in run.lines("train")] == [1, 2, 3, 4, 5]
+
+
+def test_weights_that_overflow_are_not_saved(new_run):
+    run = new_run()
+    run.train("train.steps=3")
+    message = the_error(run.resume("train.steps=4", "optimizer.learning_rate=1e36", status=1))
+    assert "step 3 is intact" in message
+    assert not (run.folder / "checkpoints" / "step-4").exists()
+
+
+def test_of_two_jobs_that_start_together_one_is_refused(new_run):
+    run = new_run()
+    jobs = [subprocess.Popen(command_line(*run.arguments("train.steps=3"))) for _ in range(2)]
+    assert sorted(job.wait() for job in jobs) == [0, 2]
+    assert len(run.losses()) == 3
+
+
+def test_new_evaluation_settings_reach_the_log(new_run):
+    run = new_run()
+    run.train("train.steps=1")
+    run.resume("train.steps=1", "eval.top_k=3")
+    assert "hr@3" in run.lines("test")[-1]

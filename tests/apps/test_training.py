@@ -89,7 +89,13 @@ def test_text_ids_are_saved_as_they_were_spelled(new_run, tmp_path):
 
 def test_validation_holds_out_one_more_event(new_run, tmp_path):
     run = new_run()
-    run.train("train.steps=5", "data.validation=true", "eval.every=2", "eval.top_k=[5]", "data.ties=file_order")
+    run.train(
+        "train.steps=5",
+        "data.hold_out_validation=true",
+        "eval.every=2",
+        "eval.top_k=[5]",
+        "data.ties=file_order",
+    )
     assert [line["step"] for line in run.lines("validation")] == [2, 4, 5]
     assert [line["step"] for line in run.lines("test")] == [5]
 
@@ -101,7 +107,9 @@ def test_validation_holds_out_one_more_event(new_run, tmp_path):
 
 
 def test_a_test_file_gives_the_run_of_holding_out_its_events(new_run, tmp_path):
-    events = [event for event in make_events() if event[0] != 0] + [(0, item, 5 + item) for item in [*range(60), 61]]
+    events = [event for event in make_events() if event[0] != 0] + [
+        (0, item, 5 + item) for item in [*range(60), 61]
+    ]
     last = {event[0]: index for index, event in enumerate(events)}
     events[last[0]] = (0, 0, 100)
     train = write_ratings(tmp_path / "train.dat", [e for i, e in enumerate(events) if i != last[e[0]]])
@@ -145,3 +153,15 @@ def test_the_bar_appears_on_a_terminal_or_on_request(new_run, ranks):
     assert b"\r" in os.read(screen, 65536).replace(b"\r\n", b"\n")
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_table_of_the_loss_alone_counts_every_target(new_run):
+    run = new_run()
+    run.train("train.epochs=1", "tables.targets.dim=50", "layers.loss.table=targets")
+    with run.checkpoint() as file:
+        assert file["tables/targets/counts"][()].sum() == file["tables/item/counts"][()].sum() > 0
+
+
+def test_doubts_about_the_data_are_printed_once(new_run, tmp_path):
+    run = new_run(write_ratings(tmp_path / "gaps.dat", [*make_events(), ("NA", 3, 10**9)]))
+    assert run.train("train.steps=1", ranks=2).stderr.count("shoal: warning:") == 1

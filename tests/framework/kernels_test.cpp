@@ -29,7 +29,11 @@ class Kernels : public DeviceTest {
     const RandomMatrix addend(device(), key.with(3), m, n, type);
     const RandomMatrix bias(device(), key.with(4), 1, n, type);
     const RandomMatrix out(device(), key.with(5), m, n, type);
-    gemm(device(), {{a.tensor, flip_a}, {b.tensor, flip_b}, out.tensor, adds ? addend.tensor : Tensor{}, adds ? bias.tensor : Tensor{}});
+    gemm(device(), {{a.tensor, flip_a},
+                    {b.tensor, flip_b},
+                    out.tensor,
+                    adds ? addend.tensor : Tensor{},
+                    adds ? bias.tensor : Tensor{}});
     std::vector<double> want;
     for (Index r = 0; r < m; ++r) {
       for (Index c = 0; c < n; ++c) {
@@ -46,7 +50,8 @@ class Kernels : public DeviceTest {
 };
 
 TEST_P(Kernels, ProductsOfEveryFormAndShape) {
-  const std::vector<std::array<Index, 3>> shapes{{1, 1, 1}, {0, 3, 2}, {300, 7, 261}, {5, 1500, 9}, {301, 140, 50}};
+  const std::vector<std::array<Index, 3>> shapes{
+      {1, 1, 1}, {0, 3, 2}, {300, 7, 261}, {5, 1500, 9}, {301, 140, 50}};
   for (const DType type : types()) {
     for (const auto& [m, k, n] : shapes) {
       for (Index variant = 0; variant < 8; ++variant) {
@@ -57,7 +62,8 @@ TEST_P(Kernels, ProductsOfEveryFormAndShape) {
 }
 
 TEST_P(Kernels, SumsOfColumnsAndOfEverything) {
-  for (const auto& [rows, cols] : std::vector<std::pair<Index, Index>>{{1, 1}, {1, 2000}, {1000, 50}, {33, 600}}) {
+  for (const auto& [rows, cols] :
+       std::vector<std::pair<Index, Index>>{{1, 1}, {1, 2000}, {1000, 50}, {33, 600}}) {
     const RandomMatrix x(device(), RandomKey(rows), rows, cols);
     const Index live = rows - rows / 3;
     std::vector<double> columns(cols, 1);
@@ -97,7 +103,8 @@ TEST_P(Kernels, SegmentSumsOfRandomKeys) {
     const Index count = per_row * key.below(0, width > 50 ? 600 : 20'000 / per_row);
     std::vector<std::int32_t> keys(count);
     for (Index p = 0; p < count; ++p) {
-      keys[p] = static_cast<std::int32_t>(key.with("hot").below(p, 2) == 0 ? bound / 2 : key.below(p, bound + 1) - 1);
+      keys[p] = static_cast<std::int32_t>(key.with("hot").below(p, 2) == 0 ? bound / 2
+                                                                           : key.below(p, bound + 1) - 1);
     }
     const Array<std::int32_t> device_keys(device(), keys);
     const std::vector<float> weights = random_values(key.with("weights"), count);
@@ -110,7 +117,8 @@ TEST_P(Kernels, SegmentSumsOfRandomKeys) {
       const bool accumulate = trial % 2 == 0;
       const RandomMatrix rows(device(), key.with("rows"), count / per_row, width + skip, type);
       const RandomMatrix out(device(), key.with("out"), bound, width);
-      segments.sum({rows.tensor.columns(skip, width), per_row > 1 ? device_weights.data() : nullptr, per_row}, {out.tensor, accumulate});
+      segments.sum({rows.tensor.columns(skip, width), per_row > 1 ? device_weights.data() : nullptr, per_row},
+                   {out.tensor, accumulate});
       std::vector<double> want(bound * width);
       std::copy_n(out.values.begin(), accumulate ? want.size() : 0, want.begin());
       for (Index p = 0; p < count; ++p) {

@@ -17,7 +17,8 @@ constexpr double kTolerance = 2e-4;
 class Vectors {
  public:
   Vectors(const std::filesystem::path& file, const std::string& group)
-      : file_(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)), group_(H5Gopen2(file_, group.c_str(), H5P_DEFAULT)) {}
+      : file_(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)),
+        group_(H5Gopen2(file_, group.c_str(), H5P_DEFAULT)) {}
   Vectors(const Vectors&) = delete;
   Vectors& operator=(const Vectors&) = delete;
 
@@ -66,12 +67,14 @@ Options job_of(const Vectors& vectors, const std::string& kernels) {
     {{name = "positioned", type = "learned_position", inputs = ["items"], max_length = {0}, dropout = {1}}},
     {{name = "encoder", inputs = ["positioned"], {2}, blocks = {3}, heads = {4}, dropout = {1}}},
     {{name = "body", type = "unit_norm", inputs = ["encoder"]}})",
-      length, vectors.number("dropout"), encoder, vectors.number("num_layers"), vectors.number("num_heads"));
+                                         length, vectors.number("dropout"), encoder,
+                                         vectors.number("num_layers"), vectors.number("num_heads"));
   return small_job(layers, dim,
                    {"kernels=" + kernels, "optimizer.betas=[0.9, 0.98]",
                     fmt::format("data.max_history={}", vectors.number("max_history")),
                     fmt::format("layers.loss.temperature={}", vectors.number("temperature")),
-                    fmt::format("layers.loss.negatives={}", vectors.integers("negatives").size() / vectors.integers("ids").size())});
+                    fmt::format("layers.loss.negatives={}",
+                                vectors.integers("negatives").size() / vectors.integers("ids").size())});
 }
 
 EventLog events_of(const Vectors& vectors) {
@@ -148,7 +151,8 @@ class GoldenModel : public SmallModel {
     model.infer(fed);
     std::vector<float> queries;
     for (const Index end : download(device(), fed.jagged.offsets + 1, fed.jagged.samples)) {
-      const std::vector<float> row = read_tensor(device(), model.graph().value(model.head().queries).slice(end - 1, 1));
+      const std::vector<float> row =
+          read_tensor(device(), model.graph().value(model.head().queries).slice(end - 1, 1));
       queries.insert(queries.end(), row.begin(), row.end());
     }
     expect_close(queries, "eval_query");
@@ -203,7 +207,8 @@ class GoldenModel : public SmallModel {
     const std::vector<Id>& catalogue = data.events().catalogue;
     std::vector<float> places;
     for (const Id id : vectors_.integers("negatives")) {
-      places.push_back(static_cast<float>(std::find(catalogue.begin(), catalogue.end(), id) - catalogue.begin()));
+      places.push_back(
+          static_cast<float>(std::find(catalogue.begin(), catalogue.end(), id) - catalogue.begin()));
     }
     record("loss.negatives", places);
   }
@@ -227,8 +232,12 @@ class GoldenModel : public SmallModel {
   void record_masks() {
     record("positioned.dropout", vectors_.floats("input_keep"));
     for (int block = 0; block < static_cast<int>(vectors_.number("num_layers")); ++block) {
-      const auto mask = [&](const char* name) { return vectors_.floats(fmt::format("l{}_{}", block, name)); };
-      const auto site = [&](const char* part) { return fmt::format("encoder.{}.{}.dropout", block, part); };
+      const auto mask = [&](const char* name) {
+        return vectors_.floats(fmt::format("l{}_{}", block, name));
+      };
+      const auto site = [&](const char* part) {
+        return fmt::format("encoder.{}.{}.dropout", block, part);
+      };
       if (sasrec_) {
         record(site("attention"), attention_mask(mask("attn_keep")));
         record(site("relu"), mask("ff1_keep"));

@@ -16,7 +16,8 @@ std::vector<T> listed(std::span<const T> values) {
 }
 
 TEST(EventSamples, HoldOutFromTheEndAndKeepTheLatestHistory) {
-  const EventLog log{{1, 2, 3}, {0, 6, 7, 9}, {10, 11, 12, 13, 14, 15, 20, 30, 31}, {0, 1, 2, 3, 4, 5, 0, 0, 1}};
+  const EventLog log{
+      {1, 2, 3}, {0, 6, 7, 9}, {10, 11, 12, 13, 14, 15, 20, 30, 31}, {0, 1, 2, 3, 4, 5, 0, 0, 1}};
   const EventSamples test(log, 0, 3);
   const EventSamples train(log, 1, 3);
   ASSERT_EQ(test.size(), 2);
@@ -26,7 +27,8 @@ TEST(EventSamples, HoldOutFromTheEndAndKeepTheLatestHistory) {
   EXPECT_THAT(listed(train.items(0)), ElementsAre(11, 12, 13, 14));
   const SampleView view = train.view(0);
   EXPECT_EQ(view.length, 3);
-  EXPECT_THAT((std::vector{view.fields[0][0], view.fields[1][0], view.fields[2][0], view.fields[3][0]}), ElementsAre(11, 12, 1, 2));
+  EXPECT_THAT((std::vector{view.fields[0][0], view.fields[1][0], view.fields[2][0], view.fields[3][0]}),
+              ElementsAre(11, 12, 1, 2));
 }
 
 TEST(EventSamples, ATestLogGetsOnlyEarlierEventsAndNoneTwice) {

@@ -25,9 +25,12 @@ TableSpec sgd_table(const std::string& name, Index dim) {
 // Plays the part of a layer: looks up a list of ids, and hands back a gradient for each position.
 class Client {
  public:
-  Client(Device& device, Lookup& lookup) : device_(device), lookup_(lookup), ids_(device), ones_(device), by_row_(device) {
+  Client(Device& device, Lookup& lookup)
+      : device_(device), lookup_(lookup), ids_(device), ones_(device), by_row_(device) {
     IdSource source;
-    source.count = [this] { return ids_.size(); };
+    source.count = [this] {
+      return ids_.size();
+    };
     source.write = [this](Id* ids, std::int32_t* occurrences) {
       device_.copy(ids, ids_.data(), ids_.bytes());
       device_.copy(occurrences, ones_.data(), ones_.bytes());
@@ -79,7 +82,8 @@ struct PlainTable {
   Row& row(Id id) {
     Row& found = rows[id];
     while (count_of(found.weights) < spec.dim) {
-      found.weights.push_back(spec.initializer(RandomKey(1).with("table").with(spec.name).with(id), count_of(found.weights)));
+      found.weights.push_back(
+          spec.initializer(RandomKey(1).with("table").with(spec.name).with(id), count_of(found.weights)));
     }
     return found;
   }
@@ -128,7 +132,9 @@ class DistributedEmbeddings : public DeviceTest {
     embeddings_->update({});
   }
 
-  static HostRows contents(const Lookup& lookup) { return lookup.table().read_rows(0, lookup.table().size()); }
+  static HostRows contents(const Lookup& lookup) {
+    return lookup.table().read_rows(0, lookup.table().size());
+  }
 
   static void expect_shard(const Lookup& lookup, PlainTable& plain) {
     const HostRows rows = contents(lookup);
@@ -159,7 +165,9 @@ TEST_P(DistributedEmbeddings, TheWorkedExampleOfTwoRanks) {
   client.ask(ids);
   forward(1);
 
-  const auto sent = [&](int sender, int owner) { return embeddings_->counts(sender, 0, owner); };
+  const auto sent = [&](int sender, int owner) {
+    return embeddings_->counts(sender, 0, owner);
+  };
   EXPECT_THAT((std::vector{sent(0, 0), sent(0, 1), sent(1, 0), sent(1, 1)}), ElementsAre(1, 2, 2, 2));
   PlainTable plain{lookup.table().spec()};
   EXPECT_TRUE(is_close(client.answer(), plain.read(ids), 1e-6));
@@ -210,13 +218,15 @@ TEST_P(DistributedEmbeddings, RandomStreamsMatchAPlainMap) {
     }
     forward(step);
     for (Index client = 0; client < count_of(clients); ++client) {
-      EXPECT_TRUE(is_close(clients[client].answer(), plain[table_of_client[client]].read(random_ids(step, me, client)), 1e-5));
+      EXPECT_TRUE(is_close(clients[client].answer(),
+                           plain[table_of_client[client]].read(random_ids(step, me, client)), 1e-5));
       clients[client].give_gradients(gradients(step, me, client));
     }
     update();
     for (int rank = 0; rank < group().size(); ++rank) {
       for (Index client = 0; client < count_of(clients); ++client) {
-        plain[table_of_client[client]].train(random_ids(step, rank, client), gradients(step, rank, client), step);
+        plain[table_of_client[client]].train(random_ids(step, rank, client), gradients(step, rank, client),
+                                             step);
       }
     }
   }

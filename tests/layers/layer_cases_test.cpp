@@ -16,20 +16,21 @@ struct Case {
 };
 
 std::string body(std::string_view type, std::string_view options = "") {
-  return fmt::format(R"({{name = "body", type = "{}", inputs = ["items"]{}{}}})", type, options.empty() ? "" : ", ", options);
+  return fmt::format(R"({{name = "body", type = "{}", inputs = ["items"]{}{}}})", type,
+                     options.empty() ? "" : ", ", options);
 }
 
 std::vector<Case> small_cases() {
   const std::string branches = R"(
-    {name = "wide", type = "linear", inputs = ["items"], width = 9},
-    {name = "narrow", type = "linear", inputs = ["wide"], width = 6, bias = false},
+    {name = "wide", type = "linear", inputs = ["items"], dim = 9},
+    {name = "narrow", type = "linear", inputs = ["wide"], dim = 6, bias = false},
     {name = "twice", type = "add", inputs = ["items", "items"]},
     {name = "body", type = "add", inputs = ["narrow", "twice"]})";
   const std::string two_lookups = R"(
     {name = "next", type = "embedding", inputs = ["next_item"], table = "item"},
     {name = "body", type = "add", inputs = ["items", "next"]})";
   return {
-      {"linear", body("linear", "width = 6")},
+      {"linear", body("linear", "dim = 6")},
       {"branches", branches},
       {"shared table", two_lookups},
       {"relu", body("relu")},
@@ -40,8 +41,18 @@ std::vector<Case> small_cases() {
       {"unit norm", body("unit_norm")},
       {"few draws", body("silu"), 5, {3, 2}, 200},
       {"position", body("learned_position", "dropout = 0.2")},
-      {"hstu", body("hstu", "blocks = 2, dropout = 0.2, max_length = 12"), 6, {5, 1, 9, 2}, 11, {"data.max_history=9"}},
-      {"hstu heads", body("hstu", "heads = 3, attention_dim = 5, hidden_dim = 3"), 7, {5, 1, 9, 2}, 11, {"data.max_history=9"}},
+      {"hstu",
+       body("hstu", "blocks = 2, dropout = 0.2, max_length = 12"),
+       6,
+       {5, 1, 9, 2},
+       11,
+       {"data.max_history=9"}},
+      {"hstu heads",
+       body("hstu", "heads = 3, attention_dim = 5, hidden_dim = 3"),
+       7,
+       {5, 1, 9, 2},
+       11,
+       {"data.max_history=9"}},
       {"sasrec", body("sasrec", "blocks = 2, heads = 2, dropout = 0.2, feed_forward_dim = 7")},
   };
 }
@@ -79,7 +90,8 @@ void expect_slopes(SmallModel& model, std::vector<float> values, const std::vect
   constexpr double kNoise = 3e-4;  // What rounding the loss does to a difference over that step.
   std::vector<Index> chosen(values.size());
   std::iota(chosen.begin(), chosen.end(), 0);
-  std::sort(chosen.begin(), chosen.end(), [&](Index a, Index b) { return std::abs(gradient[a]) > std::abs(gradient[b]); });
+  std::sort(chosen.begin(), chosen.end(),
+            [&](Index a, Index b) { return std::abs(gradient[a]) > std::abs(gradient[b]); });
   chosen.resize(std::min<std::size_t>(chosen.size(), 4));
   for (Index extra = 0; extra < 6; ++extra) {
     chosen.push_back(RandomKey(5).below(extra, count_of(values)));
@@ -145,10 +157,11 @@ TEST_P(Layers, GradientsMatchFiniteDifferences) {
       }
       HostRows rows = model->table().read_rows(0, model->table().size());
       model->find_gradients();
-      expect_slopes(*model, rows.weights, model->gradients_of_rows(rows.ids), [&](const std::vector<float>& values) {
-        rows.weights = values;
-        model->table().write_rows(rows);
-      });
+      expect_slopes(*model, rows.weights, model->gradients_of_rows(rows.ids),
+                    [&](const std::vector<float>& values) {
+                      rows.weights = values;
+                      model->table().write_rows(rows);
+                    });
     }
   }
 }
@@ -161,7 +174,8 @@ TEST_P(Layers, EveryKernelMatchesTheReferenceOnTheCpu) {
     for (const char* kernels : {"kernels=reference", "kernels=tuned"}) {
       SCOPED_TRACE(kernels);
       if (device().is_cuda()) {
-        expect_same_gradients(*build(solo_context("cuda"), test, {kernels, "train.precision=bf16"}), *reference, 0.1);
+        expect_same_gradients(*build(solo_context("cuda"), test, {kernels, "train.precision=bf16"}),
+                              *reference, 0.1);
       }
     }
   }
@@ -188,7 +202,8 @@ TEST_P(DistributedLayers, GradientsAreThoseOfOneRank) {
     for (const std::vector<Index>& lengths : {test.lengths, std::vector<Index>{7, 2}}) {
       SCOPED_TRACE(test.name);
       test.lengths = lengths;
-      expect_same_gradients(*build(world_context(GetParam()), test, {}), *build(solo_context(GetParam()), test, {}), 1e-4);
+      expect_same_gradients(*build(world_context(GetParam()), test, {}),
+                            *build(solo_context(GetParam()), test, {}), 1e-4);
     }
   }
 }

@@ -13,9 +13,10 @@ UpdateRule rule_of(std::string_view toml) {
 }
 
 TEST(Schedule, WarmsUpDecaysAndStays) {
-  const std::string common = "learning_rate = 2\nwarmup_steps = 4\ndecay_steps = 12\nfinal_fraction = 0.1\n";
-  const Schedule linear = rule_of(common + "decay = 'linear'").schedule;
-  const Schedule cosine = rule_of(common + "decay = 'cosine'").schedule;
+  const std::string common =
+      "learning_rate = 2\nwarmup_steps = 4\nschedule_steps = 12\nfinal_fraction = 0.1\n";
+  const Schedule linear = rule_of(common + "schedule = 'linear'").schedule;
+  const Schedule cosine = rule_of(common + "schedule = 'cosine'").schedule;
   EXPECT_DOUBLE_EQ(linear.at(1), 0.5);
   EXPECT_DOUBLE_EQ(linear.at(4), 2);
   EXPECT_DOUBLE_EQ(linear.at(6), 0.2 + 1.8 * 0.75);
@@ -26,7 +27,7 @@ TEST(Schedule, WarmsUpDecaysAndStays) {
 }
 
 TEST(Schedule, ADecayNeedsItsEnd) {
-  EXPECT_THROW(rule_of("decay = 'cosine'"), InputError);
+  EXPECT_THROW(rule_of("schedule = 'cosine'"), InputError);
 }
 
 // The textbook formulas for one weight.
@@ -40,7 +41,8 @@ struct PlainWeight {
     }
     first = 0.8 * first + 0.2 * gradient;
     second = 0.9 * second + 0.1 * gradient * gradient;
-    const double adam = first / (1 - std::pow(0.8, step)) / (std::sqrt(second / (1 - std::pow(0.9, step))) + 1e-3);
+    const double adam =
+        first / (1 - std::pow(0.8, step)) / (std::sqrt(second / (1 - std::pow(0.9, step))) + 1e-3);
     weight -= rate * (type == "sgd" ? gradient : adam);
   }
 
@@ -52,8 +54,10 @@ struct PlainWeight {
 class Optimizers : public DeviceTest {
  protected:
   static UpdateRule rule(const std::string& type) {
-    return rule_of("learning_rate = 0.1\nwarmup_steps = 2\nbetas = [0.8, 0.9]\nepsilon = 1e-3\n"
-                   "weight_decay = 0.05\ntype = '" + type + "'");
+    return rule_of(
+        "learning_rate = 0.1\nwarmup_steps = 2\nbetas = [0.8, 0.9]\nepsilon = 1e-3\n"
+        "weight_decay = 0.05\ntype = '" +
+        type + "'");
   }
 
   static std::vector<double> weights_of(const std::vector<PlainWeight>& plain) {
@@ -85,8 +89,10 @@ TEST_P(Optimizers, DenseRulesFollowTheirFormulas) {
         plain[i].update(type, gradients[i], step);
       }
     }
-    EXPECT_TRUE(is_close(read_tensor(device(), parameter.within(store.values())), weights_of(plain), 1e-5)) << type;
-    EXPECT_TRUE(is_close(read_tensor(device(), store.compute_view(parameter)), weights_of(plain), 5e-3)) << type;
+    EXPECT_TRUE(is_close(read_tensor(device(), parameter.within(store.values())), weights_of(plain), 1e-5))
+        << type;
+    EXPECT_TRUE(is_close(read_tensor(device(), store.compute_view(parameter)), weights_of(plain), 5e-3))
+        << type;
   }
 }
 
@@ -105,7 +111,8 @@ TEST_P(Optimizers, SparseRulesTouchOnlyTheirRowsAndCorrectByTheGlobalStep) {
       const RandomMatrix gradients(device(), RandomKey(step), 3, kDim);
       const Array<StepFacts> facts(device(), std::vector<StepFacts>{{step}});
       optimizer.begin_step(facts.data());
-      optimizer.update_rows({gradients.tensor, live.data(), slots.data()}, weights.data(), {state.data(), state.data() + 4 * kDim}, {});
+      optimizer.update_rows({gradients.tensor, live.data(), slots.data()}, weights.data(),
+                            {state.data(), state.data() + 4 * kDim}, {});
       for (Index c = 0; c < kDim; ++c) {
         plain[slot * kDim + c].update(type, gradients.at(0, c), step);
       }
@@ -128,7 +135,8 @@ TEST_P(DistributedClipping, CountsDenseGradientsOnceAndRowsOfEveryRank) {
     Optimizer optimizer(device(), rule_of("type = 'sgd'\nlearning_rate = 1"));
     const Array<float> weights(device(), std::vector<float>{0});
     optimizer.begin_step(facts.data());
-    optimizer.update_rows(rows, weights.data(), {}, clipper.measure({values.data(), 1, 1, 1}, {&rows, 1}, group().device()));
+    optimizer.update_rows(rows, weights.data(), {},
+                          clipper.measure({values.data(), 1, 1, 1}, {&rows, 1}, group().device()));
     EXPECT_NEAR(weights.to_host().front(), -4 * std::min(1.0, limit / norm), 1e-5);
   }
 }

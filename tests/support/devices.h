@@ -13,7 +13,8 @@
 namespace shoal::testing {
 
 // An object that is made at its first use and lives until just before MPI ends, for what is slow to set up.
-std::shared_ptr<void> kept_object(const std::string& name, const std::function<std::shared_ptr<void>()>& make);
+std::shared_ptr<void> kept_object(const std::string& name,
+                                  const std::function<std::shared_ptr<void>()>& make);
 
 template <class T, class Make>
 T& kept(const std::string& name, const Make& make) {
@@ -24,7 +25,8 @@ T& kept(const std::string& name, const Make& make) {
 inline Device& device_named(const std::string& name) {
   return kept<Device>("device " + name, [&]() -> std::unique_ptr<Device> {
     // Test programs run side by side, so they neither bind themselves nor take many threads.
-    return name == "cpu" ? make_cpu_device(world().all().size() == 1 ? 2 : 1) : open_device(world(), DeviceChoice::cuda);
+    return name == "cpu" ? make_cpu_device(world().all().size() == 1 ? 2 : 1)
+                         : open_device(world(), DeviceChoice::cuda);
   });
 }
 

@@ -15,7 +15,8 @@ World& world() {
   return *current_world;
 }
 
-std::shared_ptr<void> kept_object(const std::string& name, const std::function<std::shared_ptr<void>()>& make) {
+std::shared_ptr<void> kept_object(const std::string& name,
+                                  const std::function<std::shared_ptr<void>()>& make) {
   for (const auto& [known, object] : kept_objects) {
     if (known == name) {
       return object;

@@ -46,7 +46,8 @@ inline EventLog random_events(const std::vector<Index>& lengths, Index items) {
 }
 
 // `layers` lead from "items", of width `dim`, to "body", of the same width.
-inline Options small_job(std::string_view layers, Index dim, const std::vector<std::string>& assignments = {}) {
+inline Options small_job(std::string_view layers, Index dim,
+                         const std::vector<std::string>& assignments = {}) {
   Options job = Options::from_text(fmt::format(R"(
     data = {{kind = "events", max_history = 200}}
     train = {{precision = "fp32"}}
@@ -55,7 +56,9 @@ inline Options small_job(std::string_view layers, Index dim, const std::vector<s
       {{name = "items", type = "embedding", inputs = ["item"], table = "item"}},
       {},
       {{name = "loss", type = "sampled_softmax", inputs = ["body", "next_item"], table = "item", negatives = 5, temperature = 1}},
-    ])", dim, layers), "test job");
+    ])",
+                                               dim, layers),
+                                   "test job");
   for (const std::string& assignment : assignments) {
     job.set(assignment);
   }
@@ -85,7 +88,8 @@ struct SmallModel {
   // The usual first values are too small for every term to matter.
   void scramble_parameters() {
     for (const Parameter& parameter : store().all()) {
-      std::vector<float> values = random_values(RandomKey(3).with(parameter.name), parameter.rows() * parameter.cols());
+      std::vector<float> values =
+          random_values(RandomKey(3).with(parameter.name), parameter.rows() * parameter.cols());
       for (float& value : values) {
         value *= 1.5F / std::sqrt(static_cast<float>(parameter.shape.size() == 2 ? parameter.rows() : 4));
       }
@@ -115,11 +119,15 @@ struct SmallModel {
 
   double train_step(Index step) {
     model.train_step(batch(step));
-    return model.losses().read(step, 1, context.ranks()).front();
+    return model.latest_losses(step, 1).front();
   }
 
-  std::vector<float> values(const Parameter& parameter) { return read_tensor(device(), parameter.within(store().values())); }
-  std::vector<float> gradient(const Parameter& parameter) { return read_tensor(device(), parameter.within(store().gradients())); }
+  std::vector<float> values(const Parameter& parameter) {
+    return read_tensor(device(), parameter.within(store().values()));
+  }
+  std::vector<float> gradient(const Parameter& parameter) {
+    return read_tensor(device(), parameter.within(store().gradients()));
+  }
 
   // Side by side, with zeros for an id that got none.
   std::vector<float> gradients_of_rows(const std::vector<Id>& ids) {

@@ -22,7 +22,8 @@ inline std::vector<float> random_values(RandomKey key, Index count) {
 
 // A random matrix on a device, with NaN in its gaps, and its values as they were rounded.
 struct RandomMatrix {
-  RandomMatrix(Device& device, RandomKey key, Index rows, Index cols, DType type = DType::f32) : buffer(device) {
+  RandomMatrix(Device& device, RandomKey key, Index rows, Index cols, DType type = DType::f32)
+      : buffer(device) {
     tensor = buffer.resize(rows, cols, type);
     device.fill(tensor.data, 0xff, tensor.bytes());
     write_tensor(device, tensor, random_values(key, rows * cols));
@@ -47,7 +48,8 @@ double largest_magnitude(const std::vector<T>& values) {
 
 // Every element is within `tolerance` times the largest magnitude of `want`. A NaN never is.
 template <class Got, class Want>
-::testing::AssertionResult is_close(const std::vector<Got>& got, const std::vector<Want>& want, double tolerance) {
+::testing::AssertionResult is_close(const std::vector<Got>& got, const std::vector<Want>& want,
+                                    double tolerance) {
   if (got.size() != want.size()) {
     return ::testing::AssertionFailure() << "got " << got.size() << " values, want " << want.size();
   }
@@ -55,7 +57,8 @@ template <class Got, class Want>
   for (std::size_t i = 0; i < got.size(); ++i) {
     const bool near = std::abs(static_cast<double>(got[i]) - static_cast<double>(want[i])) <= limit;
     if (!near) {
-      return ::testing::AssertionFailure() << "element " << i << " is " << got[i] << ", want " << want[i] << " within " << limit;
+      return ::testing::AssertionFailure()
+             << "element " << i << " is " << got[i] << ", want " << want[i] << " within " << limit;
     }
   }
   return ::testing::AssertionSuccess();
