@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -100,7 +101,7 @@ def test_validation_holds_out_one_more_event(new_run, tmp_path):
     assert [line["step"] for line in run.lines("test")] == [5]
 
     events = make_events()
-    all_but_last = [event for event, after in zip(events, events[1:], strict=False) if event[0] == after[0]]
+    all_but_last = [event for event, after in pairwise(events) if event[0] == after[0]]
     shorter = write_ratings(tmp_path / "shorter.dat", all_but_last)
     scored = json.loads(shoal("eval", run.folder, "--set", f"data.train={shorter}", "--device", "cpu").stdout)
     assert scored | {"split": "validation"} == run.lines("validation")[-1]
