@@ -10,8 +10,9 @@ BufferPlan plan_buffers(std::span<const BufferNeed> needs) {
   constexpr Index kAlignment = 256;
   std::vector<std::size_t> by_size(needs.size());
   std::iota(by_size.begin(), by_size.end(), 0);
-  std::stable_sort(by_size.begin(), by_size.end(),
-                   [&](std::size_t a, std::size_t b) { return needs[a].bytes > needs[b].bytes; });
+  std::sort(by_size.begin(), by_size.end(), [&](std::size_t a, std::size_t b) {
+    return std::pair(-needs[a].bytes, a) < std::pair(-needs[b].bytes, b);
+  });
 
   BufferPlan plan{std::vector<Index>(needs.size()), 0};
   std::vector<std::size_t> placed;  // By offset.

@@ -73,11 +73,11 @@ TEST(OptionsToToml, KeepsEveryCharacterOfKeysAndStrings) {
 }
 
 TEST(OptionsDifferences, ListsChangedAddedAndRemovedKeys) {
-  EXPECT_THAT(
-      differences("a = 1\nsame = 0\nt.b = 'x'", "a = 2\nsame = 0\nu.c = [1, 2]"),
-      ElementsAre(FieldsAre("a", "1", "2"), FieldsAre("t.b", "\"x\"", ""), FieldsAre("u.c", "", "[1, 2]")));
-  EXPECT_THAT(differences("a = 1", "a = '1'"), ElementsAre(FieldsAre("a", "1", "\"1\"")));
-  EXPECT_THAT(differences("a = 1", "a.b = 1"), ElementsAre(FieldsAre("a", "1", "{b = 1}")));
+  EXPECT_THAT(differences("a = 1\nsame = 0\nt.b = 'x'", "a = 2\nsame = 0\nu.c = [1, 2]"),
+              ElementsAre(FieldsAre("a", "1", "2", false), FieldsAre("t.b", "\"x\"", "", false),
+                          FieldsAre("u.c", "", "[1, 2]", false)));
+  EXPECT_THAT(differences("a = 1", "a = '1'"), ElementsAre(FieldsAre("a", "1", "\"1\"", false)));
+  EXPECT_THAT(differences("a = 1", "a.b = 1"), ElementsAre(FieldsAre("a", "1", "{b = 1}", false)));
 }
 
 TEST(OptionsDifferences, IgnoresWhatGettersCannotTellApart) {
@@ -88,10 +88,10 @@ TEST(OptionsDifferences, IgnoresWhatGettersCannotTellApart) {
 TEST(OptionsDifferences, MatchesMembersByName) {
   EXPECT_THAT(
       differences("l = [{name = 'a'}, {name = 'b', x = 1}]", "l = [{name = 'b', x = 2}, {name = 'c'}]"),
-      ElementsAre(FieldsAre("l.a", "{name = \"a\"}", ""), FieldsAre("l.b.x", "1", "2"),
-                  FieldsAre("l.c", "", "{name = \"c\"}")));
+      ElementsAre(FieldsAre("l.a", "{name = \"a\"}", "", false), FieldsAre("l.b.x", "1", "2", false),
+                  FieldsAre("l.c", "", "{name = \"c\"}", false)));
   EXPECT_THAT(differences("l = [{name = 'a'}, {name = 'b'}]", "l = [{name = 'b'}, {name = 'a'}]"),
-              ElementsAre(FieldsAre("l", R"(["a", "b"])", R"(["b", "a"])")));
+              ElementsAre(FieldsAre("l", R"(["a", "b"])", R"(["b", "a"])", false)));
 }
 
 TEST(OptionsDifferences, SettingThemMakesTheJobsEqual) {
