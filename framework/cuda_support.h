@@ -14,10 +14,6 @@ inline void check_cuda(cudaError_t status, const char* action) {
   }
 }
 
-inline void check_launch() {
-  check_cuda(cudaGetLastError(), "launch a kernel");
-}
-
 inline cudaStream_t stream_of(const Device& device) {
   return static_cast<cudaStream_t>(device.native_stream());
 }

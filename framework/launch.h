@@ -5,7 +5,7 @@
 #include "shoal/framework/tensor.h"
 
 #ifdef __CUDACC__
-#include "shoal/framework/cuda_support.h"
+#include "shoal/framework/kernel_cuda.h"
 #elif SHOAL_HAS_CUDA
 #error "A file that launches kernels must be named .cu"
 #endif
@@ -76,8 +76,8 @@ constexpr Index kCpuRowGrain = 64;
 #ifdef __CUDACC__
 constexpr int kBlockThreads = 256;
 
-inline unsigned blocks_for(Index threads) {
-  return static_cast<unsigned>(ceil_div(threads, kBlockThreads));
+inline Grid grid_of(Index threads) {
+  return {static_cast<unsigned>(ceil_div(threads, kBlockThreads)), kBlockThreads};
 }
 
 __device__ inline Index global_thread() {
@@ -86,6 +86,7 @@ __device__ inline Index global_thread() {
 
 template <class Functor>
 __global__ void each_index(Index count, Functor functor) {
+  await_earlier_kernels();
   if (global_thread() < count) {
     functor(global_thread());
   }
@@ -93,6 +94,7 @@ __global__ void each_index(Index count, Functor functor) {
 
 template <class Counter, class Functor>
 __global__ void each_element(Counter count, Counter cols, Functor functor) {
+  await_earlier_kernels();
   const auto index = static_cast<Counter>(global_thread());
   if (index < count) {
     functor(static_cast<Index>(index / cols), static_cast<Index>(index % cols));
@@ -101,6 +103,7 @@ __global__ void each_element(Counter count, Counter cols, Functor functor) {
 
 template <class Functor>
 __global__ void each_row(Index rows, Functor functor) {
+  await_earlier_kernels();
   const Index row = global_thread() / 32;
   if (row < rows) {
     functor(row, Lanes{static_cast<int>(threadIdx.x % 32)});
@@ -118,9 +121,7 @@ void for_each(Device& device, Index count, const Functor& functor) {
   }
 #ifdef __CUDACC__
   if (device.is_cuda()) {
-    detail::each_index<<<detail::blocks_for(count), detail::kBlockThreads, 0, stream_of(device)>>>(count,
-                                                                                                   functor);
-    check_launch();
+    launch_kernel<detail::each_index<Functor>>(device, detail::grid_of(count), count, functor);
     return;
   }
 #endif
@@ -140,16 +141,14 @@ void for_each(Device& device, Index rows, Index cols, const Functor& functor) {
   }
 #ifdef __CUDACC__
   if (device.is_cuda()) {
-    const unsigned blocks = detail::blocks_for(count);
     // A 64-bit division costs more than most functors.
     if (count < Index{1} << 31) {
-      detail::each_element<unsigned>
-          <<<blocks, detail::kBlockThreads, 0, stream_of(device)>>>(count, cols, functor);
+      launch_kernel<detail::each_element<unsigned, Functor>>(device, detail::grid_of(count), count, cols,
+                                                             functor);
     } else {
-      detail::each_element<Index>
-          <<<blocks, detail::kBlockThreads, 0, stream_of(device)>>>(count, cols, functor);
+      launch_kernel<detail::each_element<Index, Functor>>(device, detail::grid_of(count), count, cols,
+                                                          functor);
     }
-    check_launch();
     return;
   }
 #endif
@@ -168,9 +167,7 @@ void for_rows(Device& device, Index rows, const Functor& functor) {
   }
 #ifdef __CUDACC__
   if (device.is_cuda()) {
-    detail::each_row<<<detail::blocks_for(rows * 32), detail::kBlockThreads, 0, stream_of(device)>>>(rows,
-                                                                                                     functor);
-    check_launch();
+    launch_kernel<detail::each_row<Functor>>(device, detail::grid_of(rows * 32), rows, functor);
     return;
   }
 #endif

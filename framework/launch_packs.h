@@ -58,6 +58,7 @@ namespace detail {
 
 template <class Functor>
 __global__ void each_packed_row(Index rows, const __grid_constant__ Functor functor) {
+  await_earlier_kernels();
   const Index row = global_thread() / 8;
   if (row < rows) {
     functor(row, PackLanes{static_cast<int>(threadIdx.x % 8), 0xffU << (threadIdx.x % 32 / 8 * 8)});
@@ -75,9 +76,7 @@ void for_packed_rows(Device& device, Index rows, const Functor& functor) {
   }
 #ifdef __CUDACC__
   if (device.is_cuda()) {
-    detail::each_packed_row<<<detail::blocks_for(rows * 8), detail::kBlockThreads, 0, stream_of(device)>>>(
-        rows, functor);
-    check_launch();
+    launch_kernel<detail::each_packed_row<Functor>>(device, detail::grid_of(rows * 8), rows, functor);
     return;
   }
 #endif

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "shoal/framework/cuda_support.h"
+#include "shoal/framework/kernel_cuda.h"
 #include "shoal/framework/segments.h"
 #include "shoal/framework/vector_cuda.h"
 
@@ -102,6 +102,7 @@ struct Share {
 
 template <Tier kTier, class T, int kCount>
 __global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ Summation job, int units) {
+  await_earlier_kernels();
   const int unit = blockIdx.x * kWarps + threadIdx.x / 32;
   if (unit >= units) {
     return;
@@ -154,8 +155,8 @@ __global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ 
 template <Tier kTier, class T, int kCount>
 void launch_tier(Device& device, const Summation& job, Index units) {
   if (units > 0) {
-    sum_tier<kTier, T, kCount><<<ceil_div(units, kWarps), 32 * kWarps, 0, stream_of(device)>>>(job, units);
-    check_launch();
+    launch_kernel<sum_tier<kTier, T, kCount>>(device, {dim3(ceil_div(units, kWarps)), 32 * kWarps}, job,
+                                              units);
   }
 }
 

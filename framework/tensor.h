@@ -12,8 +12,8 @@ constexpr Index padded(Index width) {
   return round_up(width, 8);
 }
 
-// A view of a row-major matrix on some device. It owns nothing, may have no rows, and the gap between
-// `cols` and `stride` may hold anything.
+// A view of a row-major fp32 or bf16 matrix on some device. It owns nothing, may have no rows, and the gap
+// between `cols` and `stride` may hold anything.
 //
 // Kernels read and write fp32 and bf16 alike as float, so a layer is written once for both. The branch
 // is uniform on a GPU and absent on a CPU, where tensors are always fp32.
@@ -26,7 +26,13 @@ struct Tensor {
 
   template <class T>
   SHOAL_HOST_DEVICE T* row(Index r) const {
+#ifdef __CUDA_ARCH__
+    // Rows and strides are below 2^32, and this product is one instruction.
+    return static_cast<T*>(data) +
+           std::uint64_t{static_cast<std::uint32_t>(r)} * static_cast<std::uint32_t>(stride);
+#else
     return static_cast<T*>(data) + r * stride;
+#endif
   }
 
   SHOAL_HOST_DEVICE float operator()(Index r, Index c) const {
@@ -49,7 +55,7 @@ struct Tensor {
   }
 
   SHOAL_HOST_DEVICE Tensor block(Index first_row, Index first_col, Index row_count, Index col_count) const {
-    const Index offset = (first_row * stride + first_col) * size_of(type);
+    const Index offset = (first_row * stride + first_col) << (type == DType::bf16 ? 1 : 2);
     return {static_cast<std::byte*>(data) + offset, row_count, col_count, stride, type};
   }
 

@@ -91,6 +91,7 @@ struct alignas(16) Tile {
     const int live_rows = static_cast<int>(from.rows) - first;
     const int cols = static_cast<int>(from.cols);
     if (reinterpret_cast<std::uintptr_t>(from.data) % 16 != 0 || from.stride % 8 != 0) {
+#pragma unroll 4
       for (int i = threadIdx.x; i < kRows * kWidth; i += kThreads) {
         const int r = i / kWidth;
         const int c = i % kWidth;
@@ -101,11 +102,14 @@ struct alignas(16) Tile {
     constexpr int kPackets = kWidth / 8;
     const int c = threadIdx.x % kPackets * 8;
     const int row_bytes = 2 * max(0, min(8, cols - c));
+    constexpr int kRowsAtOnce = kThreads / kPackets;
+    const int top = threadIdx.x / kPackets;
+    // With no bytes to copy, the address is not read.
+    const std::uint16_t* source = from.row<std::uint16_t>(first + top) + c;
 #pragma unroll
-    for (int pass = 0; pass < kRows * kPackets / kThreads; ++pass) {
-      const int r = threadIdx.x / kPackets + pass * (kThreads / kPackets);
+    for (int pass = 0; pass < kRows / kRowsAtOnce; ++pass, source += kRowsAtOnce * from.stride) {
+      const int r = top + pass * kRowsAtOnce;
       const int bytes = r < live_rows ? row_bytes : 0;
-      const void* source = bytes > 0 ? from.row<std::uint16_t>(first + r) + c : from.data;
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(&rows[r][c])),
                    "l"(source), "r"(bytes)
                    : "memory");

@@ -45,6 +45,7 @@ __device__ void for_packs(const Sums<kSide>& sums, const Body& body) {
 // A block computes 64 x 64 of the result.
 template <bool kTransposed>
 __global__ void __launch_bounds__(kThreads) multiply(const __grid_constant__ Product job, int depth) {
+  await_earlier_kernels();
   auto* left = reinterpret_cast<Square*>(shared_memory);
   Square* right = left + depth;
   const int top = blockIdx.x * kRows;
@@ -103,6 +104,7 @@ struct Gradients {
 };
 
 __global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant__ Gradients job) {
+  await_earlier_kernels();
   auto* left = reinterpret_cast<Square*>(shared_memory);
   Square* right = left + kMostDepth;
   const bool sums_columns = blockIdx.y == 0 && job.d_bias.present();
@@ -148,6 +150,7 @@ __global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant_
 
 // Eight lanes share the parts of four columns.
 __global__ void add_runs(const __grid_constant__ Gradients job) {
+  await_earlier_kernels();
   const int quads = static_cast<int>(job.partial.stride / 4);
   const int unit = static_cast<int>(detail::global_thread() / 8);
   const int r = unit / quads;
@@ -172,13 +175,8 @@ __global__ void add_runs(const __grid_constant__ Gradients job) {
   }
 }
 
-template <class Kernel, class... Arguments>
-void launch(Device& device, Kernel kernel, dim3 grid, int depth, const Arguments&... arguments) {
-  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  2 * kMostDepth * sizeof(Square)),
-             "size shared memory");
-  kernel<<<grid, kThreads, 2 * depth * sizeof(Square), stream_of(device)>>>(arguments...);
-  check_launch();
+Grid tiled(dim3 blocks, int depth) {
+  return {blocks, kThreads, 2 * depth * sizeof(Square)};
 }
 
 }  // namespace
@@ -189,7 +187,11 @@ void narrow_product_cuda(Device& device, const Product& product) {
   }
   const auto depth = static_cast<int>(ceil_div(product.a.cols(), kSide));
   const dim3 grid(ceil_div(product.out.rows, kRows), ceil_div(product.out.cols, kSide));
-  launch(device, product.b.transposed ? multiply<true> : multiply<false>, grid, depth, product, depth);
+  if (product.b.transposed) {
+    launch_kernel<multiply<true>>(device, tiled(grid, depth), product, depth);
+  } else {
+    launch_kernel<multiply<false>>(device, tiled(grid, depth), product, depth);
+  }
 }
 
 void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, const Tensor& d_weight,
@@ -203,11 +205,9 @@ void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, co
   job.parts = static_cast<int>(ceil_div(x.rows, job.rounds * kMostDepth * kRows));
   job.partial = {nullptr, job.parts * job.part_rows(), dy.cols, padded(dy.cols)};
   job.partial.data = device.workspace(job.partial.bytes());
-  launch(device, multiply_runs, dim3(job.parts, ceil_div(x.cols, kSide), ceil_div(dy.cols, kSide)),
-         kMostDepth, job);
-  add_runs<<<detail::blocks_for(job.part_rows() * job.partial.stride * 2), detail::kBlockThreads, 0,
-             stream_of(device)>>>(job);
-  check_launch();
+  const dim3 grid(job.parts, ceil_div(x.cols, kSide), ceil_div(dy.cols, kSide));
+  launch_kernel<multiply_runs>(device, tiled(grid, kMostDepth), job);
+  launch_kernel<add_runs>(device, detail::grid_of(job.part_rows() * job.partial.stride * 2), job);
 }
 
 }  // namespace shoal

@@ -1,7 +1,7 @@
 // A warp takes a token, and holds 32 of its items' rows in registers at a time. Tensor cores use each row
 // twice, for its logit and for the query's gradient, and the softmax is rescaled as it goes. Rows are
 // loaded straight into operands: the order of the columns does not matter to a dot product.
-#include "shoal/framework/cuda_support.h"
+#include "shoal/framework/kernel_cuda.h"
 #include "shoal/framework/tiles_cuda.h"
 #include "shoal/layers/loss/sampled_scores.h"
 
@@ -109,6 +109,7 @@ struct WeightedRows {
 template <int kBands>
 __global__ void __launch_bounds__(32 * kWarps, kBands == 2 ? 5 : 1)
     score_tokens(const __grid_constant__ SampledScores job) {
+  await_earlier_kernels();
   const int t = blockIdx.x * kWarps + threadIdx.x / 32;
   if (t >= job.queries.rows) {
     return;
@@ -210,9 +211,14 @@ bool score_samples_cuda(Device& device, const SampledScores& scores) {
   if (scores.queries.type != DType::bf16 || width > 256) {
     return false;
   }
-  const auto kernel = width <= 64 ? score_tokens<2> : width <= 128 ? score_tokens<4> : score_tokens<8>;
-  kernel<<<ceil_div(scores.queries.rows, kWarps), 32 * kWarps, 0, stream_of(device)>>>(scores);
-  check_launch();
+  const Grid grid{dim3(ceil_div(scores.queries.rows, kWarps)), 32 * kWarps};
+  if (width <= 64) {
+    launch_kernel<score_tokens<2>>(device, grid, scores);
+  } else if (width <= 128) {
+    launch_kernel<score_tokens<4>>(device, grid, scores);
+  } else {
+    launch_kernel<score_tokens<8>>(device, grid, scores);
+  }
   return true;
 }
 

@@ -3,7 +3,7 @@
 // blocks of keys, each of which owns its results; nothing is added atomically in floating point.
 #include <type_traits>
 
-#include "shoal/framework/cuda_support.h"
+#include "shoal/framework/kernel_cuda.h"
 #include "shoal/layers/sequence/attention.h"
 #include "shoal/layers/sequence/weighting_cuda.h"
 
@@ -261,6 +261,7 @@ template <class Weighting, int kWidth>
 __global__ void __launch_bounds__(kThreads)
     attention_forward(const __grid_constant__ AttentionInputs in, const __grid_constant__ Weighting weighting,
                       const __grid_constant__ Heads out) {
+  await_earlier_kernels();
   auto& shared = *reinterpret_cast<Shared<Weighting, kWidth>*>(shared_memory);
   const Sequence sequence(in);
   const int tile = sequence.tiles() - 1 - static_cast<int>(blockIdx.y);
@@ -276,6 +277,7 @@ __global__ void __launch_bounds__(kThreads, kWidth <= 64 ? 3 : 1)
     attention_backward(const __grid_constant__ AttentionInputs in,
                        const __grid_constant__ Weighting weighting,
                        const __grid_constant__ AttentionGradients gradients) {
+  await_earlier_kernels();
   auto& shared = *reinterpret_cast<Shared<Weighting, kWidth>*>(shared_memory);
   const Sequence sequence(in);
   const int rank = blockIdx.y / 2;
@@ -311,15 +313,10 @@ bool with_tile_width(const AttentionInputs& in, const Launch& launch) {
   return true;
 }
 
-template <int kWidth, class Weighting, class Result>
-void launch(Device& device, void (*kernel)(AttentionInputs, Weighting, Result), int blocks_of_tile,
-            const AttentionInputs& in, const Weighting& weighting, const Result& result) {
-  constexpr int kBytes = sizeof(Shared<Weighting, kWidth>);
-  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
-             "size shared memory");
-  const dim3 grid((in.jagged.samples + 1) * in.heads, blocks_of_tile * ceil_div(in.jagged.longest, kRows));
-  kernel<<<grid, kThreads, kBytes, stream_of(device)>>>(in, weighting, result);
-  check_launch();
+template <class Weighting, int kWidth>
+Grid grid_of(const AttentionInputs& in, int blocks_of_tile) {
+  const dim3 blocks((in.jagged.samples + 1) * in.heads, blocks_of_tile * ceil_div(in.jagged.longest, kRows));
+  return {blocks, kThreads, sizeof(Shared<Weighting, kWidth>)};
 }
 
 }  // namespace
@@ -328,7 +325,8 @@ template <class Weighting>
 bool attend_cuda(Device& device, const AttentionInputs& inputs, const Weighting& weighting,
                  const Heads& out) {
   return with_tile_width(inputs, [&]<int kWidth>(std::integral_constant<int, kWidth>) {
-    launch<kWidth>(device, attention_forward<Weighting, kWidth>, 1, inputs, weighting, out);
+    launch_kernel<attention_forward<Weighting, kWidth>>(device, grid_of<Weighting, kWidth>(inputs, 1), inputs,
+                                                        weighting, out);
   });
 }
 
@@ -336,7 +334,8 @@ template <class Weighting>
 bool attend_backward_cuda(Device& device, const AttentionInputs& inputs, const Weighting& weighting,
                           const AttentionGradients& gradients) {
   return with_tile_width(inputs, [&]<int kWidth>(std::integral_constant<int, kWidth>) {
-    launch<kWidth>(device, attention_backward<Weighting, kWidth>, 2, inputs, weighting, gradients);
+    launch_kernel<attention_backward<Weighting, kWidth>>(device, grid_of<Weighting, kWidth>(inputs, 2),
+                                                         inputs, weighting, gradients);
   });
 }
 

@@ -29,8 +29,8 @@ if(SHOAL_HAS_CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_STANDARD_REQUIRED ON)
   list(JOIN host_flags "," joined_flags)
-  # fmt 9 does not detect that nvcc has constexpr.
-  set(nvcc_flags --expt-relaxed-constexpr -DFMT_USE_CONSTEXPR=1 -Xcompiler=-fopenmp,${joined_flags})
+  # fmt 9 does not detect that nvcc has constexpr. Without -ftz each exponential and division guards subnormals.
+  set(nvcc_flags --expt-relaxed-constexpr -ftz=true -DFMT_USE_CONSTEXPR=1 -Xcompiler=-fopenmp,${joined_flags})
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
 endif()
 add_compile_definitions(SHOAL_HAS_CUDA=$<BOOL:${SHOAL_HAS_CUDA}>)
