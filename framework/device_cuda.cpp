@@ -10,8 +10,7 @@ constexpr int kOldestMajorVersion = 8;  // Ampere, the first with bf16 tensor co
 class CudaRecording final : public Recording {
  public:
   CudaRecording(Device& device, cudaGraph_t graph) : device_(device) {
-    const cudaError_t status =
-        cudaGraphInstantiateWithFlags(&executable_, graph, cudaGraphInstantiateFlagUseNodePriority);
+    const cudaError_t status = cudaGraphInstantiate(&executable_, graph);
     cudaGraphDestroy(graph);
     check_cuda(status, "instantiate a graph");
   }
@@ -36,9 +35,9 @@ class CudaDevice final : public Device {
     int highest = 0;
     check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "read stream priorities");
     for (std::size_t i = 0; i < kStreamCount; ++i) {
-      // Side work fills the gaps of the main stream, which is the critical path.
-      const auto stream = static_cast<Stream>(i);
-      const int priority = stream == Stream::main || stream == Stream::collectives ? highest : lowest;
+      // Other ranks wait for a collective. Favouring the main stream too would starve work that it needs
+      // later.
+      const int priority = static_cast<Stream>(i) == Stream::collectives ? highest : lowest;
       check_cuda(cudaStreamCreateWithPriority(&streams_[i], cudaStreamNonBlocking, priority),
                  "create a stream");
     }
