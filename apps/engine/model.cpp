@@ -22,7 +22,7 @@ Model::Model(Context& context, Job& job)
       graph_(context.device(), EventSamples::schema(job.data.max_history), graph_settings(context, job)),
       clipper_(context.device(), job.options.table("optimizer").number("clip_norm", 0, {0})),
       losses_(context.device()),
-      output_sum_(context.device(), 1),
+      squares_(context.device(), 1),
       replayer_(context.device()) {
   const UpdateRule rule = read_update_rule(job.options.table("optimizer"));
   Options tables = job.options.table("tables");
@@ -65,9 +65,12 @@ std::span<const RowGradients> Model::forward_and_backward() {
   return rows;
 }
 
+Tensor Model::as_row(float* array) const {
+  return {array, 1, graph_.parameters().size(), graph_.parameters().size()};
+}
+
 void Model::update(std::span<const RowGradients> rows) {
-  const ParameterStore& parameters = graph_.parameters();
-  const Tensor dense{parameters.gradients(), 1, parameters.size(), parameters.size()};
+  const Tensor dense = as_row(graph_.parameters().gradients());
   const ClipFactor clip = clipper_.measure(dense, rows, context_.data_group().device());
   Device& device = context_.device();
   device.branch(Stream::weights_even, [&] { optimizer_->update(clip); });
@@ -105,12 +108,18 @@ std::vector<double> Model::latest_losses(Index step, Index count) const {
   return losses_.read(step, count, context_.ranks());
 }
 
-bool Model::gives_finite_output(const Batch& batch) {
+bool Model::is_sound(const Batch& batch) {
   infer(batch);
-  output_sum_.fill_bytes(0);
-  add_sum(context_.device(), graph_.value(head().queries), output_sum_.data());
+  squares_.fill_bytes(0);
+  std::vector<Tensor> tensors{graph_.value(head().queries), as_row(graph_.parameters().values())};
+  for (const Lookup& lookup : embeddings_.all()) {
+    tensors.push_back(lookup.table().weights(lookup.table().size()));
+  }
+  for (const Tensor& tensor : tensors) {
+    add_sum_of_squares(context_.device(), tensor, nullptr, squares_.data());
+  }
   context_.data_group().device().await();
-  double sum = output_sum_.to_host().front();
+  double sum = squares_.to_host().front();
   context_.ranks().all_reduce(&sum, 1, DType::f64, Reduction::sum);
   return std::isfinite(sum);
 }

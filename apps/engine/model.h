@@ -32,7 +32,8 @@ class Model {
 
   // These wait for the device, and give every rank the same answer.
   std::vector<double> latest_losses(Index step, Index count) const;
-  bool gives_finite_output(const Batch& batch);
+  // Whether the squares of the weights, and the output for this batch, are finite.
+  bool is_sound(const Batch& batch);
 
   Graph& graph() { return graph_; }
   Embeddings& embeddings() { return embeddings_; }
@@ -42,6 +43,8 @@ class Model {
  private:
   void prepare(const Batch& batch, bool training);
   std::span<const RowGradients> forward_and_backward();
+  // Of an array that is laid out like the dense parameters.
+  Tensor as_row(float* array) const;
   void update(std::span<const RowGradients> rows);
 
   Context& context_;
@@ -52,7 +55,7 @@ class Model {
   std::optional<GradientBuckets> buckets_;
   Clipper clipper_;
   LossHistory losses_;
-  Array<double> output_sum_;
+  Array<double> squares_;
   Replayer replayer_;
 };
 

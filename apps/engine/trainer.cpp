@@ -194,8 +194,8 @@ class Trainer {
   void save() {
     // The last loss was measured before the last update, which may have left weights that overflow.
     SampleOrder probe(data_.train().size(), job_.train.batch_size, false, job_.seed);
-    if (!model_.gives_finite_output(feeder_.feed(data_.train(), probe.next_batch(), step_))) {
-      fail_on_divergence(fmt::format("the model's output after step {} is not finite", step_));
+    if (!model_.is_sound(feeder_.feed(data_.train(), probe.next_batch(), step_))) {
+      fail_on_divergence(fmt::format("the weights overflow after step {}", step_));
     }
     on_first_rank([&] { log_->sync(); });
     const RunState state{step_,

@@ -58,6 +58,7 @@ class RowKernel<BiasedSilu> {
     std::fill_n(times_, padded(task.length), 0.0);
     for (Index j = 0; j < task.length; ++j) {
       times_[j] = static_cast<double>(times[j]);
+      times_suit_doubles_ = times_suit_doubles_ && suits_double(times[j]);
       in_order_ = in_order_ && times[j] <= weighting.next_times[task.begin + j] &&
                   (j == 0 || times[j - 1] <= times[j]);
     }
@@ -114,14 +115,26 @@ class RowKernel<BiasedSilu> {
   static constexpr Index kHistograms = 4;
   static constexpr Index kHistogramSize = padded(BiasedSilu::kTimeBuckets);
 
-  void find_scores(Index i, const float* dots) {
-    // A double holds every time up to 2^53 seconds, and unlike an integer converts in vectors.
-    const auto now = static_cast<double>(weighting_.next_times[task_.begin + i]);
-    const float* position_bias = weighting_.position_bias + weighting_.max_length - 1 - i;
+  // Doubles convert in vectors, unlike 64-bit integers, but subtract exactly only below 2^52.
+  static bool suits_double(std::int64_t time) { return std::abs(static_cast<double>(time)) < 0x1p52; }
+
+  void find_gaps(Index i) {
+    const std::int64_t now = weighting_.next_times[task_.begin + i];
+    if (!times_suit_doubles_ || !suits_double(now)) {
+      for (Index j = 0; j < padded(i + 1); ++j) {
+        scores_[j] = BiasedSilu::gap(now, weighting_.times[task_.begin + std::min(j, i)]);
+      }
+      return;
+    }
 #pragma omp simd
     for (Index j = 0; j < padded(i + 1); ++j) {
-      scores_[j] = larger(static_cast<float>(std::abs(now - times_[j])), 1.0F);
+      scores_[j] = larger(static_cast<float>(std::abs(static_cast<double>(now) - times_[j])), 1.0F);
     }
+  }
+
+  void find_scores(Index i, const float* dots) {
+    find_gaps(i);
+    const float* position_bias = weighting_.position_bias + weighting_.max_length - 1 - i;
     // Eight neighbours mostly share a bucket.
     const float* time_bias = weighting_.time_bias;
     for (Index j = 0; j <= i; j += 8) {
@@ -149,6 +162,7 @@ class RowKernel<BiasedSilu> {
   double* times_;
   std::int32_t* shared_bucket_;  // Of each eight keys, or kMixed.
   float* d_time_;
+  bool times_suit_doubles_ = true;
   bool in_order_ = true;  // Whether the gaps of every row only shrink.
 };
 

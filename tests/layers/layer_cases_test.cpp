@@ -181,6 +181,19 @@ TEST_P(Layers, EveryKernelMatchesTheReferenceOnTheCpu) {
   }
 }
 
+TEST_P(Layers, HstuTakesTimesThatAreHugeOrOutOfOrder) {
+  EventLog events = random_events({40, 70}, 11);
+  for (Index event = 0; event < events.offsets[1]; ++event) {
+    events.times[event] += Index{1} << 61;
+  }
+  std::reverse(events.times.end() - 40, events.times.end() - 20);
+  SmallModel tuned(solo_context(GetParam()), small_job(body("hstu"), 6), events);
+  SmallModel reference(solo_context("cpu"), small_job(body("hstu"), 6, {"kernels=reference"}), events);
+  tuned.scramble_parameters();
+  reference.scramble_parameters();
+  expect_same_gradients(tuned, reference, 1e-4);
+}
+
 // A GPU rounds the tokens up to a capacity. Here the CPU does too, so that this is tested without one.
 TEST(LayerCases, RowsOfPaddingChangeNothing) {
   for (const Case& test : small_cases()) {
