@@ -6,6 +6,10 @@
 
 #include "shoal/framework/base.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace shoal::testing {
 
 // Stands in for a full disk: while it lives, this process cannot write past `bytes` in any file.
@@ -28,6 +32,10 @@ class FileSizeLimit {
  private:
   void (*handler_)(int);
   rlimit before_{};
+#ifdef __SANITIZE_ADDRESS__
+  // HDF5 never frees a file that it could not close, and offers no way to.
+  __lsan::ScopedDisabler leaks_expected_;
+#endif
 };
 
 }  // namespace shoal::testing
