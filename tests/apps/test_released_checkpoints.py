@@ -1,4 +1,4 @@
-"""Each folder of released/ holds a checkpoint as a release wrote it, and the lines that its run went on to log.
+"""Each folder of released/ holds a checkpoint as a release wrote it, and what its run went on to log.
 
 Never regenerate one: they pin the format, the parameters' names, the order of samples and the random numbers.
 """
