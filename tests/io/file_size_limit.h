@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hdf5.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -16,6 +17,7 @@ namespace shoal::testing {
 class FileSizeLimit {
  public:
   explicit FileSizeLimit(Index bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+    H5garbage_collect();  // Else a leaked file would take along pooled blocks from before this scope.
     ::getrlimit(RLIMIT_FSIZE, &before_);
     const rlimit lowered{static_cast<rlim_t>(bytes), before_.rlim_max};
     ::setrlimit(RLIMIT_FSIZE, &lowered);
