@@ -1,6 +1,7 @@
 // What a graph sees of its input: this rank's whole samples of one global batch, on the device.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,9 +9,9 @@
 
 namespace shoal {
 
-// A column of the input, with one int64 for each token.
+// A column of the input. Each token has one id, one time, one number, or a bag of ids.
 struct Field {
-  enum class Kind : std::uint8_t { ids, times };
+  enum class Kind : std::uint8_t { ids, times, numbers, bags };
   std::string name;
   Kind kind = Kind::ids;
 };
@@ -51,10 +52,34 @@ struct Jagged {
   }
 };
 
+// Any number of ids for each token, back to back. Tokens of padding have none.
+struct Bags {
+  const std::int32_t* offsets = nullptr;  // [tokens + 1]
+  const Id* ids = nullptr;                // [capacity]; those from offsets[tokens] on are not read.
+  const float* weights = nullptr;         // [capacity]; optional.
+  Index capacity = 0;
+};
+
 struct Batch {
   Jagged jagged;
   const StepFacts* facts = nullptr;
-  std::vector<const std::int64_t*> fields;  // In the schema's order.
+  // Each has an entry for every field of the schema, which is empty unless the field is of its kind.
+  std::vector<const std::int64_t*> fields;  // Ids and times.
+  std::vector<const float*> numbers;
+  std::vector<Bags> bags;
+
+  // For the host.
+  Index step = 0;
+  std::optional<std::int64_t> latest_time;  // Of this rank's events, in seconds.
+
+  // Batches with the same layout have the same sizes and addresses, so one recording serves them all.
+  std::vector<Index> layout() const {
+    std::vector<Index> sizes{reinterpret_cast<std::intptr_t>(facts), jagged.samples, jagged.tokens};
+    for (const Bags& field : bags) {
+      sizes.push_back(field.capacity);
+    }
+    return sizes;
+  }
 };
 
 }  // namespace shoal
