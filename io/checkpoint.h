@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,8 @@ struct TableSchema {
   Index dim = 0;
   std::vector<State> state;  // The optimizer's, sorted by name.
   bool has_names = false;
+  bool has_waiting = false;  // The count filter keeps exact counts of the ids that have no row yet.
+  Index sketch_words = 0;    // The size of the count filter's sketch, if it has one.
   bool operator==(const TableSchema&) const = default;
 };
 
@@ -51,12 +54,22 @@ struct TableRows {
   std::vector<std::string> names;  // Only if the schema has names.
 };
 
-// This rank's part of a table. `read` is asked for consecutive pieces of bounded size, and must not
-// communicate.
+// Some of the ids that the count filter has seen but not admitted, with one entry for each in every member.
+struct WaitingIds {
+  std::vector<Id> ids;
+  std::vector<std::int64_t> counts;
+  std::vector<std::int64_t> last_seen;
+};
+
+// This rank's part of a table. The functions are asked for consecutive pieces of bounded size, and must not
+// communicate. The sketch is the same on all ranks, and only rank 0 is asked for it.
 struct TableShard {
   TableSchema schema;
   Index rows = 0;
   std::function<TableRows(Index first, Index count)> read;
+  Index waiting = 0;
+  std::function<WaitingIds(Index first, Index count)> read_waiting;
+  std::function<std::vector<std::uint32_t>(Index first, Index count)> read_sketch;
 };
 
 // Collective. Writes `folder`/step-N and then points `folder`/latest at it; a failure or a kill at any
@@ -82,10 +95,19 @@ class CheckpointReader {
   std::vector<DenseRecord> dense() const;  // By name, as are the tables.
   const std::vector<TableSchema>& tables() const;
   Index rows(const std::string& table) const;
+  Index waiting(const std::string& table) const;
 
   // Passes on every row whose id is `wanted`, in pieces of bounded size.
   void read_rows(const std::string& table, const std::function<bool(Id)>& wanted,
                  const std::function<void(const TableRows&)>& take) const;
+
+  // The same for the waiting ids. A table that was saved without them has none.
+  void read_waiting(const std::string& table, const std::function<bool(Id)>& wanted,
+                    const std::function<void(const WaitingIds&)>& take) const;
+
+  // Passes on the whole sketch, if there is one, in consecutive pieces of bounded size.
+  void read_sketch(const std::string& table,
+                   const std::function<void(Index first, std::span<const std::uint32_t>)>& take) const;
 
   // Reads everything and checks it.
   void verify() const;

@@ -9,6 +9,25 @@
 #include <numeric>
 
 namespace shoal::checkpoint {
+namespace {
+
+std::vector<Column> id_columns(const std::string& group) {
+  return {{group + "/ids", hdf5::Type::i64, {}},
+          {group + "/counts", hdf5::Type::i64, {}},
+          {group + "/last_seen", hdf5::Type::i64, {}}};
+}
+
+std::vector<Column> row_columns(const TableSchema& schema) {
+  const std::string table = "/tables/" + schema.name;
+  std::vector<Column> columns = id_columns(table);
+  columns.push_back({table + "/weights", hdf5::Type::f32, {schema.dim}});
+  for (const TableSchema::State& state : schema.state) {
+    columns.push_back({fmt::format("/optimizer{}/{}", table, state.name), hdf5::Type::f32, {state.width}});
+  }
+  return columns;
+}
+
+}  // namespace
 
 std::string shard_name(Index step, Index rank) {
   return fmt::format("step-{}-rank-{}.h5", step, rank);
@@ -18,16 +37,18 @@ hdf5::Shape Column::shape(Index rows) const {
   return row_shape.empty() ? hdf5::Shape{rows} : hdf5::Shape{rows, width()};
 }
 
-std::vector<Column> columns_of(const TableSchema& schema) {
-  const std::string table = "/tables/" + schema.name;
-  std::vector<Column> columns{{table + "/ids", hdf5::Type::i64, {}},
-                              {table + "/counts", hdf5::Type::i64, {}},
-                              {table + "/last_seen", hdf5::Type::i64, {}},
-                              {table + "/weights", hdf5::Type::f32, {schema.dim}}};
-  for (const TableSchema::State& state : schema.state) {
-    columns.push_back({fmt::format("/optimizer{}/{}", table, state.name), hdf5::Type::f32, {state.width}});
+std::vector<Section> sections_of(const TableSchema& schema) {
+  const std::string& name = schema.name;
+  const std::string index = index_path(name);
+  std::vector<Section> sections{{Section::Kind::rows, name, index, row_columns(schema), schema.has_names}};
+  if (schema.has_waiting) {
+    sections.push_back({Section::Kind::waiting, name, index + "/waiting", id_columns("/waiting/" + name)});
   }
-  return columns;
+  if (schema.sketch_words > 0) {
+    const Column words{"/sketches/" + name, hdf5::Type::u32, {}};
+    sections.push_back({Section::Kind::sketch, name, index + "/sketch", {words}});
+  }
+  return sections;
 }
 
 std::uint64_t checksum_bytes(std::span<const std::byte> bytes) {

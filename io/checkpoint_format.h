@@ -12,7 +12,9 @@
 
 namespace shoal::checkpoint {
 
-inline constexpr Index kFormatVersion = 1;
+inline constexpr Index kFirstVersion = 1;
+inline constexpr Index kCountFilterVersion = 2;
+inline constexpr Index kNewestVersion = kCountFilterVersion;
 inline constexpr const char* kManifestName = "checkpoint.h5";
 
 // The checkpoint may well be whole, but this program is too old to tell.
@@ -36,7 +38,8 @@ inline std::string index_path(const std::string& table) {
   return "/index/tables/" + table;
 }
 
-// An array of numbers with an entry for each id. Its path is the same in the shards and in the manifest.
+// An array of numbers with an entry for each id, or each word of a sketch. Its path is the same in the shards
+// and in the manifest.
 struct Column {
   std::string path;
   hdf5::Type type;
@@ -46,19 +49,39 @@ struct Column {
   hdf5::Shape shape(Index rows) const;
 };
 
-// In the order of their checksums, ids first.
-std::vector<Column> columns_of(const TableSchema& schema);
+// A table is stored in up to three sections, each a few columns of one length.
+struct Section {
+  enum class Kind : std::uint8_t { rows, waiting, sketch };
 
-// Calls `visit(column number, values)` for the members of `rows`, in the order of `columns_of`.
-template <class Rows, class Visit>
-void for_each_column(Rows& rows, const Visit& visit) {
+  Kind kind;
+  std::string table;
+  std::string index;            // The group of its description in the manifest, and checksums in a shard.
+  std::vector<Column> columns;  // In the order of their checksums, ids first.
+  bool has_names = false;
+};
+
+// The rows come first.
+std::vector<Section> sections_of(const TableSchema& schema);
+
+using SketchWords = std::vector<std::uint32_t>;
+
+// Calls `visit(column number, values)` for the members of a piece of a section, in the order of its columns.
+template <class Piece, class Visit>
+void for_each_column(Piece& piece, const Visit& visit) {
+  using Plain = std::remove_const_t<Piece>;
   std::size_t column = 0;
-  visit(column++, rows.ids);
-  visit(column++, rows.counts);
-  visit(column++, rows.last_seen);
-  visit(column++, rows.weights);
-  for (auto& state : rows.state) {
-    visit(column++, state);
+  if constexpr (std::same_as<Plain, SketchWords>) {
+    visit(column, piece);
+  } else {
+    visit(column++, piece.ids);
+    visit(column++, piece.counts);
+    visit(column++, piece.last_seen);
+  }
+  if constexpr (std::same_as<Plain, TableRows>) {
+    visit(column++, piece.weights);
+    for (auto& state : piece.state) {
+      visit(column++, state);
+    }
   }
 }
 

@@ -12,10 +12,23 @@ namespace {
 
 constexpr Index kMostInt = std::numeric_limits<int>::max();
 
-// Where a table's rows are.
-struct TableIndex {
+// A section, and where its rows are.
+struct StoredSection {
+  Section section;
   Index block_rows = 0;
   std::vector<PartSummary> parts;  // By rank.
+
+  Index rows() const {
+    Index total = 0;
+    for (const PartSummary& part : parts) {
+      total += part.rows;
+    }
+    return total;
+  }
+
+  PartReader open_part(const hdf5::File& shard, Index rank) const {
+    return {shard, section, block_rows, parts[static_cast<std::size_t>(rank)]};
+  }
 };
 
 Index attribute_within(const hdf5::File& file, const std::string& object, const std::string& name,
@@ -36,10 +49,10 @@ std::filesystem::path without_links(const std::filesystem::path& folder) {
 
 Index read_version(const hdf5::File& file) {
   const Index version = attribute_within(file, "/", "format_version", 1);
-  if (version > kFormatVersion) {
+  if (version > kNewestVersion) {
     throw NewerFormat(
         fmt::format("{}: format_version is {}, and this Shoal reads up to {}: use a newer Shoal", file.name(),
-                    version, kFormatVersion));
+                    version, kNewestVersion));
   }
   return version;
 }
@@ -71,31 +84,50 @@ DenseRecord read_dense(const hdf5::File& manifest, const std::string& name) {
   return record;
 }
 
-TableSchema read_schema(const hdf5::File& manifest, const std::string& table) {
+TableSchema read_schema(const hdf5::File& manifest, Index version, const std::string& table) {
   const std::string index = index_path(table);
   TableSchema schema{.name = table,
                      .dim = attribute_within(manifest, index, "dim", 1),
                      .has_names = attribute_within(manifest, index, "has_names", 0, 1) == 1};
+  if (version >= kCountFilterVersion) {
+    schema.has_waiting = attribute_within(manifest, index, "has_waiting", 0, 1) == 1;
+    schema.sketch_words = attribute_within(manifest, index, "sketch_words", 0);
+  }
   for (const std::string& state : manifest.attribute_names(index + "/state")) {
     schema.state.push_back({state, attribute_within(manifest, index + "/state", state, 1)});
   }
   return schema;
 }
 
-TableIndex read_index(const hdf5::File& manifest, const std::string& table, Index ranks) {
-  const std::string path = index_path(table);
+StoredSection read_section(const hdf5::File& manifest, const Section& section, Index ranks) {
+  const std::string& path = section.index;
   const auto rows = read_checked<Index>(manifest, path + "/rows", {ranks});
   const auto fingerprints = read_checked<std::uint64_t>(manifest, path + "/fingerprints", {ranks});
-  TableIndex index{.block_rows = attribute_within(manifest, path, "block_rows", 1)};
+  StoredSection stored{.section = section, .block_rows = attribute_within(manifest, path, "block_rows", 1)};
   for (std::size_t rank = 0; rank < rows.size(); ++rank) {
     require(rows[rank] >= 0, "{}: {}/rows cannot hold {}", manifest.name(), path, rows[rank]);
-    index.parts.push_back({rows[rank], fingerprints[rank]});
+    stored.parts.push_back({rows[rank], fingerprints[rank]});
   }
-  return index;
+  return stored;
+}
+
+std::vector<StoredSection> read_sections(const hdf5::File& manifest, const TableSchema& schema, Index ranks) {
+  std::vector<StoredSection> sections;
+  for (const Section& section : sections_of(schema)) {
+    const StoredSection& stored = sections.emplace_back(read_section(manifest, section, ranks));
+    if (section.kind == Section::Kind::sketch) {
+      require(stored.parts.front().rows == schema.sketch_words && stored.rows() == schema.sketch_words,
+              "{}: the sketch of table '{}' must be {} words, all in the first shard", manifest.name(),
+              schema.name, schema.sketch_words);
+    }
+  }
+  return sections;
 }
 
 }  // namespace
 }  // namespace checkpoint
+
+using Kind = checkpoint::Section::Kind;
 
 struct CheckpointReader::Contents {
   explicit Contents(const std::filesystem::path& step_folder)
@@ -105,8 +137,8 @@ struct CheckpointReader::Contents {
         ranks(checkpoint::attribute_within(manifest, "/", "ranks", 1, checkpoint::kMostInt)),
         state(checkpoint::read_run_state(manifest)) {
     for (const std::string& table : manifest.children("/index/tables")) {
-      schemas.push_back(checkpoint::read_schema(manifest, table));
-      indexes.push_back(checkpoint::read_index(manifest, table, ranks));
+      schemas.push_back(checkpoint::read_schema(manifest, version, table));
+      sections[table] = checkpoint::read_sections(manifest, schemas.back(), ranks);
     }
   }
 
@@ -125,15 +157,36 @@ struct CheckpointReader::Contents {
     return shard;
   }
 
-  checkpoint::PartReader open_part(const hdf5::File& shard, std::size_t table, Index rank) const {
-    const checkpoint::TableIndex& index = indexes[table];
-    return {shard, schemas[table], index.block_rows, index.parts[static_cast<std::size_t>(rank)]};
+  // Null if the table has no such section.
+  const checkpoint::StoredSection* find(const std::string& table, Kind kind) const {
+    const auto found = sections.find(table);
+    require(found != sections.end(), "{}: there is no table '{}'", manifest.name(), table);
+    for (const checkpoint::StoredSection& stored : found->second) {
+      if (stored.section.kind == kind) {
+        return &stored;
+      }
+    }
+    return nullptr;
   }
 
-  std::size_t table_number(const std::string& name) const {
-    const auto found = std::ranges::find(schemas, name, &TableSchema::name);
-    require(found != schemas.end(), "{}: there is no table '{}'", manifest.name(), name);
-    return static_cast<std::size_t>(found - schemas.begin());
+  Index rows(const std::string& table, Kind kind) const {
+    const checkpoint::StoredSection* stored = find(table, kind);
+    return stored == nullptr ? 0 : stored->rows();
+  }
+
+  // Leaves out the parts that are empty.
+  void for_each_part(const std::string& table, Kind kind,
+                     const std::function<void(const checkpoint::PartReader&)>& visit) const {
+    const checkpoint::StoredSection* stored = find(table, kind);
+    if (stored == nullptr) {
+      return;
+    }
+    for (Index rank = 0; rank < ranks; ++rank) {
+      if (stored->parts[static_cast<std::size_t>(rank)].rows > 0) {
+        const hdf5::File shard = open_shard(rank);
+        visit(stored->open_part(shard, rank));
+      }
+    }
   }
 
   std::filesystem::path folder;
@@ -142,7 +195,7 @@ struct CheckpointReader::Contents {
   Index ranks;
   RunState state;
   std::vector<TableSchema> schemas;
-  std::vector<checkpoint::TableIndex> indexes;
+  std::map<std::string, std::vector<checkpoint::StoredSection>> sections;  // By table.
 };
 
 CheckpointReader::CheckpointReader(const std::filesystem::path& step_folder)
@@ -150,8 +203,10 @@ CheckpointReader::CheckpointReader(const std::filesystem::path& step_folder)
   // Refuses a checkpoint that is not whole before any of it is loaded.
   for (Index rank = 0; rank < contents_->ranks; ++rank) {
     const hdf5::File shard = contents_->open_shard(rank);
-    for (std::size_t table = 0; table < tables().size(); ++table) {
-      contents_->open_part(shard, table, rank);
+    for (const auto& [table, sections] : contents_->sections) {
+      for (const checkpoint::StoredSection& stored : sections) {
+        stored.open_part(shard, rank);
+      }
     }
   }
 }
@@ -183,20 +238,29 @@ const std::vector<TableSchema>& CheckpointReader::tables() const {
 }
 
 Index CheckpointReader::rows(const std::string& table) const {
-  Index total = 0;
-  for (const checkpoint::PartSummary& part : contents_->indexes[contents_->table_number(table)].parts) {
-    total += part.rows;
-  }
-  return total;
+  return contents_->rows(table, Kind::rows);
+}
+
+Index CheckpointReader::waiting(const std::string& table) const {
+  return contents_->rows(table, Kind::waiting);
 }
 
 void CheckpointReader::read_rows(const std::string& table, const std::function<bool(Id)>& wanted,
                                  const std::function<void(const TableRows&)>& take) const {
-  const std::size_t number = contents_->table_number(table);
-  for (Index rank = 0; rank < contents_->ranks; ++rank) {
-    const hdf5::File shard = contents_->open_shard(rank);
-    contents_->open_part(shard, number, rank).read(wanted, take);
-  }
+  contents_->for_each_part(table, Kind::rows,
+                           [&](const checkpoint::PartReader& part) { part.read_rows(wanted, take); });
+}
+
+void CheckpointReader::read_waiting(const std::string& table, const std::function<bool(Id)>& wanted,
+                                    const std::function<void(const WaitingIds&)>& take) const {
+  contents_->for_each_part(table, Kind::waiting,
+                           [&](const checkpoint::PartReader& part) { part.read_waiting(wanted, take); });
+}
+
+void CheckpointReader::read_sketch(
+    const std::string& table, const std::function<void(Index, std::span<const std::uint32_t>)>& take) const {
+  contents_->for_each_part(table, Kind::sketch,
+                           [&](const checkpoint::PartReader& part) { part.read_sketch(take); });
 }
 
 void CheckpointReader::verify() const {
@@ -205,6 +269,8 @@ void CheckpointReader::verify() const {
   }
   for (const TableSchema& schema : tables()) {
     read_rows(schema.name, [](Id) { return true; }, [](const TableRows&) {});
+    read_waiting(schema.name, [](Id) { return true; }, [](const WaitingIds&) {});
+    read_sketch(schema.name, [](Index, std::span<const std::uint32_t>) {});
   }
 }
 

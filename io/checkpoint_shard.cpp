@@ -8,19 +8,22 @@ namespace {
 
 constexpr Index kBlockBytes = Index{4} << 20U;
 
+// ids, counts, last_seen and weights.
+constexpr std::size_t kColumnsBeforeState = 4;
+
 // A guess, which only keeps blocks of narrow, named rows near kBlockBytes.
 constexpr Index kBytesOfAName = 64;
 
-std::string checksums_path(const TableSchema& schema) {
-  return index_path(schema.name) + "/checksums";
+std::string checksums_path(const Section& section) {
+  return section.index + "/checksums";
 }
 
-std::string packed_names_path(const TableSchema& schema, Index block) {
-  return fmt::format("{}/names/{}", index_path(schema.name), block);
+std::string packed_names_path(const Section& section, Index block) {
+  return fmt::format("{}/names/{}", section.index, block);
 }
 
-Index checksums_in_a_block(const TableSchema& schema, const std::vector<Column>& columns) {
-  return count_of(columns) + (schema.has_names ? 1 : 0);
+Index checksums_in_a_block(const Section& section) {
+  return count_of(section.columns) + (section.has_names ? 1 : 0);
 }
 
 // HDF5 text can hold neither any bytes nor a checksum, so the names to load are kept apart from the names
@@ -50,17 +53,26 @@ std::vector<std::string> unpack_names(std::string_view& packed) {
   return names;
 }
 
-void ensure_savable(const TableSchema& schema, const std::vector<Column>& columns, const TableRows& rows,
-                    Index count) {
-  ensure(rows.state.size() == schema.state.size(), "table '{}' gave {} kinds of optimizer state, not {}",
-         schema.name, rows.state.size(), schema.state.size());
-  ensure(!schema.has_names || count_of(rows.names) == count, "table '{}' gave {} names for {} rows",
-         schema.name, rows.names.size(), count);
-  for_each_column(rows, [&]<class T>(std::size_t number, const std::vector<T>& values) {
-    const Column& column = columns[number];
+template <class Piece>
+void ensure_savable(const Section& section, const Piece& piece, Index count) {
+  if constexpr (std::same_as<Piece, TableRows>) {
+    const std::size_t states = section.columns.size() - kColumnsBeforeState;
+    ensure(piece.state.size() == states, "table '{}' gave {} kinds of optimizer state, not {}", section.table,
+           piece.state.size(), states);
+    ensure(!section.has_names || count_of(piece.names) == count, "table '{}' gave {} names for {} rows",
+           section.table, piece.names.size(), count);
+  }
+  for_each_column(piece, [&]<class T>(std::size_t number, const std::vector<T>& values) {
+    const Column& column = section.columns[number];
     ensure(count_of(values) == count * column.width(), "table '{}' gave {} values for {} rows of {}",
-           schema.name, values.size(), count, column.path);
+           section.table, values.size(), count, column.path);
+  });
+}
+
+void ensure_finite(const Section& section, const TableRows& rows) {
+  for_each_column(rows, [&]<class T>(std::size_t number, const std::vector<T>& values) {
     if constexpr (std::same_as<T, float>) {
+      const Column& column = section.columns[number];
       if (const Index position = first_not_finite(values); position >= 0) {
         fail("no checkpoint was saved: {} is not finite for id {}", column.path,
              rows.ids[static_cast<std::size_t>(position / column.width())]);
@@ -80,73 +92,85 @@ void keep_rows(std::vector<T>& values, Index width, const std::vector<Index>& ke
   values.erase(end, values.end());
 }
 
+template <class Piece>
+PartSummary write_blocks(hdf5::File& shard, const Section& section, Index rows,
+                         const std::function<Piece(Index, Index)>& read) {
+  ensure(rows == 0 || read != nullptr, "table '{}' has no source for {}", section.table,
+         section.columns.front().path);
+  std::vector<hdf5::Dataset> datasets;
+  datasets.reserve(section.columns.size() + 1);
+  for (const Column& column : section.columns) {
+    datasets.push_back(shard.create_dataset(column.path, column.type, column.shape(rows)));
+  }
+  if (section.has_names) {
+    datasets.push_back(shard.create_dataset(names_path(section.table), hdf5::Type::text, {rows}));
+  }
+
+  const Index block_rows = block_rows_for(section);
+  const Index blocks = ceil_div(rows, block_rows);
+  std::vector<std::uint64_t> checksums;
+  for (Index block = 0; block < blocks; ++block) {
+    const Index first = block * block_rows;
+    const Index count = std::min(block_rows, rows - first);
+    const Piece piece = read(first, count);
+    ensure_savable(section, piece, count);
+    for_each_column(piece, [&]<class T>(std::size_t column, const std::vector<T>& values) {
+      checksums.push_back(checksum(values));
+      datasets[column].write<T>(first, values);
+    });
+    if constexpr (std::same_as<Piece, TableRows>) {
+      ensure_finite(section, piece);
+      if (section.has_names) {
+        datasets.back().write_text(first, piece.names);
+        const std::string packed = pack_names(piece.names);
+        checksums.push_back(checksum(packed));
+        shard.create_dataset(packed_names_path(section, block), hdf5::Type::u8, {count_of(packed)})
+            .write<char>(0, packed);
+      }
+    }
+    shard.start_writeback();
+  }
+  shard.create_dataset(checksums_path(section), hdf5::Type::u64, {blocks, checksums_in_a_block(section)})
+      .write<std::uint64_t>(0, checksums);
+  return {rows, checksum(checksums)};
+}
+
 }  // namespace
 
-Index block_rows_for(const TableSchema& schema) {
-  Index row_bytes = schema.has_names ? kBytesOfAName : 0;
-  for (const Column& column : columns_of(schema)) {
-    row_bytes += column.width() * size_of(column.type == hdf5::Type::f32 ? DType::f32 : DType::i64);
+Index block_rows_for(const Section& section) {
+  Index row_bytes = section.has_names ? kBytesOfAName : 0;
+  for (const Column& column : section.columns) {
+    row_bytes += column.width() * size_of(column.type == hdf5::Type::i64 ? DType::i64 : DType::f32);
   }
   return std::max<Index>(1, kBlockBytes / row_bytes);
 }
 
-PartSummary write_part(hdf5::File& shard, const TableShard& table) {
-  const TableSchema& schema = table.schema;
-  const std::vector<Column> columns = columns_of(schema);
-  std::vector<hdf5::Dataset> datasets;
-  datasets.reserve(columns.size() + 1);
-  for (const Column& column : columns) {
-    datasets.push_back(shard.create_dataset(column.path, column.type, column.shape(table.rows)));
+PartSummary write_part(hdf5::File& shard, Index rank, const Section& section, const TableShard& table) {
+  switch (section.kind) {
+    case Section::Kind::rows:
+      return write_blocks(shard, section, table.rows, table.read);
+    case Section::Kind::waiting:
+      return write_blocks(shard, section, table.waiting, table.read_waiting);
+    default:
+      return write_blocks(shard, section, rank == 0 ? table.schema.sketch_words : 0, table.read_sketch);
   }
-  if (schema.has_names) {
-    datasets.push_back(shard.create_dataset(names_path(schema.name), hdf5::Type::text, {table.rows}));
-  }
-
-  const Index block_rows = block_rows_for(schema);
-  const Index blocks = ceil_div(table.rows, block_rows);
-  std::vector<std::uint64_t> checksums;
-  for (Index block = 0; block < blocks; ++block) {
-    const Index first = block * block_rows;
-    const Index count = std::min(block_rows, table.rows - first);
-    const TableRows rows = table.read(first, count);
-    ensure_savable(schema, columns, rows, count);
-    for_each_column(rows, [&]<class T>(std::size_t column, const std::vector<T>& values) {
-      checksums.push_back(checksum(values));
-      datasets[column].write<T>(first, values);
-    });
-    if (schema.has_names) {
-      datasets.back().write_text(first, rows.names);
-      const std::string packed = pack_names(rows.names);
-      checksums.push_back(checksum(packed));
-      shard.create_dataset(packed_names_path(schema, block), hdf5::Type::u8, {count_of(packed)})
-          .write<char>(0, packed);
-    }
-    shard.start_writeback();
-  }
-  shard
-      .create_dataset(checksums_path(schema), hdf5::Type::u64,
-                      {blocks, checksums_in_a_block(schema, columns)})
-      .write<std::uint64_t>(0, checksums);
-  return {table.rows, checksum(checksums)};
 }
 
-PartReader::PartReader(const hdf5::File& shard, const TableSchema& schema, Index block_rows,
-                       PartSummary summary)
+PartReader::PartReader(const hdf5::File& shard, const Section& section, Index block_rows, PartSummary summary)
     : shard_(shard),
-      schema_(schema),
+      section_(section),
       block_rows_(block_rows),
       rows_(summary.rows),
-      blocks_(rows_ == 0 ? 0 : (rows_ - 1) / block_rows + 1),
-      columns_(columns_of(schema)) {
-  for (const Column& column : columns_) {
+      blocks_(rows_ == 0 ? 0 : (rows_ - 1) / block_rows + 1) {
+  for (const Column& column : section.columns) {
     datasets_.push_back(open_shaped(shard, column.path, column.type, column.shape(rows_)));
   }
-  const hdf5::Shape shape{blocks_, checksums_in_a_block(schema, columns_)};
+  const hdf5::Shape shape{blocks_, checksums_in_a_block(section)};
   checksums_ =
-      open_shaped(shard, checksums_path(schema), hdf5::Type::u64, shape).read<std::uint64_t>(0, blocks_);
+      open_shaped(shard, checksums_path(section), hdf5::Type::u64, shape).read<std::uint64_t>(0, blocks_);
   require(checksum(checksums_) == summary.fingerprint,
           "{}: table '{}' is damaged or from another checkpoint: its checksums are not those of {}",
-          shard.name(), schema.name, kManifestName);
+          shard.name(), section.table, kManifestName);
 }
 
 Index PartReader::rows_in(Index block) const {
@@ -155,12 +179,12 @@ Index PartReader::rows_in(Index block) const {
 
 // The column after the last is the names.
 void PartReader::check(Index block, std::size_t column, std::uint64_t found) const {
-  const auto position = static_cast<std::size_t>(block * checksums_in_a_block(schema_, columns_)) + column;
+  const auto position = static_cast<std::size_t>(block * checksums_in_a_block(section_)) + column;
   if (found != checksums_[position]) {
     const Index first = block * block_rows_;
     refuse("{}: table '{}' is damaged: rows {} to {} of {} do not match their checksum", shard_.name(),
-           schema_.name, first, first + rows_in(block) - 1,
-           column < columns_.size() ? columns_[column].path : "its names");
+           section_.table, first, first + rows_in(block) - 1,
+           column < section_.columns.size() ? section_.columns[column].path : "its names");
   }
 }
 
@@ -171,10 +195,10 @@ void PartReader::read_column(Index block, std::size_t column, std::vector<T>& va
 }
 
 std::vector<std::string> PartReader::read_names(Index block) const {
-  const std::string path = packed_names_path(schema_, block);
+  const std::string path = packed_names_path(section_, block);
   const hdf5::Dataset dataset = open_stored(shard_, path, hdf5::Type::u8);
   const std::vector<char> packed = dataset.read<char>(0, dataset.rows());
-  check(block, columns_.size(), checksum(packed));
+  check(block, section_.columns.size(), checksum(packed));
   std::string_view rest(packed.data(), packed.size());
   std::vector<std::string> names = unpack_names(rest);
   require(rest.empty() && count_of(names) == rows_in(block), "{}: {} does not hold {} names", shard_.name(),
@@ -182,33 +206,54 @@ std::vector<std::string> PartReader::read_names(Index block) const {
   return names;
 }
 
-void PartReader::read(const std::function<bool(Id)>& wanted,
-                      const std::function<void(const TableRows&)>& take) const {
-  TableRows rows;
-  rows.state.resize(schema_.state.size());
+template <class Piece>
+void PartReader::read_wanted(Piece piece, const std::function<bool(Id)>& wanted,
+                             const std::function<void(const Piece&)>& take) const {
   std::vector<Index> kept;
   for (Index block = 0; block < blocks_; ++block) {
-    read_column(block, 0, rows.ids);
+    read_column(block, 0, piece.ids);
     kept.clear();
-    for (Index row = 0; row < count_of(rows.ids); ++row) {
-      if (wanted(rows.ids[static_cast<std::size_t>(row)])) {
+    for (Index row = 0; row < count_of(piece.ids); ++row) {
+      if (wanted(piece.ids[static_cast<std::size_t>(row)])) {
         kept.push_back(row);
       }
     }
     if (kept.empty()) {
       continue;
     }
-    for_each_column(rows, [&](std::size_t column, auto& values) {
+    for_each_column(piece, [&](std::size_t column, auto& values) {
       if (column != 0) {
         read_column(block, column, values);
       }
-      keep_rows(values, columns_[column].width(), kept);
+      keep_rows(values, section_.columns[column].width(), kept);
     });
-    if (schema_.has_names) {
-      rows.names = read_names(block);
-      keep_rows(rows.names, 1, kept);
+    if constexpr (std::same_as<Piece, TableRows>) {
+      if (section_.has_names) {
+        piece.names = read_names(block);
+        keep_rows(piece.names, 1, kept);
+      }
     }
-    take(rows);
+    take(piece);
+  }
+}
+
+void PartReader::read_rows(const std::function<bool(Id)>& wanted,
+                           const std::function<void(const TableRows&)>& take) const {
+  TableRows rows;
+  rows.state.resize(section_.columns.size() - kColumnsBeforeState);
+  read_wanted(std::move(rows), wanted, take);
+}
+
+void PartReader::read_waiting(const std::function<bool(Id)>& wanted,
+                              const std::function<void(const WaitingIds&)>& take) const {
+  read_wanted(WaitingIds(), wanted, take);
+}
+
+void PartReader::read_sketch(const std::function<void(Index, std::span<const std::uint32_t>)>& take) const {
+  SketchWords words;
+  for (Index block = 0; block < blocks_; ++block) {
+    read_column(block, 0, words);
+    take(block * block_rows_, words);
   }
 }
 

@@ -1,4 +1,5 @@
-// One rank's part of one table, in that rank's shard file. Rows move, and are checksummed, a block at a time.
+// One rank's part of one section of a table, in that rank's shard file. Rows move, and are checksummed, a
+// block at a time.
 #pragma once
 
 #include "shoal/io/checkpoint_format.h"
@@ -13,17 +14,21 @@ struct PartSummary {
 };
 
 // The rows in a block of the checkpoints that this program writes.
-Index block_rows_for(const TableSchema& schema);
+Index block_rows_for(const Section& section);
 
-PartSummary write_part(hdf5::File& shard, const TableShard& table);
+PartSummary write_part(hdf5::File& shard, Index rank, const Section& section, const TableShard& table);
 
 class PartReader {
  public:
-  // Checks shapes and the fingerprint, and reads no rows. `shard` and `schema` must outlive the reader.
-  PartReader(const hdf5::File& shard, const TableSchema& schema, Index block_rows, PartSummary summary);
+  // Checks shapes and the fingerprint, and reads no rows. `shard` and `section` must outlive the reader.
+  PartReader(const hdf5::File& shard, const Section& section, Index block_rows, PartSummary summary);
 
-  // No row is passed on before its block has matched its checksums.
-  void read(const std::function<bool(Id)>& wanted, const std::function<void(const TableRows&)>& take) const;
+  // One for each kind of section. Nothing is passed on before its block has matched its checksums.
+  void read_rows(const std::function<bool(Id)>& wanted,
+                 const std::function<void(const TableRows&)>& take) const;
+  void read_waiting(const std::function<bool(Id)>& wanted,
+                    const std::function<void(const WaitingIds&)>& take) const;
+  void read_sketch(const std::function<void(Index first, std::span<const std::uint32_t>)>& take) const;
 
  private:
   Index rows_in(Index block) const;
@@ -33,12 +38,15 @@ class PartReader {
   template <class T>
   void read_column(Index block, std::size_t column, std::vector<T>& values) const;
 
+  template <class Piece>
+  void read_wanted(Piece piece, const std::function<bool(Id)>& wanted,
+                   const std::function<void(const Piece&)>& take) const;
+
   const hdf5::File& shard_;
-  const TableSchema& schema_;
+  const Section& section_;
   Index block_rows_;
   Index rows_;
   Index blocks_;
-  std::vector<Column> columns_;
   std::vector<hdf5::Dataset> datasets_;
   std::vector<std::uint64_t> checksums_;
 };

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -26,6 +27,9 @@ void check_table(const TableShard& table) {
   require_storable("table", schema.name);
   ensure(schema.dim > 0 && table.rows >= 0, "table '{}' has {} rows of width {}", schema.name, table.rows,
          schema.dim);
+  ensure(table.waiting == 0 || (table.waiting > 0 && schema.has_waiting),
+         "table '{}' cannot have {} waiting ids", schema.name, table.waiting);
+  ensure(schema.sketch_words >= 0, "table '{}' has a sketch of {} words", schema.name, schema.sketch_words);
   std::string_view previous;
   for (const TableSchema::State& state : schema.state) {
     require_storable("optimizer state", state.name);
@@ -45,27 +49,43 @@ std::string describe(const std::vector<TableShard>& tables) {
     for (const TableSchema::State& state : schema.state) {
       text += fmt::format(", {} {}", state.name, state.width);
     }
+    if (schema.has_waiting) {
+      text += ", waiting ids";
+    }
+    if (schema.sketch_words != 0) {
+      text += fmt::format(", sketch of {}", schema.sketch_words);
+    }
     descriptions.push_back(text);
   }
   return fmt::format("[{}]", fmt::join(descriptions, "; "));
 }
 
-hdf5::File create_stamped(const fs::path& path, Index step, Index ranks) {
+// The lowest version that can hold the tables, so that older releases read all that they can resume from.
+Index version_for(const std::vector<TableShard>& tables) {
+  const auto has_count_filter = [](const TableShard& table) {
+    return table.schema.has_waiting || table.schema.sketch_words > 0;
+  };
+  return std::ranges::any_of(tables, has_count_filter) ? kCountFilterVersion : kFirstVersion;
+}
+
+hdf5::File create_stamped(const fs::path& path, Index version, Index step, Index ranks) {
   hdf5::File file = hdf5::File::create(path);
-  file.set_attribute("/", "format_version", kFormatVersion);
+  file.set_attribute("/", "format_version", version);
   file.set_attribute("/", "step", step);
   file.set_attribute("/", "ranks", ranks);
   return file;
 }
 
+// Returns a summary for each section of each table.
 std::vector<PartSummary> write_shard(const fs::path& draft, Index step, Index rank, Index ranks,
                                      const std::vector<TableShard>& tables) {
-  hdf5::File shard = create_stamped(draft / shard_name(step, rank), step, ranks);
+  hdf5::File shard = create_stamped(draft / shard_name(step, rank), version_for(tables), step, ranks);
   shard.set_attribute("/", "rank", rank);
   std::vector<PartSummary> parts;
-  parts.reserve(tables.size());
   for (const TableShard& table : tables) {
-    parts.push_back(write_part(shard, table));
+    for (const Section& section : sections_of(table.schema)) {
+      parts.push_back(write_part(shard, rank, section, table));
+    }
   }
   shard.commit();
   return parts;
@@ -102,9 +122,23 @@ void write_dense(hdf5::File& manifest, const DenseRecord& record) {
   }
 }
 
+void write_schema(hdf5::File& manifest, Index version, const TableSchema& schema) {
+  const std::string index = index_path(schema.name);
+  manifest.create_group(index + "/state");
+  manifest.set_attribute(index, "dim", schema.dim);
+  manifest.set_attribute(index, "has_names", Index{schema.has_names ? 1 : 0});
+  if (version >= kCountFilterVersion) {
+    manifest.set_attribute(index, "has_waiting", Index{schema.has_waiting ? 1 : 0});
+    manifest.set_attribute(index, "sketch_words", schema.sketch_words);
+  }
+  for (const TableSchema::State& state : schema.state) {
+    manifest.set_attribute(index + "/state", state.name, state.width);
+  }
+}
+
 // `parts` has an entry for each rank.
-void write_table(hdf5::File& manifest, Index step, const TableSchema& schema,
-                 const std::vector<PartSummary>& parts) {
+void write_section(hdf5::File& manifest, Index step, const Section& section,
+                   const std::vector<PartSummary>& parts) {
   std::vector<Index> rows;
   std::vector<std::uint64_t> fingerprints;
   std::vector<hdf5::File::Part> sources;
@@ -114,30 +148,25 @@ void write_table(hdf5::File& manifest, Index step, const TableSchema& schema,
     sources.push_back({shard_name(step, count_of(sources)), part.rows});
   }
 
-  const std::string index = index_path(schema.name);
-  manifest.create_group(index + "/state");
-  manifest.set_attribute(index, "dim", schema.dim);
-  manifest.set_attribute(index, "has_names", Index{schema.has_names ? 1 : 0});
-  manifest.set_attribute(index, "block_rows", block_rows_for(schema));
-  for (const TableSchema::State& state : schema.state) {
-    manifest.set_attribute(index + "/state", state.name, state.width);
-  }
-  write_checked(manifest, index + "/rows", {count_of(parts)}, rows);
-  write_checked(manifest, index + "/fingerprints", {count_of(parts)}, fingerprints);
+  manifest.create_group(section.index);
+  manifest.set_attribute(section.index, "block_rows", block_rows_for(section));
+  write_checked(manifest, section.index + "/rows", {count_of(parts)}, rows);
+  write_checked(manifest, section.index + "/fingerprints", {count_of(parts)}, fingerprints);
 
-  for (const Column& column : columns_of(schema)) {
+  for (const Column& column : section.columns) {
     manifest.create_concatenation(column.path, column.type, column.row_shape, sources);
   }
-  if (schema.has_names) {
-    manifest.create_concatenation(names_path(schema.name), hdf5::Type::text, {}, sources);
+  if (section.has_names) {
+    manifest.create_concatenation(names_path(section.table), hdf5::Type::text, {}, sources);
   }
 }
 
-// `parts` is indexed by table, then rank.
+// `parts` is indexed as the result of `write_shard` is, and then by rank.
 void write_manifest(const fs::path& draft, Index ranks, const RunState& state,
                     const std::vector<DenseRecord>& dense, const std::vector<TableShard>& tables,
                     const std::vector<std::vector<PartSummary>>& parts) {
-  hdf5::File manifest = create_stamped(draft / kManifestName, state.step, ranks);
+  const Index version = version_for(tables);
+  hdf5::File manifest = create_stamped(draft / kManifestName, version, state.step, ranks);
   for (const char* group : {"/dense", "/tables", "/index/tables"}) {
     manifest.create_group(group);
   }
@@ -145,8 +174,12 @@ void write_manifest(const fs::path& draft, Index ranks, const RunState& state,
   for (const DenseRecord& record : dense) {
     write_dense(manifest, record);
   }
-  for (std::size_t table = 0; table < tables.size(); ++table) {
-    write_table(manifest, state.step, tables[table].schema, parts[table]);
+  auto next_parts = parts.begin();
+  for (const TableShard& table : tables) {
+    write_schema(manifest, version, table.schema);
+    for (const Section& section : sections_of(table.schema)) {
+      write_section(manifest, state.step, section, *next_parts++);
+    }
   }
   manifest.commit();
 }

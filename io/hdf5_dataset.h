@@ -22,6 +22,8 @@ constexpr Type type_of() {
     return Type::i64;
   } else if constexpr (std::same_as<T, std::uint64_t>) {
     return Type::u64;
+  } else if constexpr (std::same_as<T, std::uint32_t>) {
+    return Type::u32;
   } else {
     static_assert(std::same_as<T, char>, "no HDF5 type is chosen for T");
     return Type::u8;

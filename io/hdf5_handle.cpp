@@ -43,6 +43,8 @@ hid_t predefined(Type type) {
       return H5T_STD_I64LE;
     case Type::u64:
       return H5T_STD_U64LE;
+    case Type::u32:
+      return H5T_STD_U32LE;
     case Type::u8:
       return H5T_STD_U8LE;
     default:
@@ -77,7 +79,7 @@ void Place::expect_type(const Handle& stored, Type type) const {
   const htri_t matches =
       type == Type::text ? H5Tis_variable_str(stored.id()) : H5Tequal(stored.id(), predefined(type));
   if (check(matches) == 0) {
-    constexpr std::array kNames{"float32", "float64", "int64", "uint64", "uint8", "text"};
+    constexpr std::array kNames{"float32", "float64", "int64", "uint64", "uint32", "uint8", "text"};
     raise(fmt::format("its type is not {}", kNames.at(static_cast<std::size_t>(type))));
   }
 }

@@ -8,7 +8,7 @@
 
 namespace shoal::hdf5 {
 
-enum class Type : std::uint8_t { f32, f64, i64, u64, u8, text };
+enum class Type : std::uint8_t { f32, f64, i64, u64, u32, u8, text };
 
 // Owns one of the library's identifiers.
 class Handle {

@@ -14,6 +14,17 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+Json describe_table(const CheckpointReader& checkpoint, const TableSchema& table) {
+  Json description = {{"rows", checkpoint.rows(table.name)}, {"dim", table.dim}};
+  if (table.has_waiting) {
+    description["waiting"] = checkpoint.waiting(table.name);
+  }
+  if (table.sketch_words > 0) {
+    description["sketch_words"] = table.sketch_words;
+  }
+  return description;
+}
+
 Json describe_checkpoint(const std::filesystem::path& path, bool verify) {
   const std::filesystem::path step_folder = find_checkpoint(path);
   require(!step_folder.empty(), "{}: there is no checkpoint here", path.string());
@@ -23,7 +34,7 @@ Json describe_checkpoint(const std::filesystem::path& path, bool verify) {
   }
   Json tables = Json::object();
   for (const TableSchema& table : checkpoint.tables()) {
-    tables[table.name] = {{"rows", checkpoint.rows(table.name)}, {"dim", table.dim}};
+    tables[table.name] = describe_table(checkpoint, table);
   }
   Json dense = Json::object();
   Index dense_parameters = 0;

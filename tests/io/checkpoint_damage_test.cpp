@@ -11,16 +11,6 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 
-// Flips a bit in the first place where `file` holds `values`.
-template <class Values>
-void flip_a_bit(const fs::path& file, const Values& values) {
-  std::string bytes = file_bytes(file);
-  const std::span span(values);
-  const std::size_t position = bytes.find(reinterpret_cast<const char*>(span.data()), 0, span.size_bytes());
-  bytes.at(position) ^= 1;
-  std::ofstream(file, std::ios::binary) << bytes;
-}
-
 class DistributedCheckpointDamage : public CheckpointFixture {
  protected:
   void replace_last_shard(const fs::path& other) {

@@ -75,6 +75,16 @@ inline std::string file_bytes(const std::filesystem::path& file) {
   return {std::istreambuf_iterator<char>(input), {}};
 }
 
+// Flips a bit in the first place where `file` holds `values`.
+template <class Values>
+void flip_a_bit(const std::filesystem::path& file, const Values& values) {
+  std::string bytes = file_bytes(file);
+  const std::span span(values);
+  const std::size_t position = bytes.find(reinterpret_cast<const char*>(span.data()), 0, span.size_bytes());
+  bytes.at(position) ^= 1;
+  std::ofstream(file, std::ios::binary) << bytes;
+}
+
 inline std::set<std::string> names_in(const std::filesystem::path& folder) {
   std::set<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {

@@ -1,4 +1,4 @@
-// Pins format version 1: these files are built from docs/checkpoints.md alone, with none of the writer's
+// Pins the format: these files are built from docs/checkpoints.md alone, with none of the writer's
 // code. If a change breaks this test, it also breaks the checkpoints that users have.
 #include <xxhash.h>
 
@@ -14,6 +14,7 @@ using ::testing::ElementsAre;
 using ::testing::Pair;
 using Floats = std::vector<float>;
 using Integers = std::vector<std::int64_t>;
+using Words = std::vector<std::uint32_t>;
 using Hashes = std::vector<std::uint64_t>;
 
 template <class T>
@@ -37,7 +38,17 @@ void put_checked(hdf5::File& file, const std::string& path, const hdf5::Shape& s
   file.set_attribute(path, "checksum", xxh3(values));
 }
 
-// Step 12 from two ranks: rank 0 has three rows in two blocks, and rank 1 has none.
+// The checksums of three waiting ids in two blocks, and of a sketch of three words in two blocks.
+Hashes waiting_checksums() {
+  return {xxh3(Integers{4, -5}), xxh3(Integers{1, 2}), xxh3(Integers{3, 8}),
+          xxh3(Integers{6}),     xxh3(Integers{1}),    xxh3(Integers{12})};
+}
+Hashes sketch_checksums() {
+  return {xxh3(Words{0, 0xffffffff}), xxh3(Words{2})};
+}
+
+// Step 12 from two ranks: rank 0 has three rows in two blocks, and rank 1 has none. In version 2, rank 1 has
+// the waiting ids.
 class CheckpointFormat : public ::testing::Test {
  protected:
   hdf5::File create(const std::string& name) const {
@@ -66,6 +77,14 @@ class CheckpointFormat : public ::testing::Test {
         xxh3(Integers{0}),        xxh3(Integers{30}),     xxh3(Integers{9}),
         xxh3(Floats{5, 6}),       xxh3(Floats{9}),        xxh3(second_names)};
     put(file, "/index/tables/item/checksums", {2, 6}, checksums);
+    if (version == 2) {
+      put(file, "/waiting/item/ids", {0}, Integers{});
+      put(file, "/waiting/item/counts", {0}, Integers{});
+      put(file, "/waiting/item/last_seen", {0}, Integers{});
+      put(file, "/index/tables/item/waiting/checksums", {0, 3}, Hashes{});
+      put(file, "/sketches/item", {3}, Words{0, 0xffffffff, 2});
+      put(file, "/index/tables/item/sketch/checksums", {2, 1}, sketch_checksums());
+    }
     file.commit();
     return xxh3(checksums);
   }
@@ -79,8 +98,29 @@ class CheckpointFormat : public ::testing::Test {
     put(file, "/tables/item/weights", {0, 2}, Floats{});
     put(file, "/optimizer/tables/item/sum", {0, 1}, Floats{});
     put(file, "/index/tables/item/checksums", {0, 6}, Hashes{});
+    if (version == 2) {
+      put(file, "/waiting/item/ids", {3}, Integers{4, -5, 6});
+      put(file, "/waiting/item/counts", {3}, Integers{1, 2, 1});
+      put(file, "/waiting/item/last_seen", {3}, Integers{3, 8, 12});
+      put(file, "/index/tables/item/waiting/checksums", {2, 3}, waiting_checksums());
+      put(file, "/sketches/item", {0}, Words{});
+      put(file, "/index/tables/item/sketch/checksums", {0, 1}, Hashes{});
+    }
     file.commit();
     return 0x2D06800538D394C2;  // XXH3-64 of no bytes.
+  }
+
+  void describe_count_filter(hdf5::File& file) const {
+    const std::uint64_t empty = xxh3(Hashes{});
+    file.set_attribute<Index>("/index/tables/item", "has_waiting", 1);
+    file.set_attribute<Index>("/index/tables/item", "sketch_words", sketch_words);
+    put_checked(file, "/index/tables/item/waiting/rows", {2}, Integers{0, 3});
+    put_checked(file, "/index/tables/item/waiting/fingerprints", {2},
+                Hashes{empty, xxh3(waiting_checksums())});
+    file.set_attribute<Index>("/index/tables/item/waiting", "block_rows", 2);
+    put_checked(file, "/index/tables/item/sketch/rows", {2}, Integers{3, 0});
+    put_checked(file, "/index/tables/item/sketch/fingerprints", {2}, Hashes{xxh3(sketch_checksums()), empty});
+    file.set_attribute<Index>("/index/tables/item/sketch", "block_rows", 2);
   }
 
   void build() const {
@@ -101,6 +141,9 @@ class CheckpointFormat : public ::testing::Test {
     put_checked(file, "/index/tables/item/rows", {2}, Integers{3, 0});
     put_checked(file, "/index/tables/item/fingerprints", {2},
                 Hashes{build_full_shard(), build_empty_shard()});
+    if (version == 2) {
+      describe_count_filter(file);
+    }
     put(file, "/added/by/a/later/release", {1}, Floats{1});
     file.commit();
   }
@@ -108,6 +151,7 @@ class CheckpointFormat : public ::testing::Test {
   ScratchFolder scratch;
   fs::path folder = fs::canonical(scratch.path()) / "step-12";
   Index version = 1;
+  Index sketch_words = 3;
   Floats sums{7, 8, 9};
 };
 
@@ -142,6 +186,36 @@ TEST_F(CheckpointFormat, VersionOneIsRead) {
   EXPECT_THAT(blocks[1].names, ElementsAre("y\xff"));
 }
 
+TEST_F(CheckpointFormat, VersionTwoIsRead) {
+  version = 2;
+  build();
+  const CheckpointReader reader(folder);
+  reader.verify();
+  EXPECT_THAT(reader.tables(), ElementsAre(TableSchema{"item", 2, {{"sum", 1}}, true, true, 3}));
+  EXPECT_EQ(reader.rows("item"), 3);
+
+  std::vector<WaitingIds> blocks;
+  reader.read_waiting("item", [](Id) { return true; }, [&](const WaitingIds& ids) { blocks.push_back(ids); });
+  ASSERT_EQ(blocks.size(), 2);
+  EXPECT_THAT(blocks[0].ids, ElementsAre(4, -5));
+  EXPECT_THAT(blocks[0].counts, ElementsAre(1, 2));
+  EXPECT_THAT(blocks[1].last_seen, ElementsAre(12));
+
+  std::map<Index, Words> sketch;
+  reader.read_sketch("item", [&](Index first, std::span<const std::uint32_t> words) {
+    sketch[first].assign(words.begin(), words.end());
+  });
+  EXPECT_THAT(sketch, ElementsAre(Pair(0, Words{0, 0xffffffff}), Pair(2, Words{2})));
+}
+
+TEST_F(CheckpointFormat, ASketchOfAnotherSizeThanStatedIsRefused) {
+  version = 2;
+  sketch_words = 2;
+  build();
+  EXPECT_THAT([&] { const CheckpointReader reader(folder); },
+              throws_naming("checkpoint.h5", "sketch of table 'item'", "2 words"));
+}
+
 TEST_F(CheckpointFormat, OptimizerStateForFewerIdsIsRefused) {
   sums.pop_back();
   build();
@@ -156,12 +230,12 @@ TEST_F(CheckpointFormat, OptimizerStateFromAnotherMomentIsRefused) {
 }
 
 TEST_F(CheckpointFormat, ANewerVersionIsRefusedAndNotPassedOverForAnOlderStep) {
-  version = 2;
+  version = 3;
   build();
   write_checkpoint(world().all(), scratch.path(), {.step = 3}, {}, {});
   fs::remove(scratch.path() / "latest");
   EXPECT_THAT([&] { const CheckpointReader reader(find_checkpoint(scratch.path())); },
-              throws_naming("step-12/checkpoint.h5", "format_version is 2", "newer Shoal"));
+              throws_naming("step-12/checkpoint.h5", "format_version is 3", "newer Shoal"));
 }
 
 }  // namespace

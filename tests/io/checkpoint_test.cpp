@@ -42,6 +42,17 @@ TEST_F(DistributedCheckpoint, StateAndDenseComeFromRankZero) {
   }
 }
 
+TEST_F(DistributedCheckpoint, ThousandsOfTablesKeepTheirCounters) {
+  RunState state;
+  for (int table = 0; table < 2000; ++table) {
+    for (int figure = 0; figure < 12; ++figure) {
+      state.counters[fmt::format("tables.feature_{}.figure_{}", table, figure)] = 12 * table + figure;
+    }
+  }
+  EXPECT_TRUE(CheckpointReader(write_checkpoint(all, folder, state, {}, {})).state().counters ==
+              state.counters);
+}
+
 TEST_F(DistributedCheckpoint, EveryRowGoesToItsOwnerOnAnyRankCount) {
   const CheckpointReader reader(save(1));
   EXPECT_THAT(reader.tables(), ElementsAre(item_schema()));
