@@ -20,6 +20,9 @@ class DelimitedReader {
   // decide.
   DelimitedReader(std::unique_ptr<ByteSource> text, const std::string& delimiter);
 
+  // From now on, a quote that is not closed on its line is text.
+  void keep_cells_on_one_line() { splitter_.keep_cells_on_one_line(); }
+
   // Moves to the next row that has a cell with something in it. False at the end of the file.
   bool next();
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shoal/io/hdf5_dataset.h"
+#include "shoal/io/hdf5_foreign_array.h"
 
 namespace shoal::hdf5 {
 
@@ -33,6 +34,7 @@ class File {
 
   Dataset create_dataset(const std::string& path, Type type, const Shape& shape);
   Dataset open_dataset(const std::string& path, Type type) const;
+  ForeignArray open_foreign(const std::string& path) const { return {handle_, at(path)}; }
 
   // A virtual dataset that shows, one after another, the datasets at `path` in files beside this one.
   struct Part {

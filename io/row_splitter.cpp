@@ -121,8 +121,12 @@ inline const char* RowSplitter::take_plain_cell(const char* begin, Result& resul
 }
 
 const char* RowSplitter::take_quoted_cell(const char* quote, const char* end, Result& result) {
-  const char* closing = find_closing_quote(quote + 1, end);
-  if (closing == end) {
+  const char* limit = cells_span_lines_ ? end : std::find_if(quote, end, is_line_break);
+  const char* closing = find_closing_quote(quote + 1, limit);
+  if (closing == limit) {
+    if (!cells_span_lines_) {
+      return take_plain_cell(quote, result);
+    }
     result.status = Status::open_quote;
     return end;
   }

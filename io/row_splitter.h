@@ -31,6 +31,9 @@ class RowSplitter {
 
   explicit RowSplitter(std::string delimiter);
 
+  // From now on, a quote that is not closed on its line is text.
+  void keep_cells_on_one_line() { cells_span_lines_ = false; }
+
   // Splits the first row of `text`, which must end with a line break: LF, CRLF or CR.
   Result split(std::string_view text);
 
@@ -47,6 +50,7 @@ class RowSplitter {
   std::string_view as_utf8(std::string_view cell);
 
   std::string delimiter_;
+  bool cells_span_lines_ = true;
   std::array<bool, 256> stops_scan_{};
   std::vector<std::string_view> cells_;
   std::deque<std::string> rewritten_cells_;
