@@ -65,8 +65,7 @@ TEST_F(VectorText, EverySpellingGivesTheSameVectors) {
                                            ",0,1,2\n" + plain,
                                            "movieId,1,2,3\n" + plain,
                                            "\"V1\" \"V2\" \"V3\"\n\"7\" 0.5 -1 2\n\"cat\" 3 0 0.25\n",
-                                           "\xef\xbb\xbf"
-                                           "7.0, 5e-1, -1.0, +2,\r\n\r\ncat, 3, 1e-60, .25,\r\n"};
+                                           "\ufeff7.0, 5e-1, -1.0, +2,\r\n\r\ncat, 3, 1e-60, .25,\r\n"};
   for (const std::string& spelling : spellings) {
     SCOPED_TRACE(spelling);
     const Vectors vectors = load(file(spelling), 3);
