@@ -49,4 +49,12 @@ void collectively(Communicator& group, const std::function<void()>& work) {
   throw Error(message);
 }
 
+void on_first_rank(Communicator& group, const std::function<void()>& work) {
+  collectively(group, [&] {
+    if (group.rank() == 0) {
+      work();
+    }
+  });
+}
+
 }  // namespace shoal

@@ -71,4 +71,7 @@ std::vector<T> all_gather(Communicator& group, const T& mine) {
 // lowest such rank, so that none is left waiting in the next collective.
 void collectively(Communicator& group, const std::function<void()>& work);
 
+// The same for work that only rank 0 does.
+void on_first_rank(Communicator& group, const std::function<void()>& work);
+
 }  // namespace shoal

@@ -1,6 +1,7 @@
 // What a graph sees of its input: this rank's whole samples of one global batch, on the device.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,14 @@ struct Field {
 struct BatchSchema {
   std::vector<Field> fields;
   Index longest_sequence = 0;
+
+  bool has(Field::Kind kind) const {
+    return std::any_of(fields.begin(), fields.end(),
+                       [kind](const Field& field) { return field.kind == kind; });
+  }
+  bool has_times() const { return has(Field::Kind::times); }
+  // Of an event log. Rows keep their ids in bags.
+  bool has_sequences() const { return has(Field::Kind::ids); }
 };
 
 // What changes with every step. It lives on the device, so that a recorded step can be replayed.

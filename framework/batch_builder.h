@@ -4,6 +4,7 @@
 
 #include "shoal/framework/batch.h"
 #include "shoal/framework/device.h"
+#include "shoal/framework/row_block.h"
 
 namespace shoal {
 
@@ -14,21 +15,33 @@ struct SampleView {
   std::array<const std::int64_t*, kMostFields> fields{};
 };
 
-// Packs this rank's samples into one block and uploads it.
+// Packs this rank's samples into one block and uploads it. Two blocks take turns, so a batch is valid for
+// work queued until the second call after its own.
 class BatchBuilder {
  public:
   // With `round_tokens`, the token count is rounded up by at most a sixteenth, to one of a few capacities.
+  // So is the capacity of each field of bags, which then never shrinks.
   BatchBuilder(Device& device, BatchSchema schema, bool round_tokens);
 
-  // The batch is valid for work queued until the next call. `first_sample` is the place of the first of
-  // `samples` in the global batch.
+  // `first_sample` is the place of the first of `samples` in the global batch.
   const Batch& build(std::span<const SampleView> samples, Index first_sample, const StepFacts& facts);
+  // Each row is a sample of one token.
+  const Batch& build(const RowBlock& rows, Index first_sample, const StepFacts& facts);
 
  private:
+  struct Turn {
+    std::unique_ptr<Uploader> uploader;
+    Batch batch;
+  };
+
+  Turn& begin_turn(const StepFacts& facts);
+  Index capacity_for(Index count, const char* noun) const;
+
   BatchSchema schema_;
   bool round_tokens_;
-  std::unique_ptr<Uploader> uploader_;
-  Batch batch_;
+  std::array<Turn, 2> turns_;
+  std::size_t turn_ = 0;
+  std::vector<Index> bag_capacities_;  // By field.
 };
 
 }  // namespace shoal

@@ -35,11 +35,25 @@ Index Setup::input_width(int input) const {
   return input_info(input).width;
 }
 
-int Setup::id_field(int input) const {
+bool Setup::input_is(int input, Field::Kind kind) const {
   const ValueInfo& info = input_info(input);
-  require(info.is_field() && graph_.schema().fields[info.field].kind == Field::Kind::ids,
-          "input '{}' must be a column of ids", info.name);
-  return info.field;
+  return info.is_field() && graph_.schema().fields[info.field].kind == kind;
+}
+
+int Setup::id_field(int input) const {
+  require(input_is(input, Field::Kind::ids), "input '{}' must be a column of ids", input_name(input));
+  return input_info(input).field;
+}
+
+int Setup::bag_field(int input) const {
+  require(input_is(input, Field::Kind::bags), "input '{}' must be a column of ids", input_name(input));
+  return input_info(input).field;
+}
+
+int Setup::label_field(int input) const {
+  require(input_is(input, Field::Kind::numbers), "input '{}' must be a column of type \"label\"",
+          input_name(input));
+  return input_info(input).field;
 }
 
 int Setup::field_named(std::string_view name) const {

@@ -45,8 +45,12 @@ class Setup {
   const std::string& input_name(int input) const;
   // Of an input that must be a matrix.
   Index input_width(int input) const;
-  // The schema's number of an input that must be a field of ids, or of a field that the layer reads itself.
+  bool input_is(int input, Field::Kind kind) const;
+  // The schema's number of an input that must be a field of that kind, or of a field that the layer reads
+  // itself.
   int id_field(int input) const;
+  int bag_field(int input) const;
+  int label_field(int input) const;
   int field_named(std::string_view name) const;
 
   void output(Index width);

@@ -222,12 +222,10 @@ fs::path write(Communicator& group, const fs::path& folder, const RunState& stat
     parts.push_back(all_gather(group, part));
   }
 
-  collectively(group, [&] {
-    if (leads) {
-      write_manifest(draft, group.size(), state, dense, tables, parts);
-      ensure_readable(draft);
-      publish_draft(folder, step);
-    }
+  on_first_rank(group, [&] {
+    write_manifest(draft, group.size(), state, dense, tables, parts);
+    ensure_readable(draft);
+    publish_draft(folder, step);
   });
   return step_folder(folder, step);
 }

@@ -10,14 +10,10 @@
 namespace shoal {
 namespace {
 
-using Cells = std::span<const std::string_view>;
-
-constexpr int kMostTitleRows = 20;
-
 struct Role {
   std::string_view noun;
   std::string EventLogFormat::* choice;
-  // In falling order of preference. Each holds names as simplified() leaves them, between spaces.
+  // In falling order of preference. Each holds names as simplified_name() leaves them, between spaces.
   std::array<std::string_view, 3> usual_names;
 };
 
@@ -37,64 +33,19 @@ constexpr Role kTime{"time",
                       " datetime eventtime eventtimestamp createdat ", " time date eventdate "}};
 constexpr std::array kRoles{kUser, kItem, kTime};
 
-// "User ID", "userId" and RecBole's "user_id:token" all become "userid".
-std::string simplified(std::string_view name) {
-  std::string simple;
-  for (const char letter : name.substr(0, name.find(':'))) {
-    if (std::string_view(" _-.#").find(letter) == std::string_view::npos) {
-      simple += to_lower(letter);
-    }
-  }
-  return simple;
-}
-
-bool is_number(std::string_view text) {
-  return !text.empty() && std::ranges::all_of(text, is_digit);
-}
-
 bool has_digit(std::string_view text) {
   return std::ranges::any_of(text, is_digit);
-}
-
-std::string listed(Cells cells) {
-  constexpr std::size_t kMostShown = 12;
-  std::string list;
-  for (const std::string_view cell : cells.first(std::min(cells.size(), kMostShown))) {
-    list += list.empty() ? "" : ", ";
-    list += excerpt(cell);
-  }
-  return cells.size() > kMostShown ? list + ", ..." : list;
-}
-
-template <class Predicate>
-std::vector<std::size_t> columns_where(Cells names, Predicate matches) {
-  std::vector<std::size_t> columns;
-  for (std::size_t column = 0; column < names.size(); ++column) {
-    if (matches(names[column])) {
-      columns.push_back(column);
-    }
-  }
-  return columns;
-}
-
-std::vector<std::size_t> columns_named(Cells names, std::string_view wanted) {
-  std::vector<std::size_t> exact = columns_where(names, [&](auto name) { return name == wanted; });
-  const std::string simple = simplified(wanted);
-  if (!exact.empty() || simple.empty()) {
-    return exact;
-  }
-  return columns_where(names, [&](auto name) { return simplified(name) == simple; });
 }
 
 // The columns that fit a role best: by the name that the job gives, else by the usual names.
 std::vector<std::size_t> candidates(Cells names, const Role& role, const EventLogFormat& format) {
   const std::string& choice = format.*role.choice;
-  if (!choice.empty() && !is_number(choice)) {
+  if (!choice.empty() && !is_column_number(choice)) {
     return columns_named(names, choice);
   }
   for (const std::string_view usual : role.usual_names) {
     std::vector<std::size_t> columns = columns_where(names, [&](auto name) {
-      return usual.find(fmt::format(" {} ", simplified(name))) != std::string_view::npos;
+      return usual.find(fmt::format(" {} ", simplified_name(name))) != std::string_view::npos;
     });
     if (!columns.empty()) {
       return columns;
@@ -201,7 +152,7 @@ class ColumnFinder {
  private:
   std::size_t find(const Role& role, std::size_t usual_place) const {
     const std::string& choice = format_.*role.choice;
-    if (is_number(choice)) {
+    if (is_column_number(choice)) {
       return by_number(role, choice);
     }
     if (has_header_ && !counts_from_zero(cells_)) {
@@ -262,14 +213,6 @@ std::optional<EventColumns> find_event_columns(DelimitedReader& reader, const Ev
     return std::nullopt;
   }
   return ColumnFinder(reader, format).find();
-}
-
-std::size_t filled_width(std::span<const std::string_view> cells) {
-  std::size_t width = cells.size();
-  while (width > 0 && cells[width - 1].empty()) {
-    --width;
-  }
-  return width;
 }
 
 }  // namespace shoal

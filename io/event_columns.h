@@ -2,13 +2,12 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "shoal/io/delimited_reader.h"
 #include "shoal/io/event_log.h"
+#include "shoal/io/header_names.h"
 
 namespace shoal {
 
@@ -23,8 +22,5 @@ struct EventColumns {
 
 // Leaves `reader` on the header or, if there is none, on the first event. Nothing if the file has no rows.
 std::optional<EventColumns> find_event_columns(DelimitedReader& reader, const EventLogFormat& format);
-
-// The number of cells up to the last one that is not empty.
-std::size_t filled_width(std::span<const std::string_view> cells);
 
 }  // namespace shoal

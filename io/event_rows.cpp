@@ -140,20 +140,16 @@ class FileReader {
 
 // These are ids like any other text, yet each probably stands for many.
 void warn_of_merged_ids(const IdDictionary& ids, std::string_view role, std::vector<std::string>& warnings) {
-  constexpr std::array<std::string_view, 8> kMissing{"na",  "n/a",  "#n/a", "<na>",
-                                                     "nan", "null", "none", "\\n"};
   bool has_rounded = false;
   for (std::size_t number = 0; number < ids.ids().size(); ++number) {
     const std::string& text = ids.text(number);
-    if (std::ranges::find(kMissing, lower_case(text)) != kMissing.end()) {
+    if (looks_missing(text)) {
       warnings.push_back(fmt::format(
           "all rows whose {0} is {1} count as one {0}; if it marks a missing id, remove those rows or set "
           "data.{0}_column to another column",
           role, excerpt(text)));
     }
-    const bool is_rounded = text.find("E+") != std::string::npos && is_digit(text.front()) &&
-                            text.find_first_not_of("0123456789.,E+") == std::string::npos;
-    if (is_rounded && !has_rounded) {
+    if (looks_rounded(text) && !has_rounded) {
       has_rounded = true;
       warnings.push_back(fmt::format(
           "the {0} {1} looks rounded by a spreadsheet, which merges {0}s; export the column as text", role,

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <limits>
@@ -25,6 +27,18 @@ std::optional<ParsedId> parse_id(std::string_view cell) {
     return ParsedId{id, false};
   }
   return ParsedId{static_cast<Id>(XXH3_64bits(cell.data(), cell.size())), true};
+}
+
+bool looks_missing(std::string_view text) {
+  constexpr std::array<std::string_view, 8> kMissing{"na",  "n/a",  "#n/a", "<na>",
+                                                     "nan", "null", "none", "\\n"};
+  constexpr std::size_t kLongest = 4;
+  return text.size() <= kLongest && std::ranges::find(kMissing, lower_case(text)) != kMissing.end();
+}
+
+bool looks_rounded(std::string_view text) {
+  return text.find("E+") != std::string_view::npos && is_digit(text.front()) &&
+         text.find_first_not_of("0123456789.,E+") == std::string_view::npos;
 }
 
 inline IdDictionary::Slot& IdDictionary::slot_of(Id id) {

@@ -19,6 +19,10 @@ struct ParsedId {
 // hash, so "007" and "7" differ. An empty cell has no id.
 std::optional<ParsedId> parse_id(std::string_view cell);
 
+// Text that is hashed like any other, yet probably stands for many ids: "NA" or "null", and "1.2E+17".
+bool looks_missing(std::string_view text);
+bool looks_rounded(std::string_view text);
+
 // Numbers the distinct ids of a column from 0, in order of appearance, and keeps their spellings.
 class IdDictionary {
  public:

@@ -30,8 +30,10 @@ std::optional<LineKey> key_of(const std::string& line) {
   return LineKey(step->get<Index>(), split->get<std::string>());
 }
 
-// Leaves `file` with its whole lines through `last_step`, and returns their keys.
-std::set<LineKey> trim(const fs::path& file, Index last_step) {
+// Leaves `file` with its whole lines through `last_step`, and returns their keys. Notes each split's last
+// line.
+std::set<LineKey> trim(const fs::path& file, Index last_step,
+                       std::map<std::string, std::string>& last_lines) {
   std::set<LineKey> keys;
   std::error_code ignored;
   if (!fs::is_regular_file(file, ignored)) {
@@ -53,6 +55,7 @@ std::set<LineKey> trim(const fs::path& file, Index last_step) {
     const bool keep = key && key->first <= last_step;
     if (keep) {
       keys.insert(*key);
+      last_lines[key->second] = line;
       kept += line + '\n';
     }
     changed = changed || !keep || unfinished;
@@ -67,7 +70,7 @@ std::set<LineKey> trim(const fs::path& file, Index last_step) {
 }  // namespace
 
 MetricLog::MetricLog(fs::path file, Index keep_through_step)
-    : lines_(trim(file, keep_through_step)), output_(std::move(file)) {}
+    : lines_(trim(file, keep_through_step, last_lines_)), output_(std::move(file)) {}
 
 std::string MetricLog::format_line(Index step, std::string_view split,
                                    const std::vector<std::pair<std::string, double>>& values) {
@@ -83,12 +86,19 @@ std::string MetricLog::format_line(Index step, std::string_view split,
 
 void MetricLog::write(Index step, std::string_view split,
                       const std::vector<std::pair<std::string, double>>& values) {
-  output_.append(format_line(step, split, values) + "\n");
+  const std::string line = format_line(step, split, values);
+  output_.append(line + "\n");
+  last_lines_[std::string(split)] = line;
   lines_.emplace(step, split);
 }
 
 bool MetricLog::has(Index step, std::string_view split) const {
   return lines_.contains({step, std::string(split)});
+}
+
+std::string MetricLog::last_line(std::string_view split) const {
+  const auto found = last_lines_.find(std::string(split));
+  return found == last_lines_.end() ? "" : found->second;
 }
 
 void MetricLog::sync() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -26,11 +27,14 @@ class MetricLog {
   void write(Index step, std::string_view split, const std::vector<std::pair<std::string, double>>& values);
 
   bool has(Index step, std::string_view split) const;
+  // The latest line of a split, also one from before a resume. Empty if there is none.
+  std::string last_line(std::string_view split) const;
 
   // Waits for the disk. Called before a checkpoint, it keeps a power cut from leaving a gap in the log.
   void sync();
 
  private:
+  std::map<std::string, std::string> last_lines_;  // By split.
   std::set<std::pair<Index, std::string>> lines_;
   AppendFile output_;
 };

@@ -4,39 +4,33 @@
 #include <vector>
 
 #include "shoal/framework/random.h"
+#include "shoal/io/batch_cursor.h"
 
 namespace shoal {
 
 // Which samples make up each global batch. It depends on the seed and on nothing about the ranks.
 class SampleOrder {
  public:
-  struct Position {
-    Index epoch = 0;  // Whole epochs done.
-    Index sample = 0;
-  };
+  // Saved with a run. Another order needs another number, and must keep this one for runs that have it.
+  static constexpr Index kVersion = 1;
 
   SampleOrder(Index samples, Index batch_size, bool shuffle, RandomKey seed)
-      : samples_(samples), batch_size_(batch_size), shuffle_(shuffle), key_(seed.with("order")) {}
+      : cursor_(samples, batch_size), shuffle_(shuffle), key_(seed.with("order")) {}
 
-  const Position& position() const { return position_; }
-  void seek(const Position& position) { position_ = position; }
+  BatchCursor& cursor() { return cursor_; }
 
   // The last batch of an epoch may be short. Valid until the next call.
   std::span<const Index> next_batch();
 
-  // How many batches are left until `epochs` epochs are done.
-  Index batches_until(Index epochs) const;
-
  private:
-  void arrange_epoch();
-
-  Index samples_;
-  Index batch_size_;
+  BatchCursor cursor_;
   bool shuffle_;
   RandomKey key_;
-  Position position_;
   Index arranged_epoch_ = -1;
   std::vector<Index> order_;
 };
+
+// Makes `order` the numbers below `count`, ascending or as `key` shuffles them.
+void arrange(std::vector<Index>& order, Index count, bool shuffle, RandomKey key);
 
 }  // namespace shoal

@@ -1,23 +1,17 @@
-// Collects a column of times, and settles what no single cell can: whether 20240102 is a date or a number of
-// seconds, and whether 01/02/2024 is in January or February.
+// Collects a column of times, whose meaning is known only at its end.
 #pragma once
 
-#include <array>
 #include <deque>
-#include <functional>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "shoal/io/timestamp.h"
+#include "shoal/io/time_survey.h"
 
 namespace shoal {
 
 class TimeColumn {
  public:
-  // `where` gives the file and line of the cell being added.
-  using Locator = std::function<std::string()>;
+  using Locator = TimeSurvey::Locator;
 
   // Throws as parse_time does.
   void add(std::string_view cell, const Locator& where);
@@ -26,24 +20,15 @@ class TimeColumn {
   std::deque<Timestamp> finish() &&;
 
  private:
-  struct Example {
-    std::string where;
-    std::string cell;
-  };
-
   struct OtherReading {
     std::size_t row;
     Timestamp time;
   };
 
-  const std::optional<Example>& first(TimeForm form) const { return first_[static_cast<std::size_t>(form)]; }
-  void refuse_mix(TimeForm one, TimeForm other, std::string_view fix) const;
-
+  TimeSurvey survey_;
   std::deque<Timestamp> times_;
   std::vector<OtherReading> as_compact_dates_;  // Kept only while every cell has been one.
   std::vector<OtherReading> as_day_first_;
-  std::optional<Example> first_open_order_;
-  std::array<std::optional<Example>, static_cast<std::size_t>(TimeForm::day_first) + 1> first_;
 };
 
 }  // namespace shoal

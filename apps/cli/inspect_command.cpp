@@ -12,11 +12,7 @@ struct Arguments {
 
 void run(const Arguments& arguments, const World& world) {
   std::string report;
-  collectively(world.all(), [&] {
-    if (world.all().rank() == 0) {
-      report = inspect(arguments.path, arguments.verify, arguments.json);
-    }
-  });
+  on_first_rank(world.all(), [&] { report = inspect(arguments.path, arguments.verify, arguments.json); });
   print_result(world, report);
 }
 

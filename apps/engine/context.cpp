@@ -16,4 +16,13 @@ ProcessMesh data_mesh(int ranks) {
 Context::Context(Communicator& ranks, Device& device)
     : ranks_(ranks), device_(device), groups_(ranks, data_mesh(ranks.size()), device) {}
 
+void Context::warn(const std::vector<std::string>& warnings) const {
+  if (!is_first()) {
+    return;
+  }
+  for (const std::string& warning : warnings) {
+    fmt::print(stderr, "shoal: warning: {}\n", warning);
+  }
+}
+
 }  // namespace shoal

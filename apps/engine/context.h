@@ -18,6 +18,9 @@ class Context {
   Group& data_group() { return groups_.along(kDataAxis); }
   bool is_first() const { return ranks_.rank() == 0; }
 
+  // Prints each to standard error, on the first rank alone.
+  void warn(const std::vector<std::string>& warnings) const;
+
  private:
   Communicator& ranks_;
   Device& device_;

@@ -3,12 +3,6 @@
 namespace shoal {
 namespace {
 
-EventLog read_training_events(const Job& job) {
-  require(!job.data.train.empty(),
-          "no data to train on: name a file with --set data.train=FILE, or in [data]");
-  return read_event_log(job.data.train, job.data.format);
-}
-
 std::optional<EventLog> read_test_events(const Job& job) {
   if (job.data.test.empty()) {
     return {};
@@ -30,7 +24,8 @@ std::optional<EventLog> with_history(std::optional<EventLog> test_events, const 
 
 }  // namespace
 
-Dataset::Dataset(const Job& job) : Dataset{job.data, read_training_events(job), read_test_events(job)} {}
+Dataset::Dataset(const Job& job)
+    : Dataset{job.data, read_event_log(job.data.train, job.data.format), read_test_events(job)} {}
 
 Dataset::Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events)
     : events_(std::move(events)),

@@ -42,6 +42,7 @@ class BatchFeeder {
   // This rank's places in a global batch of this size.
   Extent share(Index batch_size) const { return shard_extent(batch_size, group_->size(), group_->rank()); }
 
+  // The batch is valid until the second call after this one.
   const Batch& feed(const EventSamples& samples, std::span<const Index> global_batch, Index step);
 
  private:

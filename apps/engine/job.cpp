@@ -3,17 +3,53 @@
 #include <algorithm>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/graph_loader.h"
+#include "shoal/io/event_samples.h"
 
 namespace shoal {
 namespace {
 
 constexpr Index kMostSteps = Index{1} << 40;
 
+ColumnSpec read_column(const std::string& name, Options options) {
+  require_plain_name(name, options.where());
+  const std::vector<std::string> types{"label", "id", "id_list", "time"};  // As in ColumnSpec::Type.
+  const auto type = std::ranges::find(types, options.choice("type", types)) - types.begin();
+  ColumnSpec column{name, static_cast<ColumnSpec::Type>(type), options.text("from", name)};
+  require(!column.from.empty(), "{}: expected a column's name or number", options.where("from"));
+  if (column.type == ColumnSpec::Type::id_list) {
+    column.separator = options.text("separator");
+    column.weight_separator = options.text("weight_separator", "");
+    require(!column.separator.empty(), "{}: must not be empty", options.where("separator"));
+    require(column.weight_separator.find(column.separator) == std::string::npos,
+            "{}: must not hold the separator", options.where("weight_separator"));
+  }
+  return column;
+}
+
+RowFormat read_row_format(Options& options) {
+  RowFormat format{{}, options.text("delimiter", ""), options.flag("header", true)};
+  Options columns = options.table("columns");
+  for (const std::string& name : columns.keys()) {
+    format.columns.push_back(read_column(name, columns.table(name)));
+  }
+  require(!format.columns.empty(), R"({}: name each column that is used, as in label = {{ type = "label" }})",
+          options.where("columns"));
+  require(std::ranges::count(format.columns, ColumnSpec::Type::time, &ColumnSpec::type) <= 1,
+          "{}: at most one column may be a time", options.where("columns"));
+  return format;
+}
+
 Job::Data read_data(Options options, Index seed) {
   Job::Data data;
-  options.choice("kind", {"events"}, "events");
+  const bool has_rows = options.choice("kind", {"events", "rows"}, "events") == "rows";
   data.train = options.paths("train");
   data.test = options.paths("test");
+  if (has_rows) {
+    data.rows = read_row_format(options);
+    return data;
+  }
+  require(!options.has("columns"), R"({}: this needs data.kind = "rows")", options.where("columns"));
   data.max_history = options.integer("max_history", 200, {1, Index{1} << 20});
   data.validation = options.flag("hold_out_validation", false);
   data.format.user_column = options.text("user_column", "");
@@ -33,7 +69,7 @@ void require_one(Options& options, std::string_view key) {
   require(options.integer(key, 1, {1}) == 1, "{}: only 1 is supported so far", options.where(key));
 }
 
-Job::Train read_train(Options options) {
+Job::Train read_train(Options options, const Job::Data& data) {
   Job::Train train;
   train.batch_size = options.integer("batch_size", 128, {1, Index{1} << 30});
   train.epochs = options.integer("epochs", 1, {0, Index{1} << 24});
@@ -41,6 +77,9 @@ Job::Train read_train(Options options) {
     train.steps = options.integer("steps", {}, {0, kMostSteps});
   }
   train.shuffle = options.flag("shuffle", true);
+  if (data.rows) {
+    train.shuffle_window = options.integer("shuffle_window", Index{1} << 18, {1, Index{1} << 30});
+  }
   require_one(options, "micro_batches");
   train.bf16 = options.choice("precision", {"bf16", "fp32"}, "bf16") == "bf16";
   train.log_every = options.integer("log_every", 10, {1, kMostSteps});
@@ -48,9 +87,12 @@ Job::Train read_train(Options options) {
   return train;
 }
 
-Job::Eval read_eval(Options options) {
+Job::Eval read_eval(Options options, const Job::Data& data) {
   Job::Eval eval;
   eval.every = options.integer("every", 0, {0, kMostSteps});
+  if (data.rows) {
+    return eval;
+  }
   eval.top_k = options.integers("top_k", std::vector<Index>{10, 50, 200}, {1, kDeepestRank});
   std::sort(eval.top_k.begin(), eval.top_k.end());
   eval.top_k.erase(std::unique(eval.top_k.begin(), eval.top_k.end()), eval.top_k.end());
@@ -68,17 +110,20 @@ bool is_table_optimizer(std::string_view key) {
          is_under(key.substr(after_name + 1), "optimizer");
 }
 
-// Files and their format may change on a resume, since it compares the events themselves.
+// Files and their format may change on a resume, since it compares the data themselves.
 bool is_fixed(std::string_view key, Reuse reuse) {
   if (is_under(key, "layers") || (is_under(key, "tables") && !is_table_optimizer(key))) {
+    return true;
+  }
+  if (key == "data.kind" || (is_under(key, "data.columns") && key.ends_with(".type"))) {
     return true;
   }
   // These order tied events, and so decide which ones were trained on.
   if (key == "seed" || key == "data.ties") {
     return true;
   }
-  return reuse == Reuse::resume &&
-         (key == "data.max_history" || key == "data.hold_out_validation" || key == "train.shuffle");
+  return reuse == Reuse::resume && (key == "data.max_history" || key == "data.hold_out_validation" ||
+                                    key == "train.shuffle" || key == "train.shuffle_window");
 }
 
 }  // namespace
@@ -87,20 +132,28 @@ Job::Job(Options job) : options(std::move(job)) {
   const Index seed_number = options.integer("seed", 1);
   seed = RandomKey(static_cast<std::uint64_t>(seed_number));
   data = read_data(options.table("data"), seed_number);
-  train = read_train(options.table("train"));
+  train = read_train(options.table("train"), data);
   train.tuned = options.choice("kernels", {"tuned", "reference"}, "tuned") == "tuned";
-  eval = read_eval(options.table("eval"));
+  eval = read_eval(options.table("eval"), data);
   Options mesh = options.table("mesh");
   for (const char* axis : {"tensor", "expert", "pipeline"}) {
     require_one(mesh, axis);
   }
 }
 
-std::vector<std::string> compare_jobs(const Options& job, const Options& saved, Reuse reuse) {
+BatchSchema Job::Data::schema() const {
+  return rows ? rows->schema() : EventSamples::schema(max_history);
+}
+
+bool JobChange::affects_evaluation() const {
+  return is_under(key, "eval") || is_under(key, "data.test");
+}
+
+std::vector<JobChange> compare_jobs(const Options& job, const Options& saved, Reuse reuse) {
   const auto shown = [](const std::string& value) {
     return value.empty() ? "not set" : value;
   };
-  std::vector<std::string> changes;
+  std::vector<JobChange> changes;
   for (const Options::Difference& difference : job.differences(saved)) {
     // A key that was added since the checkpoint was written has the default that it then had in effect.
     if (difference.theirs.empty() && difference.mine_is_fallback) {
@@ -111,7 +164,7 @@ std::vector<std::string> compare_jobs(const Options& job, const Options& saved, 
     require(!is_fixed(difference.key, reuse), "{}; {}", change,
             reuse == Reuse::resume ? "a resumed run keeps its model and its data"
                                    : "evaluation keeps the model and the order of its events");
-    changes.push_back(change);
+    changes.push_back({difference.key, change});
   }
   return changes;
 }

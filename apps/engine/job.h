@@ -5,6 +5,7 @@
 #include "shoal/framework/options.h"
 #include "shoal/framework/random.h"
 #include "shoal/io/event_log.h"
+#include "shoal/io/row_format.h"
 
 namespace shoal {
 
@@ -13,9 +14,12 @@ struct Job {
   struct Data {
     std::vector<std::string> train;
     std::vector<std::string> test;
+    std::optional<RowFormat> rows;  // Unset for an event log, which the next three are about.
     EventLogFormat format;
     Index max_history = 0;
     bool validation = false;
+
+    BatchSchema schema() const;
   };
 
   struct Train {
@@ -23,6 +27,7 @@ struct Job {
     Index epochs = 0;
     std::optional<Index> steps;
     bool shuffle = true;
+    Index shuffle_window = 0;  // Of rows.
     bool bf16 = true;
     bool tuned = true;
     Index log_every = 0;
@@ -50,7 +55,15 @@ constexpr Index kDeepestRank = 2500;
 
 enum class Reuse : std::uint8_t { resume, evaluate };
 
-// Refuses a job that cannot use a checkpoint of the `saved` one. Returns a line for each other change.
-std::vector<std::string> compare_jobs(const Options& job, const Options& saved, Reuse reuse);
+struct JobChange {
+  std::string key;  // Dotted.
+  std::string message;
+
+  // Whether the same weights may now get other test metrics.
+  bool affects_evaluation() const;
+};
+
+// Refuses a job that cannot use a checkpoint of the `saved` one. Returns each other change.
+std::vector<JobChange> compare_jobs(const Options& job, const Options& saved, Reuse reuse);
 
 }  // namespace shoal

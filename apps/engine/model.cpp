@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "shoal/framework/reduce.h"
-#include "shoal/io/event_samples.h"
 #include "shoal/layers/registry.h"
 
 namespace shoal {
@@ -19,7 +18,7 @@ GraphSettings graph_settings(Context& context, const Job& job) {
 Model::Model(Context& context, Job& job)
     : context_(context),
       embeddings_(context.device(), context.data_group(), job.seed),
-      graph_(context.device(), EventSamples::schema(job.data.max_history), graph_settings(context, job)),
+      graph_(context.device(), job.data.schema(), graph_settings(context, job)),
       clipper_(context.device(), job.options.table("optimizer").number("clip_norm", 0, {0})),
       losses_(context.device()),
       squares_(context.device(), 1),
@@ -34,6 +33,7 @@ Model::Model(Context& context, Job& job)
 
   graph_.provide(embeddings_);
   graph_.provide(heads_);
+  graph_.provide(binary_heads_);
   load_layers(job.options, builtin_layers(), graph_);
   for (const Lookup& lookup : embeddings_.all()) {
     require(lookup.has_sources(), "{}: no layer uses this table", tables.where(lookup.table().spec().name));
@@ -79,14 +79,15 @@ void Model::update(std::span<const RowGradients> rows) {
   graph_.await_parameter_gradients();
 }
 
-void Model::train_step(const Batch& batch) {
+void Model::train_step(const Batch& batch, const Batch* /*next*/) {
   prepare(batch, true);
   const auto step = [this] {
     update(forward_and_backward());
   };
   // Between ranks the host must know how many ids each sends, so the step cannot be recorded.
   if (context_.ranks().size() == 1) {
-    replayer_.run({batch.jagged.samples, batch.jagged.tokens}, step);
+    const Index layout = layout_numbers_.try_emplace(batch.layout(), count_of(layout_numbers_)).first->second;
+    replayer_.run({layout, 0}, step);
   } else {
     step();
   }
@@ -111,7 +112,8 @@ std::vector<double> Model::latest_losses(Index step, Index count) const {
 bool Model::is_sound(const Batch& batch) {
   infer(batch);
   squares_.fill_bytes(0);
-  std::vector<Tensor> tensors{graph_.value(head().queries), as_row(graph_.parameters().values())};
+  const Value output = heads_.empty() ? binary_head().logits : head().queries;
+  std::vector<Tensor> tensors{graph_.value(output), as_row(graph_.parameters().values())};
   for (const Lookup& lookup : embeddings_.all()) {
     tensors.push_back(lookup.table().weights(lookup.table().size()));
   }

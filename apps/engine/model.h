@@ -6,6 +6,7 @@
 #include "shoal/engine/loss_history.h"
 #include "shoal/framework/replay.h"
 #include "shoal/layers/embedding/embeddings.h"
+#include "shoal/layers/loss/binary_cross_entropy.h"
 #include "shoal/layers/loss/sampled_softmax.h"
 
 namespace shoal {
@@ -23,8 +24,9 @@ class Model {
   // Gives every table a row for each item.
   void set_catalogue(const std::vector<Id>& items);
 
-  // Forward, backward and update. On one GPU it replays as a CUDA graph.
-  void train_step(const Batch& batch);
+  // Forward, backward and update. On one GPU it replays as a CUDA graph. `next` is the batch of the next
+  // step, if there is one.
+  void train_step(const Batch& batch, const Batch* next = nullptr);
   // The same without the update. Returns the gradients of each table's rows at their owners.
   std::span<const RowGradients> find_gradients(const Batch& batch);
   // Forward alone, which changes nothing.
@@ -38,7 +40,9 @@ class Model {
   Graph& graph() { return graph_; }
   Embeddings& embeddings() { return embeddings_; }
   DenseOptimizer& optimizer() { return *optimizer_; }
+  // The first loss of a job on events, and of one on rows.
   const RetrievalHead& head() const { return heads_.front(); }
+  const BinaryHead& binary_head() const { return binary_heads_.front(); }
 
  private:
   void prepare(const Batch& batch, bool training);
@@ -50,6 +54,7 @@ class Model {
   Context& context_;
   Embeddings embeddings_;
   RetrievalHeads heads_;
+  BinaryHeads binary_heads_;
   Graph graph_;
   std::optional<DenseOptimizer> optimizer_;
   std::optional<GradientBuckets> buckets_;
@@ -57,6 +62,7 @@ class Model {
   LossHistory losses_;
   Array<double> squares_;
   Replayer replayer_;
+  std::map<std::vector<Index>, Index> layout_numbers_;
 };
 
 }  // namespace shoal

@@ -1,6 +1,6 @@
 #include "shoal/engine/saved_run.h"
 
-#include "shoal/engine/evaluator.h"
+#include "shoal/engine/job_data.h"
 #include "shoal/engine/model_state.h"
 #include "shoal/io/metric_log.h"
 
@@ -22,7 +22,8 @@ struct SavedRun {
       : checkpoint(step_folder),
         job(changed_job(checkpoint, step_folder.string(), assignments)),
         model(context, job),
-        data(job) {
+        data(open_data(context, job, model, Purpose::evaluate)) {
+    require(data.test != nullptr, "this run has no test data; name a file with --set data.test=FILE");
     compare_jobs(job.options, changed_job(checkpoint, step_folder.string(), {}), Reuse::evaluate);
     load_model(checkpoint, model);
   }
@@ -30,20 +31,18 @@ struct SavedRun {
   CheckpointReader checkpoint;
   Job job;
   Model model;
-  Dataset data;
+  JobData data;
 };
 
 }  // namespace
 
 std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesystem::path& path) {
   std::string found;
-  collectively(ranks, [&] {
-    if (ranks.rank() == 0) {
-      std::error_code ignored;
-      require(std::filesystem::exists(path, ignored), "{}: no such file or folder", path.string());
-      found = find_checkpoint(path).string();
-      require(!found.empty(), "{}: there is no checkpoint here", path.string());
-    }
+  on_first_rank(ranks, [&] {
+    std::error_code ignored;
+    require(std::filesystem::exists(path, ignored), "{}: no such file or folder", path.string());
+    found = find_checkpoint(path).string();
+    require(!found.empty(), "{}: there is no checkpoint here", path.string());
   });
   broadcast(ranks, found, 0);
   return found;
@@ -53,10 +52,8 @@ std::string evaluate_checkpoint(Context& context, const std::filesystem::path& s
                                 const std::vector<std::string>& assignments) {
   std::unique_ptr<SavedRun> run;
   collectively(context.ranks(), [&] { run = std::make_unique<SavedRun>(context, step_folder, assignments); });
-  for (const std::string& warning : context.is_first() ? run->data.warnings() : std::vector<std::string>{}) {
-    fmt::print(stderr, "shoal: warning: {}\n", warning);
-  }
-  const Metrics metrics = Evaluator(context, run->job, run->model).evaluate(run->data.test());
+  context.warn(run->data.warnings);
+  const Metrics metrics = run->data.test->evaluate();
   return MetricLog::format_line(run->checkpoint.state().step, "test", metrics);
 }
 

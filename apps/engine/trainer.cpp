@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "shoal/engine/evaluator.h"
+#include "shoal/engine/job_data.h"
 #include "shoal/engine/model_state.h"
 #include "shoal/engine/run_folder.h"
 #include "shoal/io/metric_log.h"
 #include "shoal/io/progress.h"
-#include "shoal/io/sample_order.h"
 
 namespace shoal {
 namespace {
@@ -16,6 +15,7 @@ namespace {
 // Names in a checkpoint's run state.
 constexpr const char* kEpoch = "epoch";
 constexpr const char* kNextSample = "next_sample";
+constexpr const char* kOrderVersion = "order_version";
 constexpr const char* kFingerprint = "data_fingerprint";
 constexpr const char* kUnloggedSteps = "unlogged_steps";
 constexpr const char* kUnloggedLoss = "unlogged_loss";
@@ -40,21 +40,18 @@ class Trainer {
         request_(request),
         folder_(request.out),
         model_(context, job),
-        data_(job),
-        order_(data_.train().size(), job.train.batch_size, job.train.shuffle, job.seed),
-        feeder_(context, model_.graph().schema()),
-        evaluator_(context, job, model_) {
-    require(data_.train().size() > 0,
-            "data.train: no user has a history and a next event left once the last events are held out");
-    model_.set_catalogue(data_.events().catalogue);
+        data_(open_data(context, job, model_, Purpose::train)),
+        batches_(*data_.train),
+        facts_(batches_.facts()) {
     if (!start.empty()) {
       restore(start);
     }
-    last_step_ = job.train.steps ? *job.train.steps : step_ + order_.batches_until(job.train.epochs);
+    last_step_ =
+        job.train.steps ? *job.train.steps : step_ + batches_.cursor().batches_until(job.train.epochs);
   }
 
   std::string run() {
-    on_first_rank([&] {
+    on_first_rank(context_.ranks(), [&] {
       folder_.claim(request_.resume);
       log_.emplace(folder_.metrics(), step_);
       announce();
@@ -66,60 +63,75 @@ class Trainer {
     if (saved_step_ != step_) {
       save();
     }
-    if (data_.validation()) {
-      evaluate("validation", *data_.validation());
+    if (data_.validation) {
+      evaluate("validation", *data_.validation);
     }
-    return MetricLog::format_line(step_, "test", evaluate("test", data_.test()));
+    if (data_.test) {
+      return MetricLog::format_line(step_, "test", evaluate("test", *data_.test));
+    }
+    const std::string line = log_ ? log_->last_line("train") : "";
+    return line.empty() ? MetricLog::format_line(step_, "train", {}) : line;
   }
 
  private:
-  void on_first_rank(const std::function<void()>& work) {
-    collectively(context_.ranks(), [&] {
-      if (context_.is_first()) {
-        work();
-      }
-    });
-  }
+  struct Fetched {
+    const Batch* batch = nullptr;
+    Index samples = 0;  // Over all ranks.
+    BatchCursor::Position after;
+  };
 
   void restore(const std::filesystem::path& start) {
     const CheckpointReader checkpoint(start);
     const RunState& state = checkpoint.state();
     changes_ = compare_jobs(job_.options, Options::from_text(state.job, start.string()), Reuse::resume);
-    require(saved_value(state.counters, kFingerprint) == static_cast<std::int64_t>(data_.fingerprint()),
-            "data.train: these are not the events that {} was trained on; a resumed run keeps its data",
-            start.string());
+    require(saved_value(state.counters, kFingerprint) == static_cast<std::int64_t>(facts_.fingerprint),
+            "data.train: these are not the {} that {} was trained on; a resumed run keeps its data",
+            facts_.noun, start.string());
+    // Checkpoints from before the counter have the first order.
+    const Index order = state.counters.contains(kOrderVersion) ? state.counters.at(kOrderVersion) : 1;
+    require(order == facts_.order_version,
+            "{} orders its {} by version {}, and this program by version {}; resume with the program that "
+            "wrote it",
+            start.string(), facts_.noun, order, facts_.order_version);
     load_model(checkpoint, model_);
     step_ = first_step_ = saved_step_ = collected_step_ = state.step;
-    order_.seek({saved_value(state.counters, kEpoch), saved_value(state.counters, kNextSample)});
+    position_ = {saved_value(state.counters, kEpoch), saved_value(state.counters, kNextSample)};
+    batches_.cursor().seek(position_);
     unlogged_steps_ = saved_value(state.counters, kUnloggedSteps);
     unlogged_loss_ = saved_value(state.sums, kUnloggedLoss);
   }
 
   void announce() {
-    const EventLog& events = data_.events();
     const int ranks = context_.ranks().size();
-    fmt::print(stderr, "{} events of {} users on {} items; {} rank{} on {}, in {}\n", events.items.size(),
-               events.users.size(), events.catalogue.size(), ranks, ranks == 1 ? "" : "s",
+    fmt::print(stderr, "{}; {} rank{} on {}, in {}\n", facts_.summary, ranks, ranks == 1 ? "" : "s",
                context_.device().name(),
                model_.graph().settings().compute_type == DType::bf16 ? "bf16" : "fp32");
-    for (const std::string& warning : data_.warnings()) {
-      fmt::print(stderr, "shoal: warning: {}\n", warning);
-    }
+    context_.warn(data_.warnings);
     if (saved_step_ >= 0) {
       fmt::print(stderr, "resuming after step {}{}\n", step_,
                  step_ >= last_step_ ? ", with nothing left to train" : "");
     }
-    for (const std::string& change : changes_) {
-      fmt::print(stderr, "  {}\n", change);
+    for (const JobChange& change : changes_) {
+      fmt::print(stderr, "  {}\n", change.message);
     }
   }
 
-  void take_step() {
-    const std::span<const Index> members = order_.next_batch();
-    model_.train_step(feeder_.feed(data_.train(), members, ++step_));
-    samples_done_ += count_of(members);
+  Fetched fetch(Index step) {
+    const Index samples = BatchCursor(batches_.cursor()).advance().size();
+    const Batch& batch = batches_.next(step);
+    return {&batch, samples, batches_.cursor().position()};
+  }
 
+  // The data run one batch ahead of the model, so that it can route that batch's ids early.
+  void take_step() {
+    ++step_;
     const bool is_last = step_ == last_step_;
+    const Fetched current = ahead_.batch != nullptr ? ahead_ : fetch(step_);
+    ahead_ = is_last ? Fetched{} : fetch(step_ + 1);
+    model_.train_step(*current.batch, ahead_.batch);
+    position_ = current.after;
+    samples_done_ += current.samples;
+
     const bool logs = is_last || is_due(step_, job_.train.log_every);
     const bool evaluates = !is_last && is_due(step_, job_.eval.every);
     const bool saves = !is_last && is_due(step_, job_.train.checkpoint_every);
@@ -131,10 +143,10 @@ class Trainer {
     if (logs) {
       log_loss();
     }
-    if (evaluates && data_.validation()) {
-      evaluate("validation", *data_.validation());
-    } else if (evaluates) {
-      evaluate("test", data_.test());
+    if (evaluates && data_.validation) {
+      evaluate("validation", *data_.validation);
+    } else if (evaluates && data_.test) {
+      evaluate("test", *data_.test);
     }
     if (saves) {
       save();
@@ -165,20 +177,16 @@ class Trainer {
   void log_loss() {
     const Metrics metrics{{"loss", unlogged_loss_ / static_cast<double>(unlogged_steps_)},
                           {"learning_rate", model_.optimizer().rule().schedule.at(step_)}};
-    on_first_rank([&] { log_->write(step_, "train", metrics); });
+    on_first_rank(context_.ranks(), [&] { log_->write(step_, "train", metrics); });
     unlogged_loss_ = 0;
     unlogged_steps_ = 0;
   }
 
-  bool evaluation_changed() const {
-    return std::any_of(changes_.begin(), changes_.end(), [](const std::string& change) {
-      return change.starts_with("eval.") || change.starts_with("data.test");
-    });
-  }
+  bool evaluation_changed() const { return std::ranges::any_of(changes_, &JobChange::affects_evaluation); }
 
-  Metrics evaluate(std::string_view split, const EventSamples& samples) {
-    Metrics metrics = evaluator_.evaluate(samples);
-    on_first_rank([&] {
+  Metrics evaluate(std::string_view split, Evaluator& evaluator) {
+    Metrics metrics = evaluator.evaluate();
+    on_first_rank(context_.ranks(), [&] {
       if (!log_->has(step_, split) || (step_ == first_step_ && evaluation_changed())) {
         log_->write(step_, split, metrics);
       }
@@ -193,19 +201,19 @@ class Trainer {
 
   void save() {
     // The last loss was measured before the last update, which may have left weights that overflow.
-    SampleOrder probe(data_.train().size(), job_.train.batch_size, false, job_.seed);
-    if (!model_.is_sound(feeder_.feed(data_.train(), probe.next_batch(), step_))) {
+    if (!model_.is_sound(batches_.probe(step_))) {
       fail_on_divergence(fmt::format("the weights overflow after step {}", step_));
     }
-    on_first_rank([&] { log_->sync(); });
+    on_first_rank(context_.ranks(), [&] { log_->sync(); });
     const RunState state{step_,
                          job_.options.to_toml(),
-                         {{kEpoch, order_.position().epoch},
-                          {kNextSample, order_.position().sample},
-                          {kFingerprint, static_cast<std::int64_t>(data_.fingerprint())},
+                         {{kEpoch, position_.epoch},
+                          {kNextSample, position_.sample},
+                          {kOrderVersion, facts_.order_version},
+                          {kFingerprint, static_cast<std::int64_t>(facts_.fingerprint)},
                           {kUnloggedSteps, unlogged_steps_}},
                          {{kUnloggedLoss, unlogged_loss_}}};
-    save_model(context_, model_, data_.events().item_names, state, folder_.checkpoints());
+    save_model(context_, model_, batches_.item_names(), state, folder_.checkpoints());
     saved_step_ = step_;
   }
 
@@ -214,12 +222,13 @@ class Trainer {
   const TrainRequest& request_;
   RunFolder folder_;
   Model model_;
-  Dataset data_;
-  SampleOrder order_;
-  BatchFeeder feeder_;
-  Evaluator evaluator_;
-  std::vector<std::string> changes_;  // To the job, since the checkpoint.
+  JobData data_;
+  TrainingBatches& batches_;
+  TrainingBatches::Facts facts_;
+  std::vector<JobChange> changes_;  // Since the checkpoint.
 
+  Fetched ahead_;
+  BatchCursor::Position position_;  // After the batch of `step_`.
   Index step_ = 0;
   Index first_step_ = 0;
   Index last_step_ = 0;
@@ -239,11 +248,8 @@ class Trainer {
 std::string train(Context& context, Job& job, const TrainRequest& request) {
   // One rank resolves `latest`, so that all read the same step.
   std::string start;
-  collectively(context.ranks(), [&] {
-    if (context.is_first()) {
-      start = RunFolder(request.out).starting_point(request.resume).string();
-    }
-  });
+  on_first_rank(context.ranks(),
+                [&] { start = RunFolder(request.out).starting_point(request.resume).string(); });
   broadcast(context.ranks(), start, 0);
   std::unique_ptr<Trainer> trainer;
   collectively(context.ranks(), [&] { trainer = std::make_unique<Trainer>(context, job, request, start); });

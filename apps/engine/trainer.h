@@ -13,7 +13,8 @@ struct TrainRequest {
   bool progress_bar = false;
 };
 
-// Collective. Runs a job to its end, and returns its last `test` line as JSON.
+// Collective. Runs a job to its end, and returns on the first rank its last `test` line as JSON or, with no
+// test data, its last `train` line.
 std::string train(Context& context, Job& job, const TrainRequest& request);
 
 }  // namespace shoal

@@ -1,6 +1,6 @@
 #include "shoal/engine/ranker.h"
 
-#include "shoal/engine/evaluator.h"
+#include "shoal/engine/retrieval_evaluator.h"
 #include "support/models.h"
 
 namespace shoal::testing {

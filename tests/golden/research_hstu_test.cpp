@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "shoal/engine/evaluator.h"
+#include "shoal/engine/retrieval_evaluator.h"
 #include "shoal/io/hdf5_file.h"
 #include "support/models.h"
 
@@ -159,7 +159,7 @@ class GoldenModel : public SmallModel {
     if (!vectors_.has("eval_rank")) {
       return;
     }
-    const std::vector<Index> ranks = Evaluator(context, job, model).ranks(data.test());
+    const std::vector<Index> ranks = RetrievalEvaluator(context, job, model).ranks(data.test());
     EXPECT_EQ(ranks, vectors_.integers("eval_rank"));
     for (const Index k : {10, 200}) {
       std::vector<double> gains;

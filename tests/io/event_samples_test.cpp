@@ -41,7 +41,7 @@ TEST(EventSamples, ATestLogGetsOnlyEarlierEventsAndNoneTwice) {
 
 std::vector<Index> one_epoch(SampleOrder& order) {
   std::vector<Index> samples;
-  for (Index left = order.batches_until(order.position().epoch + 1); left > 0; --left) {
+  for (Index left = order.cursor().batches_until(order.cursor().position().epoch + 1); left > 0; --left) {
     const std::span<const Index> batch = order.next_batch();
     samples.insert(samples.end(), batch.begin(), batch.end());
   }
@@ -50,7 +50,7 @@ std::vector<Index> one_epoch(SampleOrder& order) {
 
 TEST(SampleOrder, UsesEachSampleOnceAnEpochInANewOrder) {
   SampleOrder order(7, 3, true, RandomKey(1));
-  EXPECT_EQ(order.batches_until(2), 6);
+  EXPECT_EQ(order.cursor().batches_until(2), 6);
   const std::vector<Index> first = one_epoch(order);
   EXPECT_THAT(first, UnorderedElementsAre(0, 1, 2, 3, 4, 5, 6));
   EXPECT_NE(one_epoch(order), first);
@@ -63,7 +63,7 @@ TEST(SampleOrder, GoesOnFromAPositionWithAnyBatchSize) {
   one_epoch(order);
   order.next_batch();
   SampleOrder resumed(7, 2, true, RandomKey(1));
-  resumed.seek(order.position());
+  resumed.cursor().seek(order.cursor().position());
   EXPECT_EQ(one_epoch(resumed), one_epoch(order));
 }
 

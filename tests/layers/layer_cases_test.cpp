@@ -29,7 +29,12 @@ std::vector<Case> small_cases() {
   const std::string two_lookups = R"(
     {name = "next", type = "embedding", inputs = ["next_item"], table = "item"},
     {name = "body", type = "add", inputs = ["items", "next"]})";
+  const std::string joined = R"(
+    {name = "narrow", type = "linear", inputs = ["items"], dim = 3},
+    {name = "joined", type = "concat", inputs = ["items", "narrow", "items"]},
+    {name = "body", type = "linear", inputs = ["joined"], dim = 6})";
   return {
+      {"concat", joined},
       {"linear", body("linear", "dim = 6")},
       {"branches", branches},
       {"shared table", two_lookups},
@@ -137,6 +142,8 @@ TEST(LayerCases, CoverEveryLayerType) {
   for (const Case& test : small_cases()) {
     text += test.layers;
   }
+  // It needs rows, and has these checks in a file of its own.
+  text += R"(type = "binary_cross_entropy")";
   for (const auto& type : builtin_layers()) {
     EXPECT_NE(text.find(fmt::format("type = \"{}\"", type.first)), std::string::npos) << type.first;
   }

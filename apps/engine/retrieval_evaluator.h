@@ -1,20 +1,19 @@
 #pragma once
 
 #include "shoal/engine/dataset.h"
+#include "shoal/engine/metrics.h"
 #include "shoal/engine/model.h"
 #include "shoal/engine/ranker.h"
 
 namespace shoal {
 
-using Metrics = std::vector<std::pair<std::string, double>>;
-
 // HR, NDCG and MRR at each k, and MRR, as means over the samples.
 Metrics retrieval_metrics(std::span<const Index> ranks, std::span<const Index> top_k);
 
 // Ranks every item of the model's table for each sample. Every rank gets the same answer.
-class Evaluator {
+class RetrievalEvaluator {
  public:
-  Evaluator(Context& context, const Job& job, Model& model);
+  RetrievalEvaluator(Context& context, const Job& job, Model& model);
 
   // From 1. A target that is unknown, excluded or below kDeepestRank has the rank after that.
   std::vector<Index> ranks(const EventSamples& samples);

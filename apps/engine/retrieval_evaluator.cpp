@@ -1,4 +1,4 @@
-#include "shoal/engine/evaluator.h"
+#include "shoal/engine/retrieval_evaluator.h"
 
 #include <algorithm>
 #include <cmath>
@@ -34,16 +34,16 @@ Metrics retrieval_metrics(std::span<const Index> ranks, std::span<const Index> t
   return metrics;
 }
 
-Evaluator::Evaluator(Context& context, const Job& job, Model& model)
+RetrievalEvaluator::RetrievalEvaluator(Context& context, const Job& job, Model& model)
     : job_(job),
       model_(model),
       feeder_(context, model.graph().schema()),
       ranker_(context.device(), context.data_group().device(), model.head().items->table()) {}
 
-std::vector<Index> Evaluator::ranks(const EventSamples& samples) {
+std::vector<Index> RetrievalEvaluator::ranks(const EventSamples& samples) {
   std::vector<Index> result;
   SampleOrder order(samples.size(), job_.train.batch_size, false, job_.seed);
-  while (order.position().epoch == 0) {
+  while (order.cursor().position().epoch == 0) {
     const std::span<const Index> members = order.next_batch();
     const Batch& batch = feeder_.feed(samples, members, 0);
     model_.infer(batch);

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "shoal/engine/job_data.h"
+
+namespace shoal {
+
+// `open_data` for an event log. To train, it also gives the model its catalogue.
+JobData open_events(Context& context, const Job& job, Model& model, Purpose purpose);
+
+}  // namespace shoal

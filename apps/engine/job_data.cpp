@@ -1,0 +1,14 @@
+#include "shoal/engine/job_data.h"
+
+#include "shoal/engine/event_data.h"
+#include "shoal/engine/row_data.h"
+
+namespace shoal {
+
+JobData open_data(Context& context, const Job& job, Model& model, Purpose purpose) {
+  require(purpose != Purpose::train || !job.data.train.empty(),
+          "no data to train on: name a file with --set data.train=FILE, or in [data]");
+  return job.data.rows ? open_rows(context, job, model, purpose) : open_events(context, job, model, purpose);
+}
+
+}  // namespace shoal

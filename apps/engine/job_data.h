@@ -1,0 +1,58 @@
+// What training and evaluation need of a job's data, whatever its kind.
+#pragma once
+
+#include <memory>
+
+#include "shoal/engine/metrics.h"
+#include "shoal/engine/model_state.h"
+#include "shoal/io/batch_cursor.h"
+
+namespace shoal {
+
+// The batches that a job trains on. Nothing here communicates.
+class TrainingBatches {
+ public:
+  struct Facts {
+    std::string summary;  // For the user: "5 rows in 2 files".
+    std::string noun;     // What the files hold: "rows".
+    std::uint64_t fingerprint = 0;
+    Index order_version = 0;
+  };
+
+  virtual ~TrainingBatches() = default;
+
+  virtual Facts facts() const = 0;
+  // The spellings to save with the tables.
+  virtual const ItemNames& item_names() const = 0;
+  // Stands before the batch that `next` gives.
+  virtual BatchCursor& cursor() = 0;
+
+  // This rank's share of the next global batch. Valid until the second call after this one.
+  virtual const Batch& next(Index step) = 0;
+  // Its share of the first samples, unshuffled, in memory of its own.
+  virtual const Batch& probe(Index step) = 0;
+};
+
+// Scores a model on one split of the data.
+class Evaluator {
+ public:
+  virtual ~Evaluator() = default;
+
+  // Collective. Every rank gets the same answer, and no training batch is touched.
+  virtual Metrics evaluate() = 0;
+};
+
+// A part is null if the job has no data for it, or if the purpose does not need it.
+struct JobData {
+  std::unique_ptr<TrainingBatches> train;
+  std::unique_ptr<Evaluator> validation;
+  std::unique_ptr<Evaluator> test;
+  std::vector<std::string> warnings;  // About what the files held.
+};
+
+enum class Purpose : std::uint8_t { train, evaluate };
+
+// Reads and checks the job's files. The job and the model must outlive the result. Does not communicate.
+JobData open_data(Context& context, const Job& job, Model& model, Purpose purpose);
+
+}  // namespace shoal

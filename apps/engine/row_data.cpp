@@ -1,0 +1,116 @@
+#include "shoal/engine/row_data.h"
+
+#include "shoal/engine/binary_metrics.h"
+#include "shoal/framework/batch_builder.h"
+#include "shoal/io/row_stream.h"
+
+namespace shoal {
+namespace {
+
+// Puts this rank's share of each global batch of a stream on its device.
+class RowFeeder {
+ public:
+  RowFeeder(Context& context, const BatchSchema& schema)
+      : group_(context.data_group()), builder_(context.device(), schema, context.device().is_cuda()) {}
+
+  RowStream::Share take(RowStream& stream) const { return stream.next_batch(group_.rank(), group_.size()); }
+
+  const Batch& feed(const RowStream::Share& share, Index step) {
+    return builder_.build(share.rows, share.first, {step, 1.0F / static_cast<float>(share.batch_size)});
+  }
+
+ private:
+  Group& group_;
+  BatchBuilder builder_;
+};
+
+std::optional<RowStream::Shuffle> shuffle_of(const Job& job) {
+  if (!job.train.shuffle) {
+    return {};
+  }
+  return RowStream::Shuffle{job.train.shuffle_window, job.seed};
+}
+
+class RowBatches final : public TrainingBatches {
+ public:
+  RowBatches(Context& context, const Job& job, RowFiles files)
+      : files_(std::move(files)),
+        stream_(files_, job.train.batch_size, shuffle_of(job)),
+        feeder_(context, job.data.schema()),
+        probe_feeder_(context, job.data.schema()),
+        unshuffled_(files_, job.train.batch_size),
+        first_rows_(probe_feeder_.take(unshuffled_)) {}
+
+  Facts facts() const override {
+    const std::size_t files = files_.files.size();
+    return {fmt::format("{} row{} in {} file{}", files_.rows, files_.rows == 1 ? "" : "s", files,
+                        files == 1 ? "" : "s"),
+            "rows", files_.fingerprint, RowStream::kOrderVersion};
+  }
+
+  const ItemNames& item_names() const override { return no_names_; }
+  BatchCursor& cursor() override { return stream_.cursor(); }
+  const Batch& next(Index step) override { return feeder_.feed(feeder_.take(stream_), step); }
+  const Batch& probe(Index step) override { return probe_feeder_.feed(first_rows_, step); }
+
+ private:
+  RowFiles files_;
+  RowStream stream_;
+  RowFeeder feeder_;
+  RowFeeder probe_feeder_;
+  RowStream unshuffled_;
+  RowStream::Share first_rows_;
+  ItemNames no_names_;  // A dictionary would grow with the files.
+};
+
+class RowEvaluator final : public Evaluator {
+ public:
+  RowEvaluator(Context& context, const Job& job, Model& model, RowFiles files)
+      : context_(context),
+        model_(model),
+        batch_size_(job.train.batch_size),
+        files_(std::move(files)),
+        feeder_(context, job.data.schema()) {}
+
+  Metrics evaluate() override {
+    const BinaryHead& head = model_.binary_head();
+    BinaryMetrics metrics;
+    for (RowStream stream(files_, batch_size_); stream.cursor().position().epoch == 0;) {
+      const RowStream::Share share = feeder_.take(stream);
+      model_.infer(feeder_.feed(share, 0));
+      context_.data_group().device().await();
+      const Tensor logits = model_.graph().value(head.logits).slice(0, share.rows.rows);
+      metrics.add(read_tensor(context_.device(), logits), share.rows.columns[head.label_field].numbers);
+    }
+    return std::move(metrics).finish(context_.data_group().host());
+  }
+
+ private:
+  Context& context_;
+  Model& model_;
+  Index batch_size_;
+  RowFiles files_;
+  RowFeeder feeder_;
+};
+
+}  // namespace
+
+JobData open_rows(Context& context, const Job& job, Model& model, Purpose purpose) {
+  JobData data;
+  const auto survey = [&](const std::vector<std::string>& patterns) {
+    RowFiles files = survey_rows(patterns, *job.data.rows);
+    data.warnings.insert(data.warnings.end(), files.warnings.begin(), files.warnings.end());
+    return files;
+  };
+  if (purpose == Purpose::train) {
+    data.train = std::make_unique<RowBatches>(context, job, survey(job.data.train));
+  }
+  if (!job.data.test.empty()) {
+    data.test = std::make_unique<RowEvaluator>(context, job, model, survey(job.data.test));
+  } else if (job.eval.every > 0) {
+    data.warnings.emplace_back("eval.every has no effect, as data.test is not set");
+  }
+  return data;
+}
+
+}  // namespace shoal

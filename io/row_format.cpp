@@ -1,0 +1,35 @@
+#include "shoal/io/row_format.h"
+
+namespace shoal {
+namespace {
+
+Field::Kind kind_of(const ColumnSpec& column) {
+  switch (column.type) {
+    case ColumnSpec::Type::label:
+      return Field::Kind::numbers;
+    case ColumnSpec::Type::time:
+      return Field::Kind::times;
+    default:
+      return Field::Kind::bags;
+  }
+}
+
+}  // namespace
+
+BatchSchema RowFormat::schema() const {
+  BatchSchema result{{}, 1};
+  for (const ColumnSpec& column : columns) {
+    result.fields.push_back({column.name, kind_of(column)});
+  }
+  return result;
+}
+
+RowBlock RowFormat::empty_block() const {
+  RowBlock block;
+  for (const ColumnSpec& column : columns) {
+    block.columns.push_back({kind_of(column), !column.weight_separator.empty()});
+  }
+  return block;
+}
+
+}  // namespace shoal

@@ -1,0 +1,59 @@
+#include "shoal/io/time_survey.h"
+
+#include "shoal/framework/error.h"
+#include "shoal/io/text.h"
+
+namespace shoal {
+namespace {
+
+bool is_spreadsheet_day(Timestamp time) {
+  constexpr std::int64_t kDayOf1990 = 32'874;
+  constexpr std::int64_t kDayOf2050 = 54'789;
+  return time.seconds >= kDayOf1990 && time.seconds <= kDayOf2050;
+}
+
+}  // namespace
+
+void TimeSurvey::add(std::string_view cell, const ParsedTime& parsed, const Locator& where) {
+  const bool order_is_open = parsed.other_reading && parsed.form == TimeForm::month_first;
+  all_are_compact_dates_ = all_are_compact_dates_ && parsed.other_reading && !order_is_open;
+  all_are_spreadsheet_days_ = all_are_spreadsheet_days_ && is_spreadsheet_day(parsed.time);
+  std::optional<Example>& example =
+      order_is_open ? first_open_order_ : first_[static_cast<std::size_t>(parsed.form)];
+  if (!example) {
+    example = Example{where(), excerpt(cell)};
+  }
+}
+
+void TimeSurvey::refuse_mix(TimeForm one, TimeForm other, std::string_view fix) const {
+  const std::optional<Example>& odd = first(one);
+  const std::optional<Example>& usual = first(other);
+  if (odd && usual) {
+    refuse("{}: the time {} does not go with {} in {}; {}", odd->where, odd->cell, usual->cell, usual->where,
+           fix);
+  }
+}
+
+TimeReading TimeSurvey::settle() const {
+  constexpr std::string_view kYearFirst = "write dates with the year first, as in 2024-01-31";
+  refuse_mix(TimeForm::day_first, TimeForm::month_first, kYearFirst);
+  for (const TimeForm form :
+       {TimeForm::finer_unit, TimeForm::date, TimeForm::month_first, TimeForm::day_first}) {
+    refuse_mix(TimeForm::small_number, form, "write all times in one form and unit");
+  }
+  if (first_open_order_ && !first(TimeForm::day_first) && !first(TimeForm::month_first)) {
+    refuse("{}: the date {} may have the day or the month first, and no other row tells; {}",
+           first_open_order_->where, first_open_order_->cell, kYearFirst);
+  }
+
+  if (first(TimeForm::small_number) && all_are_spreadsheet_days_) {
+    refuse(
+        "{}: {} and all other times look like a spreadsheet's day numbers; export them as dates or, if they "
+        "are seconds, count them from 0 or from 1970",
+        first(TimeForm::small_number)->where, first(TimeForm::small_number)->cell);
+  }
+
+  return {first(TimeForm::day_first).has_value(), all_are_compact_dates_};
+}
+
+}  // namespace shoal

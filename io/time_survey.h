@@ -1,0 +1,53 @@
+// Settles what no single cell of a column of times can: whether 20240102 is a date or a number of seconds,
+// and whether 01/02/2024 is in January or February. Its memory does not grow with the column.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "shoal/io/timestamp.h"
+
+namespace shoal {
+
+// How a column's cells with two readings are meant.
+struct TimeReading {
+  bool day_first = false;
+  bool compact_dates = false;
+
+  Timestamp of(const ParsedTime& parsed) const {
+    const bool takes_other = parsed.form == TimeForm::month_first ? day_first : compact_dates;
+    return takes_other ? parsed.other_reading.value_or(parsed.time) : parsed.time;
+  }
+};
+
+class TimeSurvey {
+ public:
+  // Gives the file and line of the cell being added.
+  using Locator = std::function<std::string()>;
+
+  void add(std::string_view cell, const ParsedTime& parsed, const Locator& where);
+
+  bool all_are_compact_dates() const { return all_are_compact_dates_; }
+
+  // An InputError, with file and line, if the meaning is still open.
+  TimeReading settle() const;
+
+ private:
+  struct Example {
+    std::string where;
+    std::string cell;
+  };
+
+  const std::optional<Example>& first(TimeForm form) const { return first_[static_cast<std::size_t>(form)]; }
+  void refuse_mix(TimeForm one, TimeForm other, std::string_view fix) const;
+
+  bool all_are_compact_dates_ = true;
+  bool all_are_spreadsheet_days_ = true;
+  std::optional<Example> first_open_order_;
+  std::array<std::optional<Example>, static_cast<std::size_t>(TimeForm::day_first) + 1> first_;
+};
+
+}  // namespace shoal
