@@ -38,17 +38,15 @@ std::uintmax_t size_of_regular_file(const std::string& path) {
   return bytes;
 }
 
-}  // namespace
-
-RowFiles survey_rows(const std::vector<std::string>& patterns, const RowFormat& format) {
+RowFiles read_all(const std::vector<std::string>& paths, const RowFormat& format, TimeReading times) {
   RowFiles found{format};
   RowNotes notes;
   RandomKey hash(0);
   RowBlock row = format.empty_block();
   std::vector<std::string> without_rows;
-  for (const std::string& path : expand_file_patterns(patterns)) {
+  for (const std::string& path : paths) {
     RowFiles::File file{path, size_of_regular_file(path), found.rows};
-    for (RowReader reader(path, format, {}, &notes); reader.next(); ++file.rows) {
+    for (RowReader reader(path, format, times, &notes); reader.next(); ++file.rows) {
       row.clear();
       reader.append_to(row);
       hash = with_row(hash, row);
@@ -74,6 +72,15 @@ RowFiles survey_rows(const std::vector<std::string>& patterns, const RowFormat& 
   found.times = notes.times.settle();
   found.fingerprint = hash.bits64(found.rows);
   return found;
+}
+
+}  // namespace
+
+RowFiles survey_rows(const std::vector<std::string>& patterns, const RowFormat& format) {
+  const std::vector<std::string> paths = expand_file_patterns(patterns);
+  const RowFiles found = read_all(paths, format, {});
+  // The fingerprint is of times as they are meant, which only the end of the first pass tells.
+  return found.times == TimeReading{} ? found : read_all(paths, format, found.times);
 }
 
 }  // namespace shoal

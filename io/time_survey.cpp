@@ -53,7 +53,8 @@ TimeReading TimeSurvey::settle() const {
         first(TimeForm::small_number)->where, first(TimeForm::small_number)->cell);
   }
 
-  return {first(TimeForm::day_first).has_value(), all_are_compact_dates_};
+  const bool has_numbers = first(TimeForm::small_number) || first(TimeForm::seconds);
+  return {first(TimeForm::day_first).has_value(), has_numbers && all_are_compact_dates_};
 }
 
 }  // namespace shoal

@@ -17,6 +17,8 @@ struct TimeReading {
   bool day_first = false;
   bool compact_dates = false;
 
+  bool operator==(const TimeReading&) const = default;
+
   Timestamp of(const ParsedTime& parsed) const {
     const bool takes_other = parsed.form == TimeForm::month_first ? day_first : compact_dates;
     return takes_other ? parsed.other_reading.value_or(parsed.time) : parsed.time;

@@ -96,6 +96,7 @@ TEST_F(RowReading, TheWholeColumnSettlesHowTimesAreRead) {
   EXPECT_THAT(times("01/02/2024", "13/02/2024"), ElementsAre(kFebruary, kFebruary + 12 * kDay));
   EXPECT_THAT(times("20240201", "20240202"), ElementsAre(kFebruary, kFebruary + kDay));
   EXPECT_THAT(times("20240201", "5"), ElementsAre(20'240'201, 5));
+  EXPECT_EQ(survey("label,time\n1,20240201\n").fingerprint, survey("label,time\n1,2024-02-01\n").fingerprint);
   EXPECT_THAT(refusal_of("label,time\n1,01/02/2024\n"), HasSubstr("the day or the month first"));
   EXPECT_THAT(refusal_of("label,time\n1,\n"), HasSubstr("column 2 (time): the cell is empty"));
 }
