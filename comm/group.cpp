@@ -1,8 +1,22 @@
 #include "shoal/comm/group.h"
 
-namespace shoal {
+#include <unistd.h>
 
-Group::Group(std::unique_ptr<Communicator> host, Device& device) : host_(std::move(host)) {
+#include <array>
+
+namespace shoal {
+namespace {
+
+Index this_node() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return static_cast<Index>(std::hash<std::string_view>{}(name.data()));
+}
+
+}  // namespace
+
+Group::Group(std::unique_ptr<Communicator> host, Device& device)
+    : nodes_(all_gather(*host, this_node())), host_(std::move(host)) {
   if (!device.is_cuda()) {
     return;
   }

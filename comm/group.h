@@ -16,8 +16,11 @@ class Group {
   int size() const { return host_->size(); }
   Communicator& host() const { return *host_; }
   Communicator& device() const { return device_ ? *device_ : *host_; }
+  // For each rank, a number that the ranks of one machine share.
+  const std::vector<Index>& nodes() const { return nodes_; }
 
  private:
+  std::vector<Index> nodes_;
   std::unique_ptr<Communicator> host_;
   std::unique_ptr<Communicator> device_;
 };

@@ -49,11 +49,15 @@ void Device::release_workspaces() {
 }
 
 void Device::branch(Stream side, const std::function<void()>& work) {
+  order(current_, side);
+  carry_on(side, work);
+}
+
+void Device::carry_on(Stream side, const std::function<void()>& work) {
   if (!is_cuda()) {
     work();
     return;
   }
-  order(current_, side);
   branched_[static_cast<std::size_t>(side)] = true;
   const Stream parent = std::exchange(current_, side);
   try {
@@ -69,7 +73,7 @@ void Device::join(Stream side) {
   bool& branched = branched_[static_cast<std::size_t>(side)];
   if (branched) {
     order(side, current_);
-    // Every branch starts from the main stream, so what it has waited for, all have.
+    // Every later branch starts from the main stream, so what that has waited for, they have too.
     branched = current_ != Stream::main;
   }
 }

@@ -10,8 +10,19 @@
 namespace shoal {
 
 // Queues of work on a GPU that may overlap. On a CPU all work runs at once, in program order.
-enum class Stream : std::uint8_t { main, weights_even, weights_odd, tables, grouping, collectives };
-constexpr std::size_t kStreamCount = 6;
+enum class Stream : std::uint8_t {
+  main,
+  weights_even,
+  weights_odd,
+  tables,
+  grouping,
+  collectives,
+  // These run on across steps, so a recorded step must not touch them.
+  routing,
+  bus,
+  census,
+};
+constexpr std::size_t kStreamCount = 9;
 
 // Work captured once and launched again with the same addresses and sizes.
 class Recording {
@@ -59,12 +70,15 @@ class Device {
   void* allocate(Index bytes);
   void release(void* data, Index bytes);
   virtual std::unique_ptr<Reservation> reserve(Index bytes) = 0;
+  // In the host's memory, which kernels can reach too, across the bus.
+  virtual std::unique_ptr<Reservation> reserve_on_host(Index bytes) { return reserve(bytes); }
   virtual std::unique_ptr<Uploader> make_uploader() = 0;
 
   // Temporary memory of the current stream, valid until the next call.
   void* workspace(Index bytes);
 
   void count_bytes(Index change);
+  Index live_bytes() const { return live_bytes_; }
   Index peak_bytes() const { return peak_bytes_; }
   void reset_peak_bytes() { peak_bytes_ = live_bytes_; }
   // Changes whenever memory is released, which makes every recording stale.
@@ -77,6 +91,8 @@ class Device {
 
   // Runs `work` on a side stream, after everything queued on the current one so far.
   void branch(Stream side, const std::function<void()>& work);
+  // The same, but after what the side stream already has, and nothing else.
+  void carry_on(Stream side, const std::function<void()>& work);
   // Later work on the current stream waits for what has been branched to `side`.
   void join(Stream side);
   Stream current_stream() const { return current_; }

@@ -1,59 +1,19 @@
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
 
 #include "shoal/framework/array.h"
+#include "shoal/framework/blas_buffers.h"
 #include "shoal/framework/device.h"
 #include "shoal/framework/error.h"
 #include "shoal/framework/gemm.h"
+#include "shoal/framework/host_memory.h"
 
 namespace shoal {
 namespace {
 
-constexpr Index kCacheLine = 64;
-constexpr Index kSpareBytes = 32;  // A vector load may start at the last float.
-constexpr Index kHugePage = Index{2} << 20;
-
-class HostReservation final : public Reservation {
- public:
-  HostReservation(Device& device, Index bytes)
-      : device_(device), reserved_(round_up(bytes + kSpareBytes, kHugePage)) {
-    void* address = mmap(nullptr, reserved_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    ensure(address != MAP_FAILED, "cannot reserve {} of address space; raise `ulimit -v`",
-           describe_bytes(reserved_));
-    data_ = static_cast<std::byte*>(address);
-    madvise(data_, reserved_, MADV_HUGEPAGE);
-  }
-
-  HostReservation(const HostReservation&) = delete;
-  HostReservation& operator=(const HostReservation&) = delete;
-
-  ~HostReservation() override {
-    munmap(data_, reserved_);
-    device_.count_bytes(-committed_);
-  }
-
-  std::byte* data() const override { return data_; }
-
-  void commit(Index bytes) override {
-    const Index wanted = round_up(bytes + kSpareBytes, kHugePage);
-    if (wanted <= committed_) {
-      return;
-    }
-    ensure(wanted <= reserved_ && mprotect(data_, wanted, PROT_READ | PROT_WRITE) == 0, "{} is out of memory",
-           device_.name());
-    device_.count_bytes(wanted - committed_);
-    committed_ = wanted;
-  }
-
- private:
-  Device& device_;
-  Index reserved_;
-  Index committed_ = 0;
-  std::byte* data_ = nullptr;
-};
+constexpr Index kCacheLine = 128;  // Of a GPU, which shared structures are aligned to.
 
 class HostUploader final : public Uploader {
  public:
@@ -68,19 +28,22 @@ class HostUploader final : public Uploader {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int threads) : threads_(threads) { make_blas_serial(); }
+  explicit CpuDevice(int threads) : threads_(threads) {
+    make_blas_serial();
+    reserve_blas_buffers(threads);
+  }
   ~CpuDevice() override { release_workspaces(); }
 
   bool is_cuda() const override { return false; }
   int threads() const override { return threads_; }
-  Index total_memory() const override { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+  Index total_memory() const override { return total_host_memory(); }
 
   std::string name() const override {
     return fmt::format("CPU ({} thread{})", threads_, threads_ == 1 ? "" : "s");
   }
 
   std::unique_ptr<Reservation> reserve(Index bytes) override {
-    return std::make_unique<HostReservation>(*this, bytes);
+    return std::make_unique<HostReservation>(bytes, this);
   }
 
   std::unique_ptr<Uploader> make_uploader() override { return std::make_unique<HostUploader>(*this); }

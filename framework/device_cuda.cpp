@@ -35,9 +35,9 @@ class CudaDevice final : public Device {
     int highest = 0;
     check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "read stream priorities");
     for (std::size_t i = 0; i < kStreamCount; ++i) {
-      // Other ranks wait for a collective. Favouring the main stream too would starve work that it needs
-      // later.
-      const int priority = static_cast<Stream>(i) == Stream::collectives ? highest : lowest;
+      // Other ranks wait for a collective, and the short kernels that prepare the next step would each queue
+      // behind a long one. Favouring the main stream too would starve work that it needs later.
+      const int priority = static_cast<Stream>(i) >= Stream::collectives ? highest : lowest;
       check_cuda(cudaStreamCreateWithPriority(&streams_[i], cudaStreamNonBlocking, priority),
                  "create a stream");
     }
@@ -60,6 +60,10 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Reservation> reserve(Index bytes) override {
     return make_cuda_reservation(*this, ordinal_, bytes);
+  }
+
+  std::unique_ptr<Reservation> reserve_on_host(Index bytes) override {
+    return make_pinned_reservation(bytes);
   }
 
   std::unique_ptr<Uploader> make_uploader() override { return make_cuda_uploader(*this); }

@@ -62,9 +62,9 @@ Tensor Graph::buffer(int index) const {
           buffer.type};
 }
 
-TokenDraws Graph::draws(const DrawSite& site) const {
+TokenDraws Graph::draws(const DrawSite& site, const Batch& batch) const {
   const auto recorded = recorded_.find(site.name);
-  return {site.key, batch_->facts, batch_->jagged.tags,
+  return {site.key, batch.facts, batch.jagged.tags,
           recorded == recorded_.end() ? Tensor{} : recorded->second};
 }
 

@@ -35,6 +35,8 @@ class Graph {
 
   // Keeps a value and its gradient readable after the step.
   void pin(Value value) { data_.values[value.index].pinned = true; }
+  // For a value that the tables write before `forward`, and whose gradient they read after `backward`.
+  void leave_to_tables(Value value) { data_.values[value.index].looked_up = true; }
   void finish();
 
   // Things that layers share and this library does not know, such as the embedding tables.
@@ -69,7 +71,8 @@ class Graph {
 
   const Batch& batch() const { return *batch_; }
   bool training() const { return training_; }
-  TokenDraws draws(const DrawSite& site) const;
+  TokenDraws draws(const DrawSite& site) const { return draws(site, *batch_); }
+  TokenDraws draws(const DrawSite& site, const Batch& batch) const;
   Tensor value(Value value) const { return buffer(lifetimes_.of_value[value.index]); }
   Tensor gradient(Value value) const { return buffer(lifetimes_.of_gradient[value.index]); }
   double* loss() const { return loss_.data(); }

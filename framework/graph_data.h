@@ -25,6 +25,8 @@ struct ValueInfo {
   int field = -1;       // In the batch's schema, if it is one.
   bool pinned = false;  // Read after the step, so never overwritten in it.
 
+  bool looked_up = false;  // Written before the first node, and its gradient is read after the last.
+
   bool is_field() const { return field >= 0; }
 };
 

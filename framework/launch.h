@@ -1,6 +1,7 @@
 // Runs a functor on either device. Include from .cu files only. A count of zero launches nothing.
 #pragma once
 
+#include "shoal/framework/lanes.h"
 #include "shoal/framework/parallel.h"
 #include "shoal/framework/tensor.h"
 
@@ -11,62 +12,6 @@
 #endif
 
 namespace shoal {
-
-// The workers of one row: a warp on a GPU, the vector unit on a CPU. Within a row, column c always falls
-// to the same worker, which may therefore read back what it wrote there.
-struct Lanes {
-#ifdef __CUDA_ARCH__
-  static constexpr int kCount = 32;
-#else
-  static constexpr int kCount = 1;
-#endif
-
-  int lane = 0;
-
-  // True for one worker, which writes what the row has only one of.
-  SHOAL_HOST_DEVICE bool leader() const { return lane == 0; }
-
-  template <class Body>
-  SHOAL_HOST_DEVICE void each(Index width, const Body& body) const {
-#ifdef __CUDA_ARCH__
-    for (int c = lane; c < width; c += kCount) {
-      body(c);
-    }
-#else
-#pragma omp simd
-    for (Index c = 0; c < width; ++c) {
-      body(c);
-    }
-#endif
-  }
-
-  // Every worker gets the total.
-  template <class Term>
-  SHOAL_HOST_DEVICE float sum(Index width, const Term& term) const {
-    float total = 0;
-#ifdef __CUDA_ARCH__
-    for (int c = lane; c < width; c += kCount) {
-      total += term(c);
-    }
-    for (int distance = kCount / 2; distance > 0; distance /= 2) {
-      total += __shfl_xor_sync(~0U, total, distance);
-    }
-#else
-#pragma omp simd reduction(+ : total)
-    for (Index c = 0; c < width; ++c) {
-      total += term(c);
-    }
-#endif
-    return total;
-  }
-
-  // Lets every worker see what the others have written.
-  SHOAL_HOST_DEVICE void meet() const {
-#ifdef __CUDA_ARCH__
-    __syncwarp();
-#endif
-  }
-};
 
 namespace detail {
 
@@ -101,12 +46,12 @@ __global__ void each_element(Counter count, Counter cols, Functor functor) {
   }
 }
 
-template <class Functor>
-__global__ void each_row(Index rows, Functor functor) {
+template <class Workers, class Functor>
+__global__ void each_row(Index rows, const __grid_constant__ Functor functor) {
   await_earlier_kernels();
-  const Index row = global_thread() / 32;
+  const Index row = global_thread() / Workers::kOnGpu;
   if (row < rows) {
-    functor(row, Lanes{static_cast<int>(threadIdx.x % 32)});
+    functor(row, Workers::of_thread(threadIdx.x));
   }
 }
 #endif
@@ -160,20 +105,21 @@ void for_each(Device& device, Index rows, Index cols, const Functor& functor) {
 }
 
 // functor(row, lanes), by all workers of the row together.
-template <class Functor>
+template <class Workers = Lanes, class Functor>
 void for_rows(Device& device, Index rows, const Functor& functor) {
   if (rows == 0) {
     return;
   }
 #ifdef __CUDACC__
   if (device.is_cuda()) {
-    launch_kernel<detail::each_row<Functor>>(device, detail::grid_of(rows * 32), rows, functor);
+    launch_kernel<detail::each_row<Workers, Functor>>(device, detail::grid_of(rows * Workers::kOnGpu), rows,
+                                                      functor);
     return;
   }
 #endif
   parallel_ranges(device, rows, detail::kCpuRowGrain, [functor](Index begin, Index end) {
     for (Index r = begin; r < end; ++r) {
-      functor(r, Lanes{});
+      functor(r, Workers{});
     }
   });
 }

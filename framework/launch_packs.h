@@ -14,8 +14,14 @@ struct PackLanes {
   static constexpr int kCount = 1;
 #endif
 
+  static constexpr int kOnGpu = 8;
+
   int lane = 0;
   unsigned members = 0;  // Of the warp.
+
+  SHOAL_HOST_DEVICE static PackLanes of_thread(unsigned thread) {
+    return {static_cast<int>(thread % kOnGpu), 0xffU << (thread % 32 / kOnGpu * kOnGpu)};
+  }
 
   SHOAL_HOST_DEVICE bool leader() const { return lane == 0; }
 
@@ -53,38 +59,9 @@ struct PackLanes {
   }
 };
 
-#ifdef __CUDACC__
-namespace detail {
-
-template <class Functor>
-__global__ void each_packed_row(Index rows, const __grid_constant__ Functor functor) {
-  await_earlier_kernels();
-  const Index row = global_thread() / 8;
-  if (row < rows) {
-    functor(row, PackLanes{static_cast<int>(threadIdx.x % 8), 0xffU << (threadIdx.x % 32 / 8 * 8)});
-  }
-}
-
-}  // namespace detail
-#endif
-
-// functor(row, lanes), by all workers of the row together.
 template <class Functor>
 void for_packed_rows(Device& device, Index rows, const Functor& functor) {
-  if (rows == 0) {
-    return;
-  }
-#ifdef __CUDACC__
-  if (device.is_cuda()) {
-    launch_kernel<detail::each_packed_row<Functor>>(device, detail::grid_of(rows * 8), rows, functor);
-    return;
-  }
-#endif
-  parallel_ranges(device, rows, detail::kCpuRowGrain, [functor](Index begin, Index end) {
-    for (Index r = begin; r < end; ++r) {
-      functor(r, PackLanes{});
-    }
-  });
+  for_rows<PackLanes>(device, rows, functor);
 }
 
 }  // namespace shoal

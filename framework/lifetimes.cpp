@@ -47,8 +47,8 @@ class Analysis {
     const NodeInfo& node = graph_.nodes[index];
     if (node.output.exists()) {
       const ValueInfo& value = graph_.values[node.output.index];
-      result_.of_value[node.output.index] =
-          new_buffer(value.width, value.type, index, value.pinned ? end_of_step() : index);
+      result_.of_value[node.output.index] = new_buffer(value.width, value.type, value.looked_up ? 0 : index,
+                                                       value.pinned ? end_of_step() : index);
     }
     for (const Value input : node.inputs) {
       extend(result_.of_value[input.index], index);
@@ -78,8 +78,8 @@ class Analysis {
     if (node.output.exists()) {
       output_gradient = result_.of_gradient[node.output.index];
       ensure(output_gradient >= 0, "layer '{}' feeds no loss", node.name);
-      extend(output_gradient,
-             graph_.values[node.output.index].pinned ? end_of_step() : after_side_work(index));
+      const ValueInfo& output = graph_.values[node.output.index];
+      extend(output_gradient, output.pinned || output.looked_up ? end_of_step() : after_side_work(index));
     }
     for (int slot = 0; slot < count_of(node.inputs); ++slot) {
       const Value input = node.inputs[slot];

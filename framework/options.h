@@ -1,6 +1,7 @@
 // Typed, checked access to a job file. Every error is an InputError that names the place and the key.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <limits>
 #include <memory>
@@ -35,9 +36,9 @@ class Options {
   // Applies "KEY=VALUE" as `--set` does. KEY is dotted, and picks from an array of tables by `name` or by
   // number from 0: "layers.encoder.blocks=8". VALUE is a TOML value, or else a bare string.
   void set(std::string_view assignment);
-  void erase(std::string_view key);
 
   bool has(std::string_view key) const;
+  bool has_text(std::string_view key) const;  // For a key that takes a number or a text.
   bool flag(std::string_view key, std::optional<bool> fallback = {});
   Index integer(std::string_view key, std::optional<Index> fallback = {}, Bounds<Index> bounds = {});
   // Takes integers too; never an infinity or a NaN.
@@ -45,6 +46,12 @@ class Options {
   std::string text(std::string_view key, std::optional<std::string> fallback = {});
   std::string choice(std::string_view key, const std::vector<std::string>& allowed,
                      std::optional<std::string> fallback = {});
+  // The same for an enumeration whose values are in the order of `names`.
+  template <class Enum>
+  Enum choice_of(std::string_view key, const std::vector<std::string>& names, Enum fallback) {
+    const std::string name = choice(key, names, names[static_cast<std::size_t>(fallback)]);
+    return static_cast<Enum>(std::find(names.begin(), names.end(), name) - names.begin());
+  }
   // The list getters take a single value as a list of one.
   std::vector<std::string> texts(std::string_view key, std::optional<std::vector<std::string>> fallback = {});
   std::vector<Index> integers(std::string_view key, std::optional<std::vector<Index>> fallback = {},

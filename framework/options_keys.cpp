@@ -50,8 +50,8 @@ bool Options::has(std::string_view key) const {
   return node_->entries().contains(key);
 }
 
-void Options::erase(std::string_view key) {
-  node_->entries().erase(std::string(key));
+bool Options::has_text(std::string_view key) const {
+  return has(key) && find(*node_->value, key)->as<std::string>() != nullptr;
 }
 
 Options Options::table(std::string_view key) {

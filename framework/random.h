@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string_view>
 
-#include "shoal/framework/base.h"
+#include "shoal/framework/scalar.h"
 
 namespace shoal {
 
@@ -54,12 +54,7 @@ class RandomKey {
 
   // Uniform on [0, bound), with a bias below bound / 2^64.
   SHOAL_HOST_DEVICE Index below(std::int64_t counter, Index bound) const {
-#ifdef __CUDA_ARCH__
-    return static_cast<Index>(__umul64hi(bits64(counter), static_cast<std::uint64_t>(bound)));
-#else
-    const __uint128_t product = static_cast<__uint128_t>(bits64(counter)) * static_cast<std::uint64_t>(bound);
-    return static_cast<Index>(product >> 64U);
-#endif
+    return scale_to(bits64(counter), bound);
   }
 
   // Uniform on the open interval (0, 1).

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <utility>
+#include <vector>
 
 #include "shoal/framework/device.h"
 
@@ -11,7 +11,7 @@ namespace shoal {
 // and lets buffers grow; the second is recorded.
 class Replayer {
  public:
-  using Shape = std::pair<Index, Index>;
+  using Shape = std::vector<Index>;
 
   explicit Replayer(Device& device) : device_(device) {}
 

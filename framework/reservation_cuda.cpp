@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "shoal/framework/cuda_support.h"
+#include "shoal/framework/host_memory.h"
 
 namespace shoal {
 namespace {
@@ -104,7 +105,47 @@ class CudaReservation final : public Reservation {
   std::vector<Index> pieces_;
 };
 
+class PinnedReservation final : public Reservation {
+ public:
+  explicit PinnedReservation(Index bytes) : memory_(bytes, nullptr) {}
+  PinnedReservation(const PinnedReservation&) = delete;
+  PinnedReservation& operator=(const PinnedReservation&) = delete;
+
+  ~PinnedReservation() override {
+    cudaDeviceSynchronize();
+    for (std::byte* piece : pieces_) {
+      cudaHostUnregister(piece);
+    }
+  }
+
+  std::byte* data() const override { return memory_.data(); }
+
+  void commit(Index bytes) override {
+    memory_.commit(bytes);
+    if (memory_.committed() == pinned_) {
+      return;
+    }
+    std::byte* piece = data() + pinned_;
+    check_cuda(cudaHostRegister(piece, memory_.committed() - pinned_, cudaHostRegisterMapped),
+               "pin host memory");
+    pieces_.push_back(piece);
+    pinned_ = memory_.committed();
+    void* seen_from_device = nullptr;
+    check_cuda(cudaHostGetDevicePointer(&seen_from_device, piece, 0), "map host memory");
+    ensure(seen_from_device == piece, "this GPU cannot reach host memory at the host's own addresses");
+  }
+
+ private:
+  HostReservation memory_;
+  Index pinned_ = 0;
+  std::vector<std::byte*> pieces_;
+};
+
 }  // namespace
+
+std::unique_ptr<Reservation> make_pinned_reservation(Index bytes) {
+  return std::make_unique<PinnedReservation>(bytes);
+}
 
 std::unique_ptr<Reservation> make_cuda_reservation(Device& device, int ordinal, Index bytes) {
   return std::make_unique<CudaReservation>(device, ordinal, bytes);

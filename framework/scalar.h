@@ -52,6 +52,23 @@ SHOAL_HOST_DEVICE std::uint16_t to_bf16(float value) {
 #endif
 }
 
+// Rounds up with the probability of the distance covered, so that small steps add up as they would in fp32.
+SHOAL_HOST_DEVICE std::uint16_t to_bf16_at_random(float value, std::uint32_t random_bits) {
+  constexpr std::uint32_t kInfinity = 0x7f800000;
+  const auto bits = bit_cast<std::uint32_t>(value);
+  const bool finite = (bits & kInfinity) != kInfinity;
+  return static_cast<std::uint16_t>((bits + (finite ? random_bits >> 16U : 0)) >> 16U);
+}
+
+// The high word of the product: `bits` taken as a fraction of `bound`.
+SHOAL_HOST_DEVICE Index scale_to(std::uint64_t bits, Index bound) {
+#ifdef __CUDA_ARCH__
+  return static_cast<Index>(__umul64hi(bits, static_cast<std::uint64_t>(bound)));
+#else
+  return static_cast<Index>(static_cast<__uint128_t>(bits) * static_cast<std::uint64_t>(bound) >> 64U);
+#endif
+}
+
 namespace detail {
 
 // For a float or a vector of them, with `Bits` the unsigned type of the same size.

@@ -20,11 +20,12 @@ struct ClipFactor {
   }
 };
 
-// The gradients of distinct table rows, each summed over all ranks, at the row's owner.
+// The gradients of distinct table rows, each summed over all ranks, at the row's owner. An id with no row
+// has zeros.
 struct RowGradients {
   Tensor gradients;
   const std::int32_t* live_rows = nullptr;  // On the device.
-  const std::int32_t* slots = nullptr;      // Where each row lives in its table, or kNone.
+  const Id* ids = nullptr;
 };
 
 // Limits the norm of all gradients together, dense and sparse, over all ranks.

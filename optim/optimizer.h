@@ -7,51 +7,32 @@
 
 namespace shoal {
 
-// A rule at work on a device. Its coefficients are computed there, so that a recorded step follows the
+// coefficients[i] = those of rules[i]. They are computed on the device, so that a recorded step follows the
 // schedule.
-class Optimizer {
- public:
-  using States = std::array<float*, UpdateRule::kMostStates>;
-
-  Optimizer(Device& device, const UpdateRule& rule)
-      : device_(device), rule_(rule), coefficients_(device, 1) {}
-
-  const UpdateRule& rule() const { return rule_; }
-
-  // Before either update.
-  void begin_step(const StepFacts* facts);
-
-  // Every element of the store. `states` are laid out like it.
-  void update_dense(const ParameterStore& parameters, const States& states, const ClipFactor& clip) const;
-
-  // Only the rows that are named. `weights` and `states` are packed rows of the gradients' width.
-  void update_rows(const RowGradients& rows, float* weights, const States& states,
-                   const ClipFactor& clip) const;
-
- private:
-  Device& device_;
-  UpdateRule rule_;
-  Array<StepCoefficients> coefficients_;
-};
+void compute_coefficients(Device& device, std::span<const UpdateRule> rules, const StepFacts* facts,
+                          StepCoefficients* coefficients);
 
 // The optimizer of a graph's parameters, with its state.
 class DenseOptimizer {
  public:
   DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters);
 
-  const UpdateRule& rule() const { return optimizer_.rule(); }
+  const UpdateRule& rule() const { return rule_; }
+  // In the parameter's shape. Row-wise Adagrad has its one number in every column of a row.
   Tensor state(std::size_t index, const Parameter& parameter) const {
     return parameter.within(states_[index]);
   }
 
-  void begin_step(const StepFacts* facts) { optimizer_.begin_step(facts); }
-  void update(const ClipFactor& clip) const { optimizer_.update_dense(parameters_, states_, clip); }
+  void begin_step(const StepFacts* facts);
+  void update(const ClipFactor& clip) const;
 
  private:
-  Optimizer optimizer_;
+  Device& device_;
+  UpdateRule rule_;
   const ParameterStore& parameters_;
+  Array<StepCoefficients> coefficients_;
   Array<float> storage_;
-  Optimizer::States states_{};
+  std::array<float*, UpdateRule::kMostStates> states_{};
 };
 
 }  // namespace shoal

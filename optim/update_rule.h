@@ -1,4 +1,4 @@
-// The arithmetic of the optimizers, shared by dense parameters and table rows.
+// The settings of an optimizer, for dense parameters and table rows alike.
 #pragma once
 
 #include <string>
@@ -38,10 +38,11 @@ struct StepCoefficients {
   float learning_rate;
   float first_correction;   // 1 / (1 - beta1^step)
   float second_correction;  // 1 / (1 - beta2^step)
+  Index step;
 };
 
 struct UpdateRule {
-  enum class Kind : std::uint8_t { sgd, adam, adamw };
+  enum class Kind : std::uint8_t { sgd, adam, adamw, adagrad, rowwise_adagrad, ftrl };
   static constexpr int kMostStates = 2;
 
   Kind kind = Kind::sgd;
@@ -50,53 +51,21 @@ struct UpdateRule {
   double beta2 = 0;
   double epsilon = 0;
   double weight_decay = 0;
+  double momentum = 0;  // Of SGD.
+  double beta = 0;      // These three are FTRL's.
+  double l1 = 0;
+  double l2 = 0;
 
   // The arrays that the rule keeps beside the weights, sorted. They start as zeros.
   std::vector<std::string> state_names() const;
+  // The numbers that each of them has for a row of `width`.
+  Index state_width(Index width) const { return kind == Kind::rowwise_adagrad ? 1 : width; }
 
   SHOAL_HOST_DEVICE StepCoefficients coefficients(Index step) const {
     const auto t = static_cast<double>(step);
     return {static_cast<float>(schedule.at(step)), static_cast<float>(1 / (1 - pow(beta1, t))),
-            static_cast<float>(1 / (1 - pow(beta2, t)))};
+            static_cast<float>(1 / (1 - pow(beta2, t))), step};
   }
-};
-
-// A rule in the form that kernels want, over arrays of weights and state that share their layout.
-class Updater {
- public:
-  Updater(const UpdateRule& rule, float* weights, float* first_state, float* second_state)
-      : adaptive_(rule.kind != UpdateRule::Kind::sgd),
-        first_gain_(static_cast<float>(1 - rule.beta1)),
-        second_gain_(static_cast<float>(1 - rule.beta2)),
-        epsilon_(static_cast<float>(rule.epsilon)),
-        coupled_decay_(rule.kind == UpdateRule::Kind::adamw ? 0 : static_cast<float>(rule.weight_decay)),
-        decoupled_decay_(rule.kind == UpdateRule::Kind::adamw ? static_cast<float>(rule.weight_decay) : 0),
-        weights_(weights),
-        first_(first_state),
-        second_(second_state) {}
-
-  // Updates element i and returns its new weight.
-  SHOAL_HOST_DEVICE float apply(const StepCoefficients& step, Index i, float gradient) const {
-    const float weight = weights_[i];
-    float direction = gradient + coupled_decay_ * weight;
-    if (adaptive_) {
-      const float first = first_[i] + first_gain_ * (direction - first_[i]);
-      const float second = second_[i] + second_gain_ * (direction * direction - second_[i]);
-      first_[i] = first;
-      second_[i] = second;
-      direction = first * step.first_correction / (sqrtf(second * step.second_correction) + epsilon_);
-    }
-    const float updated = weight - step.learning_rate * (direction + decoupled_decay_ * weight);
-    weights_[i] = updated;
-    return updated;
-  }
-
- private:
-  bool adaptive_;
-  float first_gain_, second_gain_, epsilon_, coupled_decay_, decoupled_decay_;
-  float* weights_;
-  float* first_;
-  float* second_;
 };
 
 // Reads an [optimizer] table. Keys that it lacks come from `inherited`, if given.

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "example_jobs.h"
+#include "shoal/bench/embedding.h"
 #include "shoal/bench/movielens.h"
 #include "shoal/framework/options.h"
 
@@ -18,7 +19,22 @@ const std::map<std::string, std::function<BenchmarkResult(Context&)>>& benchmark
       return time_movielens_step(context, job);
     };
   };
+  const auto tables = [](EmbeddingCase which) {
+    return [which](Context& context) {
+      return time_embedding_step(context, which);
+    };
+  };
   static const std::map<std::string, std::function<BenchmarkResult(Context&)>> all{
+      {"embedding", tables(EmbeddingCase::plain)},
+      {"embedding-adam", tables(EmbeddingCase::adam)},
+      {"embedding-bags", tables(EmbeddingCase::bags)},
+      {"embedding-cached", tables(EmbeddingCase::cached)},
+      {"embedding-filters", tables(EmbeddingCase::filters)},
+      {"embedding-hot", tables(EmbeddingCase::hot)},
+      {"embedding-lru", tables(EmbeddingCase::lru)},
+      {"embedding-stream", tables(EmbeddingCase::stream)},
+      {"table-find", time_table_find},
+      {"table-insert", time_table_insert},
       {"movielens", step_of(examples::movielens_hstu)},
       {"movielens-large", step_of(examples::movielens_hstu_large)},
       {"movielens-sasrec", step_of(examples::movielens_sasrec)},
@@ -41,9 +57,12 @@ struct Spread {
 
 std::string BenchmarkResult::to_json() const {
   const Spread spread(milliseconds);
-  const nlohmann::ordered_json object{
-      {"name", name},          {"device", device},         {"ms", spread.median}, {"min_ms", spread.least},
-      {"max_ms", spread.most}, {"peak_bytes", peak_bytes}, {"floor_ms", floor_ms}};
+  nlohmann::ordered_json object{{"name", name},           {"device", device},      {"ms", spread.median},
+                                {"min_ms", spread.least}, {"max_ms", spread.most}, {"peak_bytes", peak_bytes},
+                                {"floor_ms", floor_ms}};
+  for (const auto& [key, value] : details) {
+    object[key] = value;
+  }
   return object.dump();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shoal/engine/context.h"
+#include "shoal/engine/metrics.h"
 
 namespace shoal {
 
@@ -16,6 +17,7 @@ struct BenchmarkResult {
   std::vector<double> milliseconds;
   Index peak_bytes = 0;
   double floor_ms = 0;
+  Metrics details;  // Shown in JSON alone.
 
   std::string to_json() const;
   std::string to_text() const;

@@ -50,10 +50,10 @@ class Training {
 
   void take_steps(Index count) {
     for (const Index end = step_ + count; step_ < end;) {
-      const std::span<const Index> members = order_.next_batch();
-      if (count_of(members) == job_.train.batch_size) {
-        model_.train_step(feeder_.feed(data_.train(), members, ++step_));
-      }
+      ++step_;
+      const Batch& batch = ahead_ != nullptr ? *ahead_ : feed(step_);
+      ahead_ = &feed(step_ + 1);
+      model_.train_step(batch, ahead_);
     }
   }
 
@@ -100,12 +100,21 @@ class Training {
   }
 
  private:
+  const Batch& feed(Index step) {
+    std::span<const Index> members;
+    while (count_of(members) < job_.train.batch_size) {
+      members = order_.next_batch();
+    }
+    return feeder_.feed(data_.train(), members, step);
+  }
+
   Context& context_;
   Job job_;
   Model model_;
   Dataset data_;
   SampleOrder order_;
   BatchFeeder feeder_;
+  const Batch* ahead_ = nullptr;
   Index step_ = 0;
 };
 

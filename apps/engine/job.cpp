@@ -104,15 +104,21 @@ bool is_under(std::string_view key, std::string_view table) {
   return key.starts_with(table) && (key.size() == table.size() || key[table.size()] == '.');
 }
 
-bool is_table_optimizer(std::string_view key) {
+// These say where rows live, how they learn and which ids may come and go, and leave what is saved its
+// meaning.
+bool is_free_table_key(std::string_view key) {
+  constexpr std::array kFree{"optimizer",   "sharding",    "wire",         "cache_rows",
+                             "start_from",  "admit_count", "sketch_bytes", "evict_after",
+                             "evict_every", "max_rows",    "on_full"};
   const std::size_t after_name = key.find('.', std::string_view("tables.").size());
-  return is_under(key, "tables") && after_name != std::string_view::npos &&
-         is_under(key.substr(after_name + 1), "optimizer");
+  return after_name != std::string_view::npos && std::ranges::any_of(kFree, [&](const char* name) {
+           return is_under(key.substr(after_name + 1), name);
+         });
 }
 
 // Files and their format may change on a resume, since it compares the data themselves.
 bool is_fixed(std::string_view key, Reuse reuse) {
-  if (is_under(key, "layers") || (is_under(key, "tables") && !is_table_optimizer(key))) {
+  if (is_under(key, "layers") || (is_under(key, "tables") && !is_free_table_key(key))) {
     return true;
   }
   if (key == "data.kind" || (is_under(key, "data.columns") && key.ends_with(".type"))) {

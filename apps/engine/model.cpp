@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "shoal/framework/reduce.h"
+#include "shoal/layers/embedding/table_contents.h"
 #include "shoal/layers/registry.h"
 
 namespace shoal {
@@ -13,20 +14,35 @@ GraphSettings graph_settings(Context& context, const Job& job) {
   return {context.groups().mesh(), job.seed, bf16 ? DType::bf16 : DType::f32, job.train.tuned};
 }
 
+ExchangeSettings exchange_settings(Job& job) {
+  ExchangeSettings settings = read_exchange_settings(job.options.table("exchange"));
+  settings.tuned = job.train.tuned;
+  return settings;
+}
+
+void check_fit(TableSpec& spec, const Options& options, const Graph& graph) {
+  require(spec.clock != TableSpec::Clock::data || graph.schema().has_times(),
+          R"({}: the data has no times; name a column with type = "time" in [data.columns])",
+          options.where("evict_clock"));
+  // A CPU's rows are in the host's memory anyway.
+  spec.cache_rows = graph.device().is_cuda() ? spec.cache_rows : 0;
+}
+
 }  // namespace
 
 Model::Model(Context& context, Job& job)
     : context_(context),
-      embeddings_(context.device(), context.data_group(), job.seed),
+      embeddings_(context.device(), context.data_group(), job.seed, exchange_settings(job)),
       graph_(context.device(), job.data.schema(), graph_settings(context, job)),
       clipper_(context.device(), job.options.table("optimizer").number("clip_norm", 0, {0})),
       losses_(context.device()),
-      squares_(context.device(), 1),
-      replayer_(context.device()) {
+      squares_(context.device(), 1) {
   const UpdateRule rule = read_update_rule(job.options.table("optimizer"));
   Options tables = job.options.table("tables");
   for (const std::string& name : tables.keys()) {
-    embeddings_.add(read_table_spec(name, tables.table(name), rule));
+    TableSpec spec = read_table_spec(name, tables.table(name), rule);
+    check_fit(spec, tables.table(name), graph_);
+    embeddings_.add(std::move(spec));
   }
   // Before the layers, whose complaints would hide a misspelt [tables] or [[layers]].
   job.options.refuse_unknown_keys_except("layers");
@@ -36,7 +52,7 @@ Model::Model(Context& context, Job& job)
   graph_.provide(binary_heads_);
   load_layers(job.options, builtin_layers(), graph_);
   for (const Lookup& lookup : embeddings_.all()) {
-    require(lookup.has_sources(), "{}: no layer uses this table", tables.where(lookup.table().spec().name));
+    require(lookup.is_used(), "{}: no layer uses this table", tables.where(lookup.table().spec().name));
   }
   graph_.finish();
   optimizer_.emplace(context.device(), rule, graph_.parameters());
@@ -49,58 +65,56 @@ void Model::set_catalogue(const std::vector<Id>& items) {
   }
 }
 
-void Model::prepare(const Batch& batch, bool training) {
+void Model::prepare(const Batch& batch, bool training, const Batch* next) {
   graph_.bind(batch, training);
-  embeddings_.prepare(training);
+  embeddings_.begin_step(batch, training, next);
 }
 
-std::span<const RowGradients> Model::forward_and_backward() {
-  const StepFacts* facts = graph_.batch().facts;
-  context_.device().branch(Stream::tables, [&] { optimizer_->begin_step(facts); });
-  embeddings_.forward(facts);
+void Model::forward_and_backward() {
+  context_.device().branch(Stream::tables, [&] { optimizer_->begin_step(graph_.batch().facts); });
+  embeddings_.forward();
   graph_.forward();
+  embeddings_.route_ahead();
   graph_.backward([&](int node) { buckets_->node_done(node); });
-  const std::span<const RowGradients> rows = embeddings_.backward();
+  embeddings_.backward();
   buckets_->finish();
-  return rows;
 }
 
 Tensor Model::as_row(float* array) const {
   return {array, 1, graph_.parameters().size(), graph_.parameters().size()};
 }
 
-void Model::update(std::span<const RowGradients> rows) {
-  const Tensor dense = as_row(graph_.parameters().gradients());
-  const ClipFactor clip = clipper_.measure(dense, rows, context_.data_group().device());
+void Model::update() {
+  ClipFactor clip;
+  if (clipper_.active()) {
+    clip = clipper_.measure(as_row(graph_.parameters().gradients()), embeddings_.sum_gradients(),
+                            context_.data_group().device());
+  }
   Device& device = context_.device();
   device.branch(Stream::weights_even, [&] { optimizer_->update(clip); });
   device.branch(Stream::weights_odd, [&] { losses_.record(graph_.loss(), graph_.batch().facts); });
-  embeddings_.update(clip);
+  clipper_.active() ? embeddings_.update(clip) : embeddings_.update();
   graph_.await_parameter_gradients();
 }
 
-void Model::train_step(const Batch& batch, const Batch* /*next*/) {
-  prepare(batch, true);
-  const auto step = [this] {
-    update(forward_and_backward());
-  };
-  // Between ranks the host must know how many ids each sends, so the step cannot be recorded.
-  if (context_.ranks().size() == 1) {
-    const Index layout = layout_numbers_.try_emplace(batch.layout(), count_of(layout_numbers_)).first->second;
-    replayer_.run({layout, 0}, step);
-  } else {
-    step();
-  }
+void Model::train_step(const Batch& batch, const Batch* next) {
+  prepare(batch, true, next);
+  embeddings_.run_step([this] {
+    forward_and_backward();
+    update();
+  });
+  embeddings_.end_step();
 }
 
 std::span<const RowGradients> Model::find_gradients(const Batch& batch) {
   prepare(batch, true);
-  return forward_and_backward();
+  forward_and_backward();
+  return embeddings_.sum_gradients();
 }
 
 void Model::infer(const Batch& batch) {
   prepare(batch, false);
-  embeddings_.forward(batch.facts);
+  embeddings_.forward();
   graph_.forward();
 }
 
@@ -113,12 +127,16 @@ bool Model::is_sound(const Batch& batch) {
   infer(batch);
   squares_.fill_bytes(0);
   const Value output = heads_.empty() ? binary_head().logits : head().queries;
-  std::vector<Tensor> tensors{graph_.value(output), as_row(graph_.parameters().values())};
-  for (const Lookup& lookup : embeddings_.all()) {
-    tensors.push_back(lookup.table().weights(lookup.table().size()));
-  }
-  for (const Tensor& tensor : tensors) {
+  const auto add = [&](const Tensor& tensor) {
     add_sum_of_squares(context_.device(), tensor, nullptr, squares_.data());
+  };
+  add(graph_.value(output));
+  add(as_row(graph_.parameters().values()));
+  for (const Lookup& lookup : embeddings_.all()) {
+    constexpr Index kBlockFloats = Index{1} << 21;
+    WeightBlocks(lookup.table())
+        .visit(ceil_div(kBlockFloats, padded(lookup.table().spec().dim)),
+               [&](Index /*first*/, const Tensor& weights, const std::int32_t* /*slots*/) { add(weights); });
   }
   context_.data_group().device().await();
   double sum = squares_.to_host().front();

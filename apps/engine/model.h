@@ -4,10 +4,10 @@
 #include "shoal/engine/context.h"
 #include "shoal/engine/job.h"
 #include "shoal/engine/loss_history.h"
-#include "shoal/framework/replay.h"
 #include "shoal/layers/embedding/embeddings.h"
 #include "shoal/layers/loss/binary_cross_entropy.h"
 #include "shoal/layers/loss/sampled_softmax.h"
+#include "shoal/optim/optimizer.h"
 
 namespace shoal {
 
@@ -21,7 +21,7 @@ class Model {
   Model& operator=(const Model&) = delete;
   ~Model() = default;
 
-  // Gives every table a row for each item.
+  // Gives a row for each item to every table that keeps every id.
   void set_catalogue(const std::vector<Id>& items);
 
   // Forward, backward and update. On one GPU it replays as a CUDA graph. `next` is the batch of the next
@@ -45,11 +45,11 @@ class Model {
   const BinaryHead& binary_head() const { return binary_heads_.front(); }
 
  private:
-  void prepare(const Batch& batch, bool training);
-  std::span<const RowGradients> forward_and_backward();
+  void prepare(const Batch& batch, bool training, const Batch* next = nullptr);
+  void forward_and_backward();
   // Of an array that is laid out like the dense parameters.
   Tensor as_row(float* array) const;
-  void update(std::span<const RowGradients> rows);
+  void update();
 
   Context& context_;
   Embeddings embeddings_;
@@ -61,8 +61,6 @@ class Model {
   Clipper clipper_;
   LossHistory losses_;
   Array<double> squares_;
-  Replayer replayer_;
-  std::map<std::vector<Index>, Index> layout_numbers_;
 };
 
 }  // namespace shoal

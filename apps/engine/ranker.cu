@@ -3,6 +3,8 @@
 #include "shoal/engine/ranker.h"
 #include "shoal/framework/gemm.h"
 #include "shoal/layers/dense/row_norms.h"
+#include "shoal/layers/embedding/admission.h"
+#include "shoal/layers/embedding/row_gather.h"
 #include "shoal/layers/loss/sampled_softmax.h"
 
 namespace shoal {
@@ -31,7 +33,7 @@ struct ScoreTargets {
     const bool found = slots[q] != kNone;
     float score = 0;
     if (found) {
-      score = inverse_length(rows, slots[q], lanes) * dot_rows(queries, q, rows, slots[q], lanes);
+      score = inverse_length(rows, q, lanes) * dot_rows(queries, q, rows, q, lanes);
     }
     if (lanes.leader()) {
       targets.set(q, kScore, score);
@@ -56,12 +58,14 @@ struct StrikeOut {
 
 struct CountRivals {
   Tensor scores, targets;
+  const std::int32_t* slots;  // Of the columns; kNone where no id lives.
   std::int32_t* rivals;
 
   SHOAL_HOST_DEVICE void operator()(Index q, Lanes lanes) const {
     const float bar = targets(q, kScore);
     // Written so that a NaN is a rival too. A block is too small for the float count to round.
-    const float count = lanes.sum(scores.cols, [&](Index c) { return scores(q, c) < bar ? 0.0F : 1.0F; });
+    const float count = lanes.sum(
+        scores.cols, [&](Index c) { return scores(q, c) < bar || slots[c] == kNone ? 0.0F : 1.0F; });
     if (lanes.leader()) {
       rivals[q] += static_cast<std::int32_t>(count);
     }
@@ -70,12 +74,14 @@ struct CountRivals {
 
 }  // namespace
 
-Ranker::Ranker(Device& device, Communicator& owners, const Table& table, Index block_scores)
+Ranker::Ranker(Device& device, Communicator& owners, const Lookup& items, Index block_scores)
     : device_(device),
       owners_(owners),
-      table_(table),
+      items_(items),
       block_scores_(block_scores),
+      weights_(items.table()),
       queries_(device),
+      target_rows_(device),
       targets_(device),
       units_(device),
       scores_(device),
@@ -87,12 +93,14 @@ Ranker::Ranker(Device& device, Communicator& owners, const Table& table, Index b
 std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Index first_query,
                                 const Questions& questions) {
   const Index count = count_of(questions.targets);
-  const Tensor rows = table_.weights(table_.size());
+  Table& table = items_.table();
+  table.settle();
+  const Index dim = table.spec().dim;
 
   // A sum of zeros and one contribution gathers shares of any size.
-  const Tensor queries = queries_.resize(count, rows.cols);
+  const Tensor queries = queries_.resize(count, dim);
   queries_.clear();
-  for_each(device_, jagged.samples, rows.cols,
+  for_each(device_, jagged.samples, dim,
            TakeQueries{encoded, jagged, queries.slice(first_query, jagged.samples)});
   owners_.all_reduce(queries.data, count * queries.stride, DType::f32, Reduction::sum);
 
@@ -104,22 +112,31 @@ std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Ind
   query_of.insert(query_of.end(), questions.query_of_excluded.begin(), questions.query_of_excluded.end());
   ids_.assign(ids);
   query_of_.assign(query_of);
-  table_.find({ids_.data(), ids_.size()}, slots_.resize(ids_.size()));
+  const Admission asked{&table, {ids_.data(), ids_.size()}, slots_.resize(ids_.size())};
+  find_rows(device_, {&asked, 1});
+  if (!items_.is_original()) {
+    slots_.fill_bytes(0xff);
+  }
 
   const Tensor targets = targets_.resize_packed(count, 2);
-  for_packed_rows(device_, count, ScoreTargets{queries, rows, slots_.data(), targets});
+  const RowGather gather{table.store().arrays().weights, Rows::of(target_rows_.resize(count, dim)), count,
+                         slots_.data()};
+  gather_rows(device_, {&gather, 1});
+  for_packed_rows(device_, count, ScoreTargets{queries, target_rows_.view(), slots_.data(), targets});
   owners_.all_reduce(targets.data, 2 * count, DType::f32, Reduction::sum);
 
   rivals_.resize(count);
   rivals_.fill_bytes(0);
-  const Index block = ceil_div(block_scores_, larger(count, rows.cols));
-  for (Index first = 0; first < rows.rows; first += block) {
-    const Tensor units = units_.resize(smaller(block, rows.rows - first), rows.cols);
-    const Tensor scores = scores_.resize(count, units.rows);
-    make_unit_rows(device_, rows.slice(first, units.rows), nullptr, units);
+  const auto count_rivals = [&](Index first, const Tensor& rows, const std::int32_t* slots) {
+    const Tensor units = units_.resize(rows.rows, dim);
+    const Tensor scores = scores_.resize(count, rows.rows);
+    make_unit_rows(device_, rows, nullptr, units);
     gemm(device_, queries, transposed(units), {scores});
     for_each(device_, ids_.size(), StrikeOut{slots_.data(), query_of_.data(), first, scores});
-    for_rows(device_, count, CountRivals{scores, targets, rivals_.data()});
+    for_rows(device_, count, CountRivals{scores, targets, slots, rivals_.data()});
+  };
+  if (items_.is_original()) {
+    weights_.visit(ceil_div(block_scores_, larger(count, dim)), count_rivals);
   }
   owners_.all_reduce(rivals_.data(), count, DType::i32, Reduction::sum);
 

@@ -3,7 +3,8 @@
 #include "shoal/comm/communicator.h"
 #include "shoal/framework/batch.h"
 #include "shoal/framework/tensor_buffer.h"
-#include "shoal/layers/embedding/table.h"
+#include "shoal/layers/embedding/lookup.h"
+#include "shoal/layers/embedding/table_contents.h"
 
 namespace shoal {
 
@@ -21,7 +22,7 @@ class Ranker {
     std::vector<std::int32_t> query_of_excluded;
   };
 
-  Ranker(Device& device, Communicator& owners, const Table& table, Index block_scores = kBlockScores);
+  Ranker(Device& device, Communicator& owners, const Lookup& items, Index block_scores = kBlockScores);
 
   // Collective. This rank's queries are the last tokens of its sequences in `encoded`, and are numbered
   // from `first_query`. Rank 1 is best; a tie counts against the target.
@@ -31,9 +32,10 @@ class Ranker {
  private:
   Device& device_;
   Communicator& owners_;
-  const Table& table_;
+  const Lookup& items_;
   Index block_scores_;
-  TensorBuffer queries_, targets_, units_, scores_;
+  WeightBlocks weights_;
+  TensorBuffer queries_, target_rows_, targets_, units_, scores_;
   Array<Id> ids_;
   Array<std::int32_t> slots_, query_of_, rivals_;
 };

@@ -38,7 +38,7 @@ RetrievalEvaluator::RetrievalEvaluator(Context& context, const Job& job, Model& 
     : job_(job),
       model_(model),
       feeder_(context, model.graph().schema()),
-      ranker_(context.device(), context.data_group().device(), model.head().items->table()) {}
+      ranker_(context.device(), context.data_group().device(), *model.head().items) {}
 
 std::vector<Index> RetrievalEvaluator::ranks(const EventSamples& samples) {
   std::vector<Index> result;

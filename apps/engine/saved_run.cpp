@@ -25,7 +25,7 @@ struct SavedRun {
         data(open_data(context, job, model, Purpose::evaluate)) {
     require(data.test != nullptr, "this run has no test data; name a file with --set data.test=FILE");
     compare_jobs(job.options, changed_job(checkpoint, step_folder.string(), {}), Reuse::evaluate);
-    load_model(checkpoint, model);
+    load_model(checkpoint, model, Reuse::evaluate);
   }
 
   CheckpointReader checkpoint;

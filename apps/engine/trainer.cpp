@@ -6,6 +6,7 @@
 #include "shoal/engine/job_data.h"
 #include "shoal/engine/model_state.h"
 #include "shoal/engine/run_folder.h"
+#include "shoal/engine/table_metrics.h"
 #include "shoal/io/metric_log.h"
 #include "shoal/io/progress.h"
 
@@ -31,6 +32,14 @@ T saved_value(const std::map<std::string, T>& values, const char* name) {
   return found->second;
 }
 
+// Given vectors come before the catalogue, which fills in the rows that they lack.
+JobData open_training_data(Context& context, const Job& job, Model& model, bool from_scratch) {
+  if (from_scratch) {
+    std::ranges::for_each(model.embeddings().all(), start_table);
+  }
+  return open_data(context, job, model, Purpose::train);
+}
+
 class Trainer {
  public:
   // Reads and checks everything, and writes nothing. Does not communicate.
@@ -40,7 +49,8 @@ class Trainer {
         request_(request),
         folder_(request.out),
         model_(context, job),
-        data_(open_data(context, job, model_, Purpose::train)),
+        table_metrics_(model_.embeddings()),
+        data_(open_training_data(context, job, model_, start.empty())),
         batches_(*data_.train),
         facts_(batches_.facts()) {
     if (!start.empty()) {
@@ -93,7 +103,8 @@ class Trainer {
             "{} orders its {} by version {}, and this program by version {}; resume with the program that "
             "wrote it",
             start.string(), facts_.noun, order, facts_.order_version);
-    load_model(checkpoint, model_);
+    std::ranges::move(load_model(checkpoint, model_, Reuse::resume), std::back_inserter(data_.warnings));
+    table_metrics_.restore(state.counters);
     step_ = first_step_ = saved_step_ = collected_step_ = state.step;
     position_ = {saved_value(state.counters, kEpoch), saved_value(state.counters, kNextSample)};
     batches_.cursor().seek(position_);
@@ -128,7 +139,13 @@ class Trainer {
     const bool is_last = step_ == last_step_;
     const Fetched current = ahead_.batch != nullptr ? ahead_ : fetch(step_);
     ahead_ = is_last ? Fetched{} : fetch(step_ + 1);
-    model_.train_step(*current.batch, ahead_.batch);
+    try {
+      model_.train_step(*current.batch, ahead_.batch);
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error& error) {
+      fail("{}; {}", error.what(), what_is_saved());
+    }
     position_ = current.after;
     samples_done_ += current.samples;
 
@@ -153,10 +170,14 @@ class Trainer {
     }
   }
 
+  std::string what_is_saved() const {
+    return saved_step_ < 0 ? "no checkpoint was written yet"
+                           : fmt::format("the checkpoint of step {} is intact", saved_step_);
+  }
+
   [[noreturn]] void fail_on_divergence(std::string_view symptom) const {
     fail("{}; {}. A lower optimizer.learning_rate, or optimizer.clip_norm, may help", symptom,
-         saved_step_ < 0 ? "no checkpoint was written yet"
-                         : fmt::format("the checkpoint of step {} is intact", saved_step_));
+         what_is_saved());
   }
 
   // Every rank sees the same losses, so all stop together.
@@ -175,9 +196,16 @@ class Trainer {
   }
 
   void log_loss() {
-    const Metrics metrics{{"loss", unlogged_loss_ / static_cast<double>(unlogged_steps_)},
-                          {"learning_rate", model_.optimizer().rule().schedule.at(step_)}};
-    on_first_rank(context_.ranks(), [&] { log_->write(step_, "train", metrics); });
+    Metrics metrics{{"loss", unlogged_loss_ / static_cast<double>(unlogged_steps_)},
+                    {"learning_rate", model_.optimizer().rule().schedule.at(step_)}};
+    table_metrics_.collect();
+    std::ranges::move(table_metrics_.take(), std::back_inserter(metrics));
+    on_first_rank(context_.ranks(), [&] {
+      log_->write(step_, "train", metrics);
+      for (const std::string& warning : table_metrics_.take_warnings()) {
+        progress_->note("shoal: warning: " + warning);
+      }
+    });
     unlogged_loss_ = 0;
     unlogged_steps_ = 0;
   }
@@ -205,14 +233,16 @@ class Trainer {
       fail_on_divergence(fmt::format("the weights overflow after step {}", step_));
     }
     on_first_rank(context_.ranks(), [&] { log_->sync(); });
-    const RunState state{step_,
-                         job_.options.to_toml(),
-                         {{kEpoch, position_.epoch},
-                          {kNextSample, position_.sample},
-                          {kOrderVersion, facts_.order_version},
-                          {kFingerprint, static_cast<std::int64_t>(facts_.fingerprint)},
-                          {kUnloggedSteps, unlogged_steps_}},
-                         {{kUnloggedLoss, unlogged_loss_}}};
+    RunState state{step_,
+                   job_.options.to_toml(),
+                   {{kEpoch, position_.epoch},
+                    {kNextSample, position_.sample},
+                    {kOrderVersion, facts_.order_version},
+                    {kFingerprint, static_cast<std::int64_t>(facts_.fingerprint)},
+                    {kUnloggedSteps, unlogged_steps_}},
+                   {{kUnloggedLoss, unlogged_loss_}}};
+    table_metrics_.collect();
+    table_metrics_.save(state.counters);
     save_model(context_, model_, batches_.item_names(), state, folder_.checkpoints());
     saved_step_ = step_;
   }
@@ -222,6 +252,7 @@ class Trainer {
   const TrainRequest& request_;
   RunFolder folder_;
   Model model_;
+  TableMetrics table_metrics_;
   JobData data_;
   TrainingBatches& batches_;
   TrainingBatches::Facts facts_;

@@ -1,111 +1,275 @@
 #include "shoal/layers/embedding/embeddings.h"
 
 #include "shoal/framework/error.h"
+#include "shoal/optim/optimizer.h"
 
 namespace shoal {
+namespace {
 
-Lookup& Embeddings::add(TableSpec spec) {
-  return lookups_.emplace_back(device_, std::move(spec), seed_, group_.rank(), group_.size());
+std::vector<Hop> plan_hops(const Group& group, const ExchangeSettings& settings) {
+  if (!settings.two_level) {
+    return plan_direct_hops(group.size());
+  }
+  std::vector<Index> nodes = group.nodes();
+  for (int rank = 0; settings.ranks_per_node > 0 && rank < group.size(); ++rank) {
+    nodes[rank] = rank / settings.ranks_per_node;
+  }
+  return plan_relayed_hops(nodes, group.rank());
 }
 
-Lookup* Embeddings::find(std::string_view name) {
-  for (Lookup& lookup : lookups_) {
-    if (lookup.table().spec().name == name) {
-      return &lookup;
-    }
-  }
-  return nullptr;
+}  // namespace
+
+ExchangeSettings read_exchange_settings(Options options) {
+  ExchangeSettings settings;
+  settings.ahead = options.flag("ahead", settings.ahead);
+  settings.two_level = options.flag("two_level", settings.two_level);
+  settings.ranks_per_node = options.integer("ranks_per_node", settings.ranks_per_node, {0});
+  require(settings.two_level || settings.ranks_per_node == 0,
+          "{}: this has no effect without two_level = true", options.where("ranks_per_node"));
+  return settings;
+}
+
+Embeddings::Embeddings(Device& device, Group& group, RandomKey seed, ExchangeSettings settings)
+    : device_(device),
+      group_(group),
+      settings_(settings),
+      shards_(device, group, seed),
+      coefficients_(device, Shards::kMostTables),
+      route_replayer_(device),
+      step_replayer_(device) {
+  routes_.emplace_back(device, group, plan_hops(group, settings));
+  routes_.emplace_back(device, group, plan_hops(group, settings));
+}
+
+Lookup& Embeddings::add(TableSpec spec) {
+  rules_.push_back(spec.rule);
+  Lookup& lookup = lookups_.emplace_back(shards_.add(std::move(spec)), group_.rank(), group_.size());
+  flows_.emplace_back(lookup, count_of(flows_), group_);
+  bytes_sent_.push_back(0);
+  return lookup;
 }
 
 Lookup& Embeddings::chosen_by(Options& layer) {
   const std::string name = layer.text("table");
-  if (Lookup* lookup = find(name)) {
-    return *lookup;
-  }
   std::vector<std::string> names;
-  for (const Lookup& lookup : lookups_) {
+  for (Lookup& lookup : lookups_) {
+    if (lookup.table().spec().name == name) {
+      return lookup;
+    }
     names.push_back(lookup.table().spec().name);
   }
   refuse("{}: the job has no [tables.{}]{}", layer.where("table"), name, suggest(name, names));
 }
 
-void Embeddings::prepare(bool training) {
-  training_ = training;
-  for (Lookup& lookup : lookups_) {
-    lookup.prepare(training);
-  }
-}
-
-void Embeddings::exchange_ids() {
-  group_.device().await();
-  std::vector<Index> mine;
+// A recording holds the addresses of one of the two routes.
+Replayer::Shape Embeddings::layout_of(const Batch& batch) const {
+  Replayer::Shape layout = batch.layout();
+  layout.push_back(current_);
   for (const Lookup& lookup : lookups_) {
-    const std::vector<Index> counts = lookup.route_.counts_by_owner();
-    mine.insert(mine.end(), counts.begin(), counts.end());
-  }
-  counts_.resize(mine.size() * group_.size());
-  group_.host().all_gather(mine.data(), counts_.data(), count_of(mine) * Index{sizeof(Index)});
-
-  Exchange messages;
-  for (Index table = 0; table < count_of(lookups_); ++table) {
-    std::vector<Index> sent;
-    std::vector<Index> received;
-    for (int peer = 0; peer < group_.size(); ++peer) {
-      sent.push_back(counts(group_.rank(), table, peer));
-      received.push_back(counts(peer, table, group_.rank()));
+    for (const IdSource& source : lookup.sources()) {
+      layout.push_back(source.count(batch));
     }
-    lookups_[table].plan_id_exchange(std::move(sent), std::move(received), messages);
   }
-  group_.device().exchange(messages.sends, messages.receives);
+  return layout;
 }
 
-void Embeddings::exchange(void (Lookup::*plan)(Exchange&)) {
-  if (group_.size() == 1) {
-    return;
+void Embeddings::run_step(const std::function<void()>& work) {
+  route().hops() == 0 ? step_replayer_.run(layout_of(*batch_), work) : work();
+}
+
+void Embeddings::prepare_route(Route& route, const Batch& batch, bool training) {
+  std::vector<Route::Request> requests;
+  requests.reserve(lookups_.size());
+  for (const Lookup& lookup : lookups_) {
+    requests.push_back(lookup.request(batch, training));
   }
+  route.prepare(std::move(requests));
+}
+
+void Embeddings::start_route(Route& route, const Batch& batch, bool training) {
+  std::vector<FeatureIds> features;
+  for (Index table = 0; table < count_of(lookups_); ++table) {
+    lookups_[table].ask(batch, training, route.stage(0).ids(table), route.stage(0).occurrences(table),
+                        features);
+  }
+  copy_feature_ids(device_, batch, features);
+  route.start();
+}
+
+void Embeddings::start_route_ahead(const Batch& next) {
+  Route& route = routes_[1 - current_];
+  prepare_route(route, next, true);
+  const auto start = [&] {
+    start_route(route, next, true);
+  };
+  device_.branch(Stream::routing,
+                 [&] { route.hops() == 0 ? route_replayer_.run(layout_of(next), start) : start(); });
+  ahead_ = &next;
+  step_ahead_ = next.step;
+}
+
+std::vector<DistinctIds> Embeddings::owned_ids(const Route& route) const {
+  std::vector<DistinctIds> ids;
+  ids.reserve(lookups_.size());
+  for (Index table = 0; table < count_of(lookups_); ++table) {
+    ids.push_back(route.distinct(route.hops(), table));
+  }
+  return ids;
+}
+
+void Embeddings::begin_step(const Batch& batch, bool training, const Batch* next) {
+  batch_ = &batch;
+  training_ = training;
+  device_.join(Stream::routing);
+  device_.join(Stream::census);
+  if (training && ahead_ == &batch && step_ahead_ == batch.step) {
+    current_ = 1 - current_;
+  } else {
+    prepare_route(routes_[current_], batch, training);
+    start_route(routes_[current_], batch, training);
+  }
+  routes_[current_].finish();
+  if (training) {
+    ahead_ = nullptr;
+  }
+  if (training && next != nullptr && settings_.ahead) {
+    start_route_ahead(*next);
+  }
+
+  training ? shards_.admit(owned_ids(route()), batch) : shards_.find(owned_ids(route()));
+  for (Index table = 0; table < count_of(lookups_); ++table) {
+    flows_[table].prepare(batch, training, route(), shards_.placed(table));
+    bytes_sent_[table] += training ? route().bytes_sent(table) : 0;
+  }
+  if (training && route().hops() == 0) {
+    prefetch();
+  }
+}
+
+void Embeddings::prefetch() {
+  if (ahead_ != nullptr && shards_.has_caches()) {
+    device_.branch(Stream::routing, [&] { shards_.prefetch(owned_ids(routes_[1 - current_])); });
+  }
+}
+
+// NCCL runs a communicator's operations in the order of their calls. From here, the ids follow this step's
+// rows, and need not wait for its gradients.
+void Embeddings::route_ahead() {
+  if (ahead_ != nullptr && route().hops() > 0) {
+    device_.carry_on(Stream::routing, [&] { routes_[1 - current_].finish(); });
+    prefetch();
+  }
+}
+
+void Embeddings::exchange(int hop, bool gradients) {
   Exchange messages;
-  for (Lookup& lookup : lookups_) {
-    (lookup.*plan)(messages);
+  for (std::size_t table = 0; table < flows_.size(); ++table) {
+    if (!gradients) {
+      flows_[table].plan_row_exchange(hop, messages);
+    } else if (flows_[table].learns()) {
+      flows_[table].plan_gradient_exchange(hop, messages);
+    }
+    const Index bytes = messages.take_outgoing_bytes(group_.rank());
+    bytes_sent_[table] += training_ ? bytes : 0;
   }
-  group_.device().exchange(messages.sends, messages.receives);
+  messages.run(group_.device());
 }
 
-void Embeddings::forward(const StepFacts* facts) {
-  for (Lookup& lookup : lookups_) {
-    lookup.route();
+void Embeddings::forward() {
+  std::vector<RowStart> starts;
+  for (const RowFlow& flow : flows_) {
+    if (flow.starts_rows()) {
+      starts.push_back(flow.start());
+    }
   }
-  if (group_.size() > 1) {
-    exchange_ids();
+  start_rows(device_, starts);
+  for (int hop = route().hops() - 1; hop >= 0; --hop) {
+    std::vector<RowGather> replies;
+    for (RowFlow& flow : flows_) {
+      replies.push_back(flow.replies(hop));
+      flow.pass_presence(hop);
+    }
+    gather_rows(device_, replies, settings_.tuned);
+    exchange(hop, false);
   }
-  for (Lookup& lookup : lookups_) {
-    lookup.serve(facts);
-  }
-  exchange(&Lookup::plan_row_exchange);
   if (training_) {
     device_.branch(Stream::tables, [&] {
-      for (Lookup& lookup : lookups_) {
-        lookup.announce_rows();
-        lookup.table().begin_step(facts);
+      std::vector<FeatureTerms> terms;
+      for (RowFlow& flow : flows_) {
+        flow.serve_sources(settings_.tuned);
+        flow.plan_terms(terms);
       }
+      list_feature_terms(device_, *batch_, terms);
+      compute_coefficients(device_, rules_, batch_->facts, coefficients_.data());
     });
+  }
+  std::vector<RowGather> outputs;
+  for (const RowFlow& flow : flows_) {
+    flow.plan_features(outputs);
+  }
+  gather_rows(device_, outputs, settings_.tuned);
+}
+
+void Embeddings::plan_sums(int stage) {
+  sums_.clear();
+  for (const RowFlow& flow : flows_) {
+    if (flow.learns()) {
+      sums_.push_back(flow.sum_at(stage));
+    }
   }
 }
 
-std::span<const RowGradients> Embeddings::backward() {
+void Embeddings::plan_updates() {
+  auto sum = sums_.begin();
+  for (std::size_t table = 0; table < flows_.size(); ++table) {
+    if (flows_[table].learns()) {
+      (sum++)->update = flows_[table].update(coefficients_.data() + table);
+    }
+  }
+}
+
+void Embeddings::backward() {
   device_.join(Stream::grouping);
   device_.join(Stream::tables);
-  exchange(&Lookup::plan_gradient_exchange);
-  gradients_.clear();
-  for (Lookup& lookup : lookups_) {
-    gradients_.push_back(lookup.sum_at_owner());
+  for (int hop = 0; hop < route().hops(); ++hop) {
+    plan_sums(hop);
+    sum_rows(device_, sums_, settings_.tuned);
+    exchange(hop, true);
   }
+}
+
+void Embeddings::update() {
+  plan_sums(route().hops());
+  plan_updates();
+  sum_rows(device_, sums_, settings_.tuned);
+}
+
+std::span<const RowGradients> Embeddings::sum_gradients() {
+  plan_sums(route().hops());
+  gradients_.clear();
+  auto sum = sums_.begin();
+  for (Index table = 0; table < count_of(flows_); ++table) {
+    if (!flows_[table].learns()) {
+      continue;
+    }
+    const Tensor summed = flows_[table].room_for_sums();
+    (sum++)->out = Rows::of(summed);
+    if (lookups_[table].is_original()) {
+      const DistinctIds& ids = shards_.placed(table).ids;
+      gradients_.push_back({summed, ids.live, ids.ids});
+    }
+  }
+  sum_rows(device_, sums_, settings_.tuned);
   return gradients_;
 }
 
 void Embeddings::update(const ClipFactor& clip) {
-  for (std::size_t table = 0; table < lookups_.size(); ++table) {
-    lookups_[table].table().update(gradients_[table], clip);
-  }
+  plan_updates();
+  update_rows(device_, sums_, clip);
+}
+
+void Embeddings::end_step() {
+  shards_.evict_idle(batch_->step);
 }
 
 }  // namespace shoal

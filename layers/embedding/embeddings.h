@@ -1,49 +1,92 @@
 #pragma once
 
-#include <deque>
-
-#include "shoal/comm/group.h"
-#include "shoal/layers/embedding/lookup.h"
+#include "shoal/framework/replay.h"
+#include "shoal/layers/embedding/row_flow.h"
+#include "shoal/layers/embedding/shards.h"
 
 namespace shoal {
 
-// The model-parallel tables of a job. Each id's row lives on one rank, and all tables share one exchange
-// of counts, one of ids, one of rows and one of gradients a step.
+// [exchange] of a job, and the choice of kernels.
+struct ExchangeSettings {
+  bool ahead = true;
+  bool two_level = false;
+  Index ranks_per_node = 0;  // 0 goes by the machines' names.
+  bool tuned = true;
+};
+
+ExchangeSettings read_exchange_settings(Options options);
+
+// The model-parallel tables of a job. All of them share each exchange of counts, ids, rows and gradients, and
+// each launch. Every rank of the group takes part in every call, with or without ids.
 //
-// A step is `prepare`, `forward`, and in training `backward` and `update`; every rank of the group takes
-// part, with or without ids. On one rank only `prepare` touches the host, so the rest can be recorded.
+// A step is `begin_step` and `forward`. Training goes on with `route_ahead`, `backward`, an `update` and
+// `end_step`.
 class Embeddings {
  public:
-  Embeddings(Device& device, Group& group, RandomKey seed) : device_(device), group_(group), seed_(seed) {}
+  // Does not communicate.
+  Embeddings(Device& device, Group& group, RandomKey seed, ExchangeSettings settings = {});
 
   Lookup& add(TableSpec spec);
   std::deque<Lookup>& all() { return lookups_; }
-  // Null if there is no such table.
-  Lookup* find(std::string_view name);
+  Shards& shards() { return shards_; }
+  Group& group() const { return group_; }
   // The table that a layer's `table` key names.
   Lookup& chosen_by(Options& layer);
 
-  void prepare(bool training);
-  void forward(const StepFacts* facts);
-  // Brings the gradients to the owners and sums them there.
-  std::span<const RowGradients> backward();
+  // Routes the batch, unless that was done ahead, and finds its rows. `next` is the batch that the next
+  // training step will have, if that is known; it must stay as it is until then.
+  void begin_step(const Batch& batch, bool training, const Batch* next = nullptr);
+  // Runs `work`, which is all up to `end_step`. On one GPU it is recorded and replayed, and so skipped on the
+  // host. Between ranks the host must know how many ids each sends, so there it cannot be.
+  void run_step(const std::function<void()>& work);
+  // Writes the features' outputs, and tells the sources.
+  void forward();
+  // Sends the next batch's ids, once the device has the forward pass to work on.
+  void route_ahead();
+  // Brings the gradients to the owners.
+  void backward();
+  // Sums them and updates the rows, in one pass.
+  void update();
+  // The same in two, for a clipped update. Of a replicated table, only the first rank's sums are returned.
+  std::span<const RowGradients> sum_gradients();
   void update(const ClipFactor& clip);
+  void end_step();
 
-  // counts(sender, table, owner): the distinct ids that went each way in the last `forward` on several ranks.
-  Index counts(int sender, Index table, int owner) const {
-    return counts_[(sender * count_of(lookups_) + table) * group_.size() + owner];
-  }
+  const Route& route() const { return routes_[current_]; }
+  // What this rank has sent for a table in training since the last call.
+  Index take_bytes_sent(Index table) { return std::exchange(bytes_sent_[table], 0); }
 
  private:
-  void exchange_ids();
-  void exchange(void (Lookup::*plan)(Exchange&));
+  Replayer::Shape layout_of(const Batch& batch) const;
+  void prepare_route(Route& route, const Batch& batch, bool training);
+  void start_route(Route& route, const Batch& batch, bool training);
+  void start_route_ahead(const Batch& next);
+  std::vector<DistinctIds> owned_ids(const Route& route) const;
+  void prefetch();
+  void exchange(int hop, bool gradients);
+  void plan_sums(int stage);
+  void plan_updates();
 
   Device& device_;
   Group& group_;
-  RandomKey seed_;
+  ExchangeSettings settings_;
+  Shards shards_;
   std::deque<Lookup> lookups_;
+  std::deque<RowFlow> flows_;
+  std::vector<Index> bytes_sent_;
+  std::vector<UpdateRule> rules_;
+  Array<StepCoefficients> coefficients_;
+
+  std::deque<Route> routes_;
+  Index current_ = 0;
+  Replayer route_replayer_;
+  Replayer step_replayer_;
+  const Batch* batch_ = nullptr;
   bool training_ = false;
-  std::vector<Index> counts_;
+  const Batch* ahead_ = nullptr;  // What the other route is for.
+  Index step_ahead_ = 0;
+
+  std::vector<RowSum> sums_;  // Of the tables that learn.
   std::vector<RowGradients> gradients_;
 };
 

@@ -1,103 +1,72 @@
 #pragma once
 
-#include <functional>
-
-#include "shoal/comm/communicator.h"
-#include "shoal/framework/tensor_buffer.h"
+#include "shoal/layers/embedding/feature.h"
 #include "shoal/layers/embedding/route.h"
+#include "shoal/layers/embedding/table.h"
 
 namespace shoal {
 
-// Something that wants rows of a table in every step, usually a layer.
+// A layer that makes up its own ids, and takes the distinct rows and a map, so that nothing is expanded.
+// It is asked in training alone, and perhaps a batch ahead.
 struct IdSource {
-  // How many positions it has in the coming step. Host work.
-  std::function<Index()> count;
-  // Queues work that fills them; see `Deduplicator::run` for the occurrences.
-  std::function<void(Id* ids, std::int32_t* occurrences)> write;
+  // How many positions it has. Host work.
+  std::function<Index(const Batch&)> count;
+  // Queues work that fills them; see `Deduplicator` for the occurrences.
+  std::function<void(const Batch&, Id* ids, std::int32_t* occurrences)> write;
   // Optional: queues work that needs only the looked-up rows. It runs on Stream::tables, and may branch
   // to Stream::grouping.
   std::function<void()> rows_arrived;
-  bool counts_tokens = false;  // Whether each token of the batch is an occurrence.
 };
 
-// Messages of several tables that travel in one exchange.
-struct Exchange {
-  std::vector<Transfer> sends;
-  std::vector<Transfer> receives;
-};
-
-// One table's part in a step, on one rank: what its sources ask for, and what other ranks ask of its
-// shard. `Embeddings` drives it.
+// A table as layers see it: who asks it for rows, and what they are given.
 class Lookup {
  public:
-  Lookup(Device& device, TableSpec spec, RandomKey seed, int rank, int ranks);
+  // For the sources, after `Embeddings::forward`.
+  struct Answer {
+    Tensor rows;                              // One for each distinct id.
+    const std::int32_t* live = nullptr;       // How many there are, on the device.
+    std::vector<const std::int32_t*> row_of;  // For each source, the row of each position, or kNone.
+    const std::int32_t* presence = nullptr;   // kNone for an id that the table lacks. Null if it has all.
+    Tensor gradients;                         // Add to these on Stream::tables, or after joining it.
+  };
 
-  Table& table() { return table_; }
-  const Table& table() const { return table_; }
-  bool owns(Id id) const { return owner_of(id, ranks_) == rank_; }
+  Lookup(Table& table, int rank, int ranks);
 
-  // Gives each of these distinct ids a row, and promises that training asks for no other.
+  Table& table() const { return table_; }
+  bool owns(Id id) const;
+  // Whether this rank's shard counts in sums over the ranks, which a copy of a replicated table must not.
+  bool is_original() const { return table_.spec().sharding != Sharding::replicated || rank_ == 0; }
+
+  // Promises that training asks for none but these distinct ids. A table that keeps every id gets their rows.
   void set_catalogue(const std::vector<Id>& ids);
   const Array<Id>& catalogue() const { return catalogue_; }
 
+  void add_feature(Feature feature) { features_.push_back(std::move(feature)); }
   int add_source(IdSource source);
-  bool has_sources() const { return !sources_.empty(); }
-  bool counts_tokens() const;
+  const std::vector<Feature>& features() const { return features_; }
+  const std::vector<IdSource>& sources() const { return sources_; }
+  bool is_used() const { return !features_.empty() || !sources_.empty(); }
+  // Whether a source may ask for an id that has no row.
+  bool may_leave_out() const { return !sources_.empty() && !table_.is_closed(); }
 
-  // For sources, after `Embeddings::forward`: the distinct rows, how many of them are live (on the
-  // device), and the row of each of a source's positions, or kNone.
-  const Tensor& rows() const { return rows_.view(); }
-  const std::int32_t* live_rows() const { return route_.distinct().live; }
-  const std::int32_t* row_of(int source) const { return route_.row_of() + starts_[source]; }
-  // Sources add to these on Stream::tables, or after joining it.
-  const Tensor& row_gradients() const { return gradients_.view(); }
+  // The positions of a batch are the features' and then the sources'. Where each begins, and the end.
+  std::vector<Index> starts(const Batch& batch, bool training) const;
+  Route::Request request(const Batch& batch, bool training) const;
+  // Lets the sources fill their positions, and lists the features' for the caller to fill.
+  void ask(const Batch& batch, bool training, Id* ids, std::int32_t* occurrences,
+           std::vector<FeatureIds>& features) const;
 
-  // What the ranks have asked of this one, in rank order.
-  const Array<Id>& received_ids() const { return received_ids_; }
+  const Answer& answer() const { return answer_; }
+  void set_answer(Answer answer) { answer_ = std::move(answer); }
 
  private:
-  friend class Embeddings;
-
-  void prepare(bool training);
-  void route();
-  void plan_id_exchange(std::vector<Index> sent, std::vector<Index> received, Exchange& exchange);
-  void serve(const StepFacts* facts);
-  void plan_row_exchange(Exchange& exchange);
-  void announce_rows();
-  void plan_gradient_exchange(Exchange& exchange);
-  RowGradients sum_at_owner();
-
-  bool is_open() const { return catalogue_.size() == 0; }
-  Index most_distinct() const;
-  DistinctIds owned() const { return ranks_ == 1 ? route_.distinct() : merger_.distinct(); }
-
-  Device& device_;
-  Table table_;
+  Table& table_;
   int rank_;
   int ranks_;
   Array<Id> catalogue_;
-  bool training_ = false;
-
-  // As the rank that asks.
+  std::vector<Feature> features_;
   std::vector<IdSource> sources_;
-  std::vector<Index> starts_{0};
-  Array<Id> ids_;
-  Array<std::int32_t> occurrences_;
-  Route route_;
-  std::vector<Index> sent_;
-  TensorBuffer rows_;
-  TensorBuffer gradients_;
-
-  // As the owner.
-  std::vector<Index> received_;
-  Array<Id> received_ids_;
-  Array<std::int32_t> received_occurrences_;
-  Deduplicator merger_;
-  Array<std::int32_t> slots_;
-  Array<std::int32_t> received_slots_;
-  TensorBuffer replies_;  // Rows on the way out, and later gradients on the way in.
-  Segments senders_;
-  TensorBuffer summed_;
+  Answer answer_;
 };
 
 }  // namespace shoal

@@ -1,87 +1,176 @@
-#include "shoal/framework/launch.h"
+#include <numeric>
+
+#include "shoal/framework/launch_parts.h"
+#include "shoal/layers/embedding/exchange.h"
 #include "shoal/layers/embedding/route.h"
 
 namespace shoal {
 namespace {
 
-struct FindOwners {
+struct FindPeers {
   DistinctIds distinct;
+  Sharding sharding;
+  int rank;
   int ranks;
-  std::int32_t* owners;
+  const int* hop;
+  std::int32_t* peers;
 
   SHOAL_HOST_DEVICE void operator()(Index i) const {
-    owners[i] = distinct.has(i) ? owner_of(distinct.ids[i], ranks) : kNone;
-  }
-};
-
-struct Reorder {
-  DistinctIds distinct;
-  const std::int32_t* order;
-  Id* ids;
-  std::int32_t* occurrences;
-  std::int32_t* new_place;
-
-  SHOAL_HOST_DEVICE void operator()(Index i) const {
-    if (distinct.has(i)) {
-      ids[i] = distinct.ids[order[i]];
-      occurrences[i] = distinct.occurrences[order[i]];
-      new_place[order[i]] = static_cast<std::int32_t>(i);
+    if (!distinct.has(i)) {
+      peers[i] = kNone;
+    } else {
+      // The ids of a replicated table stay here until the last hop.
+      peers[i] = sharding == Sharding::replicated ? rank : hop[owner_of(distinct.ids[i], ranks, sharding)];
     }
   }
 };
 
-struct Renumber {
-  const std::int32_t* new_place;
-  std::int32_t* row_of;
-
-  SHOAL_HOST_DEVICE void operator()(Index p) const {
-    if (row_of[p] != kNone) {
-      row_of[p] = new_place[row_of[p]];
-    }
-  }
-};
+Index total(const std::vector<Index>& counts) {
+  return std::accumulate(counts.begin(), counts.end(), Index{0});
+}
 
 }  // namespace
 
-Route::Route(Device& device, int ranks)
-    : device_(device),
-      ranks_(ranks),
-      deduplicator_(device),
-      by_owner_(device),
-      scratch_(device),
-      ids_(device),
-      occurrences_(device) {}
-
-void Route::plan(const Id* ids, const std::int32_t* occurrences, Index count, Index most_distinct) {
-  deduplicator_.run(ids, occurrences, count, most_distinct);
-  if (ranks_ == 1) {
-    return;
+Route::Route(Device& device, Group& group, std::vector<Hop> hops) : device_(device), group_(group) {
+  stages_.emplace_back(device);
+  for (const Hop& hop : hops) {
+    hops_.emplace_back(device, hop);
+    stages_.emplace_back(device);
   }
-  const DistinctIds found = deduplicator_.distinct();
-  std::int32_t* scratch = scratch_.resize(found.capacity);
-  for_each(device_, found.capacity, FindOwners{found, ranks_, scratch});
-  by_owner_.group(scratch, found.capacity, ranks_);
-  for_each(device_, found.capacity,
-           Reorder{found, by_owner_.view().order, ids_.resize(found.capacity),
-                   occurrences_.resize(found.capacity), scratch});
-  for_each(device_, count, Renumber{scratch, deduplicator_.index_of()});
 }
 
-DistinctIds Route::distinct() const {
-  DistinctIds result = deduplicator_.distinct();
-  if (ranks_ > 1) {
-    result.ids = ids_.data();
-    result.occurrences = occurrences_.data();
-  }
-  return result;
+bool Route::spreads(int hop, Index table) const {
+  return hop + 1 == hops() && tables_[table].sharding == Sharding::replicated;
 }
 
-std::vector<Index> Route::counts_by_owner() const {
-  std::vector<Index> counts;
-  for (const Segments::Range& range : download(device_, by_owner_.view().ranges, ranks_)) {
-    counts.push_back(range.end - range.begin);
+DistinctIds Route::distinct(int stage, Index table) const {
+  DistinctIds ids = stages_[stage].ids.distinct(table);
+  if (stage < hops_done_) {
+    const std::vector<Index>& sent = traffic(stage, table).sent;
+    ids.capacity = spreads(stage, table) ? sent.front() : total(sent);
   }
-  return counts;
+  return ids;
+}
+
+void Route::prepare(std::vector<Request> tables) {
+  tables_ = std::move(tables);
+  bytes_sent_.assign(tables_.size(), 0);
+  hops_done_ = 0;
+  std::vector<Deduplicator::Shape> shapes;
+  shapes.reserve(tables_.size());
+  for (const Request& table : tables_) {
+    shapes.push_back(table.shape);
+  }
+  prepare_stage(0, shapes);
+}
+
+void Route::prepare_stage(int stage, std::span<const Deduplicator::Shape> shapes) {
+  Deduplicator& ids = stages_[stage].ids;
+  ids.prepare(shapes);
+  std::vector<Grouping::List> lists(tables_.size());
+  for (Index table = 0; table < ids.lists(); ++table) {
+    if (tables_[table].learns) {
+      lists[table] = {ids.index_of(table), stage == 0 ? tables_[table].summed : ids.positions(table),
+                      ids.distinct(table).capacity};
+    }
+  }
+  stages_[stage].by_id.prepare(lists);
+}
+
+void Route::start() {
+  run_stage(0);
+}
+
+void Route::run_stage(int stage) {
+  stages_[stage].ids.run();
+  if (stage < hops()) {
+    order_by_peer(stage);
+  }
+  stages_[stage].by_id.run();
+}
+
+void Route::order_by_peer(int stage) {
+  Stage& here = stages_[stage];
+  Index capacity = 0;
+  for (Index table = 0; table < here.ids.lists(); ++table) {
+    capacity += here.ids.distinct(table).capacity;
+  }
+  std::int32_t* peers = here.peers.resize(capacity);
+  Parts<FindPeers> parts;
+  std::vector<Grouping::List> lists;
+  for (Index table = 0; table < here.ids.lists(); ++table) {
+    const DistinctIds ids = here.ids.distinct(table);
+    parts.add(ids.capacity,
+              {ids, tables_[table].sharding, group_.rank(), group_.size(), hops_[stage].data(), peers});
+    lists.push_back({peers, ids.capacity, group_.size()});
+    peers += ids.capacity;
+  }
+  for_each(device_, parts);
+  here.by_peer.prepare(lists);
+  here.by_peer.run();
+  std::vector<const std::int32_t*> orders(lists.size());
+  for (Index table = 0; table < here.ids.lists(); ++table) {
+    orders[table] = here.by_peer.view(table).order;
+  }
+  here.ids.reorder(orders);
+}
+
+void Route::exchange_counts(int hop) {
+  const int ranks = group_.size();
+  group_.device().await();
+  std::vector<std::vector<Index>> sent = stages_[hop].by_peer.sizes();
+  std::vector<std::int32_t> mine;
+  for (Index table = 0; table < count_of(sent); ++table) {
+    if (spreads(hop, table)) {
+      sent[table].assign(ranks, total(sent[table]));
+    }
+    mine.insert(mine.end(), sent[table].begin(), sent[table].end());
+  }
+  std::vector<std::int32_t> matrix(mine.size() * ranks);
+  group_.host().all_gather(mine.data(), matrix.data(), count_of(mine) * Index{sizeof(std::int32_t)});
+
+  stages_[hop].traffic.clear();
+  for (Index table = 0; table < count_of(sent); ++table) {
+    std::vector<Index> received(ranks);
+    for (int peer = 0; peer < ranks; ++peer) {
+      received[peer] = matrix[peer * count_of(mine) + table * ranks + group_.rank()];
+    }
+    stages_[hop].traffic.push_back({std::move(sent[table]), std::move(received)});
+  }
+}
+
+void Route::exchange_ids(int hop) {
+  std::vector<Deduplicator::Shape> shapes;
+  for (Index table = 0; table < count_of(tables_); ++table) {
+    shapes.push_back({total(traffic(hop, table).received), tables_[table].shape.most_distinct});
+  }
+  prepare_stage(hop + 1, shapes);
+
+  Exchange messages;
+  for (Index table = 0; table < count_of(tables_); ++table) {
+    const Traffic& counts = traffic(hop, table);
+    const auto pass = [&](const auto* from, auto* to) {
+      if (spreads(hop, table)) {
+        messages.send_to_all(from, counts.sent.front() * Index{sizeof(*from)}, group_.size());
+      } else {
+        messages.send(from, counts.sent, sizeof(*from));
+      }
+      messages.receive(to, counts.received, sizeof(*from));
+    };
+    const DistinctIds ids = stage(hop).distinct(table);
+    pass(ids.ids, stage(hop + 1).ids(table));
+    pass(ids.occurrences, stage(hop + 1).occurrences(table));
+    bytes_sent_[table] += messages.take_outgoing_bytes(group_.rank());
+  }
+  messages.run(group_.device());
+}
+
+void Route::finish() {
+  for (; hops_done_ < hops(); ++hops_done_) {
+    exchange_counts(hops_done_);
+    exchange_ids(hops_done_);
+    run_stage(hops_done_ + 1);
+  }
 }
 
 }  // namespace shoal

@@ -1,91 +1,65 @@
 #pragma once
 
-#include "shoal/framework/initializer.h"
-#include "shoal/layers/embedding/id_index.h"
-#include "shoal/optim/optimizer.h"
+#include "shoal/layers/embedding/count_sketch.h"
+#include "shoal/layers/embedding/row_cache.h"
 
 namespace shoal {
 
-struct TableSpec {
-  std::string name;
-  Index dim = 0;
-  Initializer initializer;
-  UpdateRule rule;
-};
-
-// Reads [tables.NAME].
-TableSpec read_table_spec(const std::string& name, Options options, const UpdateRule& default_rule);
-
-// Ids on the device, no two alike.
-struct DistinctIds {
-  const Id* ids = nullptr;
-  Index capacity = 0;
-  const std::int32_t* live = nullptr;         // How many there are, on the device; null means `capacity`.
-  const std::int32_t* occurrences = nullptr;  // Optional.
-
-  SHOAL_HOST_DEVICE bool has(Index i) const { return live == nullptr || i < *live; }
-};
-
-// Rows on the host, with an entry for each id in every member.
-struct HostRows {
-  std::vector<Id> ids;
-  std::vector<float> weights;
-  std::vector<std::vector<float>> state;
-  std::vector<std::int64_t> counts;
-  std::vector<std::int64_t> last_seen;
-};
-
-// One rank's shard of a table: an index from id to slot, and arrays by slot in reserved address space.
-// Growing rebuilds the index and moves no row.
+// One rank's shard of a table: which ids have a row, their rows, and the count filter's memory of the rest.
 class Table {
  public:
-  Table(Device& device, TableSpec spec, RandomKey seed);
+  // `counters` is on the device, and starts as zeros.
+  Table(Device& device, TableSpec spec, RandomKey seed, TableCounters* counters);
 
+  Device& device() const { return device_; }
   const TableSpec& spec() const { return spec_; }
-  // Waits for the device.
-  Index size() const;
-  // Of the first `rows` slots.
-  Tensor weights(Index rows) const { return {weights_->data(), rows, spec_.dim, spec_.dim, DType::f32}; }
-  IdIndex index() const;
+  TableCounters* counters() const { return counters_; }
+  // Of a row's first values, with its id.
+  RandomKey key() const { return key_; }
 
-  // Host work before an `admit` that may bring this many new ids. It leaves room for several such steps,
-  // and reads the true size only when that might be used up.
-  void expect_new_ids(Index count);
+  IdMap& ids() { return ids_; }
+  // Each is null unless the table has one.
+  IdMap* waiting() const { return waiting_.get(); }
+  CountSketch* sketch() const { return sketch_.get(); }
+  RowCache* cache() const { return cache_.get(); }
 
-  // slots[i] = the slot of id i, or kNone.
-  void find(const DistinctIds& ids, std::int32_t* slots) const;
-  // The same, but a new id gets a row, and occurrences are counted and stamped with the step.
-  void admit(const DistinctIds& ids, const StepFacts* facts, std::int32_t* slots);
-  // Row i of the packed `out` = the weights in slots[i], or zeros.
-  void gather(const std::int32_t* slots, const std::int32_t* live, const Tensor& out) const;
+  // A table with no filter needs counters only for ids that waited under an earlier threshold.
+  void keep_counters();
 
-  void begin_step(const StepFacts* facts) { optimizer_.begin_step(facts); }
-  void update(const RowGradients& rows, const ClipFactor& clip);
+  // The rows that a step works on: by line if there is a cache, and else by slot.
+  const RowArrays& working_rows() const { return cache_ ? cache_->arrays() : store_.arrays(); }
+  // All rows by slot. With a cache they are current after `settle`.
+  const RowStore& store() const { return store_; }
+  // Before reading or writing the table outside a step.
+  void settle();
 
-  // These wait for the device. The ids are distinct.
-  void add_ids(std::span<const Id> ids);
-  HostRows read_rows(Index first_slot, Index count) const;
-  void write_rows(const HostRows& rows);
+  // Promises that training brings no id that lacks a row.
+  void close() { closed_ = true; }
+  bool is_closed() const { return closed_; }
+  bool takes_new_ids() const { return !closed_ && !spec_.frozen; }
 
-  struct View;  // What the table's kernels see.
+  // Before a kernel that may add this many ids. If memory runs out, the error says what would help.
+  void make_room_for_rows(Index count);
+  void make_room_for_waiting(Index count);
+
+  // The time by the table's clock. Empty until the clock has had a reading.
+  std::optional<std::int64_t>& now() { return now_; }
+  // The steps since the clock last moved.
+  Index& clock_stood_for() { return clock_stood_for_; }
 
  private:
-  View view() const;
-  void make_room(Index count, Index steps);
-  void grow(Index rows);
-
   Device& device_;
   TableSpec spec_;
   RandomKey key_;
-  Optimizer optimizer_;
-  Index most_rows_;
-  std::unique_ptr<Reservation> ids_, counts_, last_seen_, weights_;
-  std::vector<std::unique_ptr<Reservation>> states_;
-  Array<std::uint64_t> cells_;
-  Array<std::int32_t> size_;
-  Array<std::uint8_t> is_new_;  // For each id of an `admit`.
-  Index capacity_ = 0;
-  Index size_bound_ = 0;  // What the size may have reached on the device.
+  TableCounters* counters_;
+  IdMap ids_;
+  RowStore store_;
+  std::unique_ptr<IdMap> waiting_;
+  std::unique_ptr<CountSketch> sketch_;
+  std::unique_ptr<RowCache> cache_;
+  bool closed_ = false;
+  std::optional<std::int64_t> now_;
+  Index clock_stood_for_ = 0;
 };
 
 }  // namespace shoal

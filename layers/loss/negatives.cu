@@ -77,15 +77,15 @@ struct OfferDraws {
 
 struct ChooseRows {
   Negatives negatives;
-  const std::int32_t* row_of_target;
-  const std::int32_t* row_of_candidate;
+  Negatives::Answers answers;
   std::int32_t* choices;
 
   SHOAL_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
-    const std::int32_t target = row_of_target[t];
+    const std::int32_t target = answers.row_of_target[t];
     std::int32_t* mine = choices + t * (1 + negatives.per_token);
-    if (target == kNone) {
+    if (target == kNone || answers.lacks(target)) {
       lanes.each(1 + negatives.per_token, [&](Index number) { mine[number] = kNone; });
+      tally(&answers.events->left_out_targets, target != kNone && lanes.leader() ? 1 : 0);
       return;
     }
     if (lanes.leader()) {
@@ -93,10 +93,16 @@ struct ChooseRows {
     }
     const Drawer draw(negatives, t);
     const bool by_catalogue = negatives.by_catalogue();
+    std::uint32_t left_out = 0;
     for (Index number = lanes.lane; number < negatives.per_token; number += Lanes::kCount) {
       const std::int32_t row =
-          row_of_candidate[by_catalogue ? draw(number) : t * negatives.per_token + number];
-      mine[1 + number] = row == target ? kNone : row;
+          answers.row_of_candidate[by_catalogue ? draw(number) : t * negatives.per_token + number];
+      const bool lacking = answers.lacks(row);
+      mine[1 + number] = row == target || lacking ? kNone : row;
+      left_out += lacking ? 1 : 0;
+    }
+    if (answers.presence != nullptr) {
+      tally(&answers.events->left_out_negatives, left_out);
     }
   }
 };
@@ -119,9 +125,8 @@ void Negatives::ask(Device& device, Id* ids, std::int32_t* occurrences) const {
   }
 }
 
-void Negatives::choose_rows(Device& device, const std::int32_t* row_of_target,
-                            const std::int32_t* row_of_candidate, std::int32_t* choices) const {
-  for_rows(device, jagged.tokens, ChooseRows{*this, row_of_target, row_of_candidate, choices});
+void Negatives::choose_rows(Device& device, const Answers& answers, std::int32_t* choices) const {
+  for_rows(device, jagged.tokens, ChooseRows{*this, answers, choices});
 }
 
 }  // namespace shoal

@@ -22,10 +22,21 @@ struct Negatives {
 
   void ask(Device& device, Id* ids, std::int32_t* occurrences) const;
 
+  // What the lookup has found: the distinct row of each position, and whether the table has it.
+  struct Answers {
+    const std::int32_t* row_of_target;
+    const std::int32_t* row_of_candidate;
+    const std::int32_t* presence;
+    TableEvents* events;
+
+    SHOAL_HOST_DEVICE bool lacks(std::int32_t row) const {
+      return presence != nullptr && presence[row] == kNone;
+    }
+  };
+
   // Fills [tokens, 1 + per_token] with the row of each token's target and then those of its negatives.
-  // A negative that is the target becomes kNone.
-  void choose_rows(Device& device, const std::int32_t* row_of_target, const std::int32_t* row_of_candidate,
-                   std::int32_t* choices) const;
+  // A negative that is the target becomes kNone. So does what has no row in the table, which is counted.
+  void choose_rows(Device& device, const Answers& answers, std::int32_t* choices) const;
 };
 
 }  // namespace shoal

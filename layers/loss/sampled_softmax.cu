@@ -94,7 +94,7 @@ class SampledSoftmax final : public Layer {
         {queries, units_.view().columns(0, queries.cols), choices_.data(), 1 + per_token_,
          inverse_temperature_, pass.batch().facts, losses.row<float>(0), slopes_.data(), pass.grad(0)});
     device.branch(Stream::tables, [&] {
-      const Tensor rows = lookup_.rows();
+      const Tensor rows = lookup_.answer().rows;
       const Tensor d_units = d_units_.resize(rows.rows, rows.cols);
       device.join(Stream::grouping);
       const Terms terms{queries, slopes_.data(), 1 + per_token_};
@@ -103,45 +103,45 @@ class SampledSoftmax final : public Layer {
       } else {
         choices_by_row_.sum(terms, {d_units});
       }
-      for_packed_rows(device, rows.rows,
-                      UnitRowsBackward{rows, lookup_.live_rows(), d_units, {lookup_.row_gradients(), true}});
+      for_packed_rows(
+          device, rows.rows,
+          UnitRowsBackward{rows, lookup_.answer().live, d_units, {lookup_.answer().gradients, true}});
     });
     pass.beside([&] { add_sum(device, losses, pass.loss()); });
   }
 
  private:
-  Negatives negatives() const {
+  Negatives negatives(const Batch& batch) const {
     ensure(lookup_.catalogue().size() > 0, "table '{}' has no catalogue to draw from",
            lookup_.table().spec().name);
-    return {graph_.batch().jagged, graph_.draws(site_), lookup_.catalogue().data(),
-            lookup_.catalogue().size(), per_token_};
+    return {batch.jagged, graph_.draws(site_, batch), lookup_.catalogue().data(), lookup_.catalogue().size(),
+            per_token_};
   }
 
   bool scatters() const {
-    const Tensor& rows = lookup_.rows();
+    const Tensor& rows = lookup_.answer().rows;
     return graph_.settings().tuned &&
            prefers_scatter_sum(graph_.device(), choices_.size(), rows.rows, rows.cols);
   }
 
   void add_sources(int target_field) {
     IdSource targets;
-    targets.count = [this] {
-      return graph_.training() ? graph_.batch().jagged.tokens : 0;
+    targets.count = [](const Batch& batch) {
+      return batch.jagged.tokens;
     };
-    targets.write = [this, target_field](Id* ids, std::int32_t* occurrences) {
-      const Batch& batch = graph_.batch();
-      for_each(
-          graph_.device(), batch.jagged.tokens,
-          AskForTargets{batch.jagged, batch.fields[target_field], lookup_.counts_tokens(), ids, occurrences});
+    targets.write = [this, target_field](const Batch& batch, Id* ids, std::int32_t* occurrences) {
+      for_each(graph_.device(), batch.jagged.tokens,
+               AskForTargets{batch.jagged, batch.fields[target_field], !lookup_.features().empty(), ids,
+                             occurrences});
     };
     targets_ = lookup_.add_source(std::move(targets));
 
     IdSource candidates;
-    candidates.count = [this] {
-      return graph_.training() ? negatives().candidates() : 0;
+    candidates.count = [this](const Batch& batch) {
+      return negatives(batch).candidates();
     };
-    candidates.write = [this](Id* ids, std::int32_t* occurrences) {
-      negatives().ask(graph_.device(), ids, occurrences);
+    candidates.write = [this](const Batch& batch, Id* ids, std::int32_t* occurrences) {
+      negatives(batch).ask(graph_.device(), ids, occurrences);
     };
     candidates.rows_arrived = [this] {
       prepare_choices();
@@ -151,12 +151,14 @@ class SampledSoftmax final : public Layer {
 
   void prepare_choices() {
     Device& device = graph_.device();
-    const Tensor rows = lookup_.rows();
+    const Tensor rows = lookup_.answer().rows;
     // Rows are gathered at random, so each starts a cache line.
     const Tensor units = units_.resize(rows.rows, round_up(rows.cols, 32), graph_.settings().compute_type);
-    make_unit_rows(device, rows, lookup_.live_rows(), units.columns(0, rows.cols));
+    make_unit_rows(device, rows, lookup_.answer().live, units.columns(0, rows.cols));
     choices_.resize(graph_.batch().jagged.tokens * (1 + per_token_));
-    negatives().choose_rows(device, lookup_.row_of(targets_), lookup_.row_of(candidates_), choices_.data());
+    const Negatives::Answers answers{lookup_.answer().row_of[targets_], lookup_.answer().row_of[candidates_],
+                                     lookup_.answer().presence, &lookup_.table().counters()->events};
+    negatives(graph_.batch()).choose_rows(device, answers, choices_.data());
     if (!scatters()) {
       device.branch(Stream::grouping,
                     [&] { choices_by_row_.group(choices_.data(), choices_.size(), rows.rows); });

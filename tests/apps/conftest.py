@@ -10,8 +10,11 @@ import h5py
 import numpy as np
 import pytest
 
+pytest.register_assert_rewrite("tables_job")
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "apps" / "examples"
 HSTU = EXAMPLES / "movielens_hstu.toml"
+MINIMAL = EXAMPLES / "minimal.toml"
 
 
 def command_line(*arguments, ranks=None):
@@ -58,6 +61,11 @@ def write_ratings(path, events):
     return path
 
 
+def write_rows(path, rows, header="label,id"):
+    path.write_text("".join(f"{line}\n" for line in [header, *(",".join(map(str, row)) for row in rows)]))
+    return path
+
+
 class Run:
     """A run's folder."""
 
@@ -101,8 +109,20 @@ class Run:
                 name: table[name][()][order] for name in ("ids", "weights", "counts", "last_seen")
             }
 
+    def by_id(self, column, table="id"):
+        with self.checkpoint() as file:
+            rows = file["tables"][table]
+            return dict(zip(rows["ids"][()].tolist(), rows[column][()].tolist(), strict=True))
+
     def files(self):
         return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+
+
+class RowRun(Run):
+    def arguments(self, *assignments, job=MINIMAL, device="cpu", flags=()):
+        usual = [f"data.train={self.data}", "train.batch_size=16", "train.log_every=1"]
+        sets = [word for assignment in [*usual, *assignments] for word in ("--set", assignment)]
+        return ["train", job, "--out", self.folder, "--device", device, *sets, *flags]
 
 
 @pytest.fixture(scope="session")

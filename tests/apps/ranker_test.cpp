@@ -26,7 +26,8 @@ TEST_P(DistributedRanker, CountsBetterItemsOfAllRanksInBlocks) {
   constexpr Index kDim = 5;
   constexpr Index kQueries = 3;  // So one of four ranks has none.
   const TableSpec spec{"items", kDim, Initializer::uniform(1)};
-  Lookup shard(device(), spec, RandomKey(1), group().rank(), group().size());
+  Embeddings embeddings(device(), group(), RandomKey(1));
+  Lookup& shard = embeddings.add(spec);
   std::vector<Id> ids(kItems);
   std::iota(ids.begin(), ids.end(), -20);
   shard.set_catalogue(ids);
@@ -53,7 +54,7 @@ TEST_P(DistributedRanker, CountsBetterItemsOfAllRanksInBlocks) {
   const Array<std::int32_t> offsets(device(), std::vector<std::int32_t>{0, 1, 2, 3});
   const Jagged jagged{mine.size(), mine.size(), 1, offsets.data()};
   for (const Index block_scores : {Index{35}, Ranker::kBlockScores}) {
-    Ranker ranker(device(), group().device(), shard.table(), block_scores);
+    Ranker ranker(device(), group().device(), shard, block_scores);
     EXPECT_EQ(ranker.rank(queries.tensor.slice(mine.begin, mine.size()), jagged, mine.begin, questions),
               want);
   }

@@ -21,4 +21,5 @@ def test_a_released_checkpoint_goes_on_as_it_did(tmp_path, release):
     lines = run.lines("train") + run.lines("test")
     assert [line["step"] for line in lines] == [6, 8, 8]
     expected = map(json.loads, (release / "expected.jsonl").read_text().splitlines()[-len(lines) :])
-    assert lines == [pytest.approx(line, rel=1e-5) for line in expected]
+    for line, old in zip(lines, expected, strict=True):
+        assert {key: line[key] for key in old} == pytest.approx(old, rel=1e-5)

@@ -10,22 +10,9 @@ from collections import Counter
 import h5py
 import numpy as np
 import pytest
-from conftest import EXAMPLES, HSTU, Run, command_line, shoal, the_error
+from conftest import HSTU, MINIMAL, RowRun, command_line, shoal, the_error, write_rows
 
-MINIMAL = EXAMPLES / "minimal.toml"
 IDS = [0, -1, -(2**63), 2**63 - 1, *range(1, 27)]
-
-
-class RowRun(Run):
-    def arguments(self, *assignments, job=MINIMAL, device="cpu", flags=()):
-        usual = [f"data.train={self.data}", "train.batch_size=16", "train.log_every=1"]
-        sets = [word for assignment in [*usual, *assignments] for word in ("--set", assignment)]
-        return ["train", job, "--out", self.folder, "--device", device, *sets, *flags]
-
-    def by_id(self, column, table="id"):
-        with self.checkpoint() as file:
-            rows = file["tables"][table]
-            return dict(zip(rows["ids"][()].tolist(), rows[column][()].tolist(), strict=True))
 
 
 def make_rows(count, seed=1):
@@ -33,11 +20,6 @@ def make_rows(count, seed=1):
     generator = random.Random(seed)
     ids = [generator.choice([*IDS, ""]) for _ in range(count)]
     return [(int(generator.random() < (0.9 if key and key % 2 else 0.1)), key) for key in ids]
-
-
-def write_rows(path, rows, header="label,id"):
-    path.write_text("".join(f"{line}\n" for line in [header, *(",".join(map(str, row)) for row in rows)]))
-    return path
 
 
 def counts_of(rows):

@@ -112,9 +112,9 @@ class GoldenModel : public SmallModel {
     for (const Parameter& parameter : store().all()) {
       store().assign(parameter, vectors.floats(name_in_file(parameter.name, sasrec_)));
     }
-    HostRows rows = table().read_rows(0, table().size());
+    HostRows rows = all_rows(table());
     rows.weights = rows_of("item_emb", rows.ids);
-    table().write_rows(rows);
+    write_rows(table(), rows);
     record_negatives();
     if (vectors.has("input_keep")) {
       record_masks();

@@ -133,7 +133,7 @@ void expect_same_gradients(SmallModel& got, SmallModel& want, double tolerance) 
       EXPECT_LE(distance(got.gradient(parameter), want.gradient(parameter)), tolerance) << parameter.name;
     }
   }
-  const std::vector<Id> owned = got.table().read_rows(0, got.table().size()).ids;
+  const std::vector<Id> owned = all_rows(got.table()).ids;
   EXPECT_LE(distance(got.gradients_of_rows(owned), want.gradients_of_rows(owned)), tolerance) << "the table";
 }
 
@@ -162,12 +162,12 @@ TEST_P(Layers, GradientsMatchFiniteDifferences) {
         expect_slopes(*model, model->values(parameter), model->gradient(parameter),
                       [&](const std::vector<float>& values) { model->store().assign(parameter, values); });
       }
-      HostRows rows = model->table().read_rows(0, model->table().size());
+      HostRows rows = all_rows(model->table());
       model->find_gradients();
       expect_slopes(*model, rows.weights, model->gradients_of_rows(rows.ids),
                     [&](const std::vector<float>& values) {
                       rows.weights = values;
-                      model->table().write_rows(rows);
+                      write_rows(model->table(), rows);
                     });
     }
   }

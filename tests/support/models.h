@@ -6,6 +6,7 @@
 
 #include "shoal/engine/dataset.h"
 #include "shoal/engine/model.h"
+#include "shoal/layers/embedding/table_contents.h"
 #include "support/devices.h"
 #include "support/numbers.h"
 
@@ -65,6 +66,11 @@ inline Options small_job(std::string_view layers, Index dim,
   return job;
 }
 
+inline HostRows all_rows(Table& table) {
+  TableReader reader(table);
+  return reader.next_rows(reader.rows());
+}
+
 using RowsById = std::map<Id, std::vector<float>>;
 
 // A model whose every batch is all training samples of a log.
@@ -104,13 +110,12 @@ struct SmallModel {
     model.graph().poison_buffers();
     const RowGradients rows = model.find_gradients(fed).front();
     const Index live = download(device(), rows.live_rows, 1).front();
-    const std::vector<std::int32_t> slots = download(device(), rows.slots, live);
     const std::vector<float> values = read_tensor(device(), rows.gradients.slice(0, live));
-    const std::vector<Id> ids = table().read_rows(0, table().size()).ids;
+    const std::vector<Id> ids = download(device(), rows.ids, live);
     const Index dim = rows.gradients.cols;
     row_gradients.clear();
     for (Index r = 0; r < live; ++r) {
-      row_gradients[ids[slots[r]]].assign(values.begin() + r * dim, values.begin() + (r + 1) * dim);
+      row_gradients[ids[r]].assign(values.begin() + r * dim, values.begin() + (r + 1) * dim);
     }
     double loss = download(device(), model.graph().loss(), 1).front();
     context.ranks().all_reduce(&loss, 1, DType::f64, Reduction::sum);

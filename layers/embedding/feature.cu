@@ -1,0 +1,81 @@
+#include "shoal/framework/error.h"
+#include "shoal/framework/launch_parts.h"
+#include "shoal/layers/embedding/feature.h"
+
+namespace shoal {
+namespace {
+
+struct CopyIds {
+  const Id* from;
+  const std::int32_t* live;  // Positions from here on are padding.
+  Id* ids;
+  std::int32_t* occurrences;
+
+  SHOAL_HOST_DEVICE void operator()(Index p) const {
+    ids[p] = p < *live ? from[p] : 0;
+    occurrences[p] = p < *live ? 1 : kNone;
+  }
+};
+
+struct ListTerms {
+  Rows gradient;
+  Index tokens;
+  Bags bags;  // With no offsets for single ids.
+  bool mean;
+  Term* terms;
+
+  // The last token whose bag starts at or before p.
+  SHOAL_HOST_DEVICE Index token_of(Index p) const {
+    if (p < tokens && bags.offsets[p] == p && bags.offsets[p + 1] > p) {
+      return p;
+    }
+    Index low = 0;
+    for (Index high = tokens; high - low > 1;) {
+      const Index middle = (low + high) / 2;
+      (bags.offsets[middle] <= p ? low : high) = middle;
+    }
+    return low;
+  }
+
+  SHOAL_HOST_DEVICE void operator()(Index p) const {
+    if (bags.offsets == nullptr) {
+      terms[p] = {gradient.at(p), 1};
+    } else if (p >= bags.offsets[tokens]) {
+      terms[p] = {gradient.data, 0};
+    } else {
+      const Index token = token_of(p);
+      const float scale = mean ? 1 / static_cast<float>(bags.offsets[token + 1] - bags.offsets[token]) : 1;
+      terms[p] = {gradient.at(token), bags.weights != nullptr ? scale * bags.weights[p] : scale};
+    }
+  }
+};
+
+}  // namespace
+
+void copy_feature_ids(Device& device, const Batch& batch, std::span<const FeatureIds> features) {
+  Parts<CopyIds> parts;
+  for (const auto& [feature, ids, occurrences] : features) {
+    if (feature->is_bag) {
+      const Bags& bags = batch.bags[feature->field];
+      parts.add(bags.capacity, {bags.ids, bags.offsets + batch.jagged.tokens, ids, occurrences});
+    } else {
+      parts.add(batch.jagged.tokens, {batch.fields[feature->field],
+                                      batch.jagged.offsets + batch.jagged.samples, ids, occurrences});
+    }
+  }
+  for_each(device, parts);
+}
+
+void list_feature_terms(Device& device, const Batch& batch, std::span<const FeatureTerms> features) {
+  Parts<ListTerms> parts;
+  for (const auto& [feature, terms] : features) {
+    const Tensor gradient = feature->gradient();
+    ensure(gradient.aligned(), "the gradient of a feature must have aligned rows");
+    parts.add(feature->positions(batch),
+              {Rows::of(gradient), batch.jagged.tokens, feature->is_bag ? batch.bags[feature->field] : Bags{},
+               feature->mean, terms});
+  }
+  for_each(device, parts);
+}
+
+}  // namespace shoal

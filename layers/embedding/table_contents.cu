@@ -1,0 +1,191 @@
+#include "shoal/framework/error.h"
+#include "shoal/framework/launch.h"
+#include "shoal/layers/embedding/row_gather.h"
+#include "shoal/layers/embedding/row_start.h"
+#include "shoal/layers/embedding/table_contents.h"
+
+namespace shoal {
+namespace {
+
+struct Enter {
+  IdMapView map;
+  const IdEntry* entries;
+  bool overwrite;
+  std::int32_t* slots;
+  std::uint8_t* fresh;
+
+  SHOAL_HOST_DEVICE void operator()(Index i) const {
+    const std::int32_t slot = map.find(entries[i].id);
+    if (slot != kNone && overwrite) {
+      map.entries[slot].count = entries[i].count;
+      map.entries[slot].last_seen = entries[i].last_seen;
+    }
+    slots[i] = slot == kNone ? map.add(entries[i]) : slot;
+    fresh[i] = slot == kNone ? 1 : 0;
+  }
+};
+
+struct Scatter {
+  const float* values;  // Null for zeros.
+  const std::int32_t* slots;
+  Rows to;
+
+  SHOAL_HOST_DEVICE void operator()(Index i, Lanes lanes) const {
+    to.with_elements(to.at(slots[i]), [&](auto* row) {
+      lanes.each(to.width,
+                 [&](Index c) { narrow(values == nullptr ? 0 : values[i * to.width + c], row[c]); });
+    });
+  }
+};
+
+struct ListSlots {
+  IdMapView map;
+  Index first;
+  std::int32_t* slots;
+
+  SHOAL_HOST_DEVICE void operator()(Index i) const {
+    slots[i] = map.holds(first + i) ? static_cast<std::int32_t>(first + i) : kNone;
+  }
+};
+
+// Ids that have been put into a map that had room for them.
+struct Entered {
+  Entered(Device& device, const IdMap& map, const HostRows& rows, bool overwrite)
+      : slots(device, count_of(rows.ids)), fresh(device, count_of(rows.ids)) {
+    std::vector<IdEntry> entries;
+    entries.reserve(rows.ids.size());
+    for (std::size_t i = 0; i < rows.ids.size(); ++i) {
+      entries.push_back({rows.ids[i], rows.counts.empty() ? 0 : rows.counts[i],
+                         rows.last_seen.empty() ? 0 : rows.last_seen[i]});
+      require(entries.back().count >= 0, "id {} has a negative count", rows.ids[i]);
+    }
+    const Array<IdEntry> staged(device, entries);
+    for_each(device, staged.size(), Enter{map.view(), staged.data(), overwrite, slots.data(), fresh.data()});
+    device.synchronize();
+  }
+
+  Array<std::int32_t> slots;
+  Array<std::uint8_t> fresh;
+};
+
+Entered enter_rows(Table& table, const HostRows& rows, bool overwrite) {
+  table.settle();
+  if (table.cache() != nullptr) {
+    table.cache()->empty();
+  }
+  table.ids().size();
+  table.make_room_for_rows(count_of(rows.ids));
+  return {table.device(), table.ids(), rows, overwrite};
+}
+
+void scatter(Device& device, const std::vector<float>& values, const Array<std::int32_t>& slots,
+             const Rows& to) {
+  ensure(values.empty() || count_of(values) == slots.size() * to.width, "{} values do not fill {} rows of {}",
+         values.size(), slots.size(), to.width);
+  const Array<float> staged(device, values);
+  for_rows(device, slots.size(), Scatter{staged.data(), slots.data(), to});
+  device.synchronize();
+}
+
+void gather_into(Device& device, const Rows& from, const std::int32_t* slots, const Tensor& to) {
+  RowGather gather{from, Rows::of(to), to.rows};
+  gather.places = slots;
+  gather_rows(device, {&gather, 1});
+}
+
+HostRows entries_of(const IdMap::Listing& listing) {
+  HostRows rows;
+  for (const IdEntry& entry : listing.entries) {
+    rows.ids.push_back(entry.id);
+    rows.counts.push_back(entry.count);
+    rows.last_seen.push_back(entry.last_seen);
+  }
+  return rows;
+}
+
+}  // namespace
+
+TableReader::TableReader(Table& table) : table_(&table) {
+  table.settle();
+  rows_ = table.ids().size();
+  waiting_ = table.waiting() != nullptr ? table.waiting()->size() : 0;
+}
+
+HostRows TableReader::next_rows(Index count) {
+  Device& device = table_->device();
+  const IdMap::Listing listing = table_->ids().list(row_cursor_, count);
+  const Array<std::int32_t> slots(device, listing.slots);
+  TensorBuffer staged(device);
+  const auto read = [&](const Rows& from) {
+    const Tensor packed = staged.resize_packed(count, from.width);
+    gather_into(device, from, slots.data(), packed);
+    return download(device, packed.row<float>(0), count * from.width);
+  };
+  HostRows rows = entries_of(listing);
+  rows.weights = read(table_->store().arrays().weights);
+  for (std::size_t state = 0; state < table_->spec().state_names().size(); ++state) {
+    rows.state.push_back(read(table_->store().state(state)));
+  }
+  return rows;
+}
+
+HostRows TableReader::next_waiting(Index count) {
+  return count == 0 ? HostRows{} : entries_of(table_->waiting()->list(waiting_cursor_, count));
+}
+
+void add_ids(Table& table, std::span<const Id> ids) {
+  constexpr Index kPiece = Index{1} << 18;
+  for (Index first = 0; first < count_of(ids); first += kPiece) {
+    const std::span<const Id> piece = ids.subspan(first, smaller(kPiece, count_of(ids) - first));
+    const HostRows rows{{piece.begin(), piece.end()}};
+    const Entered entered = enter_rows(table, rows, false);
+    const Array<Id> staged(table.device(), rows.ids);
+    const RowStart start{&table,
+                         table.store().arrays(),
+                         {{staged.data(), staged.size()}, entered.slots.data(), entered.fresh.data()}};
+    start_rows(table.device(), {&start, 1});
+    table.device().synchronize();
+  }
+}
+
+std::vector<Id> write_rows(Table& table, const HostRows& rows) {
+  const std::size_t states = table.spec().state_names().size();
+  ensure(rows.state.empty() || rows.state.size() == states, "table '{}' keeps other optimizer state",
+         table.spec().name);
+  const Entered entered = enter_rows(table, rows, true);
+  scatter(table.device(), rows.weights, entered.slots, table.store().arrays().weights);
+  const std::vector<float> zeros;
+  for (std::size_t state = 0; state < states; ++state) {
+    scatter(table.device(), rows.state.empty() ? zeros : rows.state[state], entered.slots,
+            table.store().state(state));
+  }
+  const std::vector<std::uint8_t> fresh = entered.fresh.to_host();
+  std::vector<Id> known;
+  for (std::size_t i = 0; i < fresh.size(); ++i) {
+    if (fresh[i] == 0) {
+      known.push_back(rows.ids[i]);
+    }
+  }
+  return known;
+}
+
+void write_waiting(Table& table, const HostRows& waiting) {
+  table.settle();
+  table.waiting()->size();
+  table.make_room_for_waiting(count_of(waiting.ids));
+  const Entered entered(table.device(), *table.waiting(), waiting, true);
+}
+
+void WeightBlocks::visit(Index block_rows, const Visitor& visitor) {
+  Device& device = table_.device();
+  table_.settle();
+  for (Index first = 0; first < table_.ids().capacity(); first += block_rows) {
+    const Index count = smaller(block_rows, table_.ids().capacity() - first);
+    for_each(device, count, ListSlots{table_.ids().view(), first, slots_.resize(count)});
+    gather_into(device, table_.store().arrays().weights, slots_.data(),
+                weights_.resize(count, table_.spec().dim));
+    visitor(first, weights_.view(), slots_.data());
+  }
+}
+
+}  // namespace shoal

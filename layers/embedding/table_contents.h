@@ -1,0 +1,61 @@
+// Reads and writes a shard outside a step, in pieces of bounded size.
+#pragma once
+
+#include "shoal/framework/tensor_buffer.h"
+#include "shoal/layers/embedding/table.h"
+
+namespace shoal {
+
+// Rows on the host, with an entry for each id in every member. Waiting ids have no weights or state.
+struct HostRows {
+  std::vector<Id> ids;
+  std::vector<float> weights;
+  std::vector<std::vector<float>> state;
+  std::vector<std::int64_t> counts;
+  std::vector<std::int64_t> last_seen;
+};
+
+// Goes through a table that does not change meanwhile, in no particular order.
+class TableReader {
+ public:
+  explicit TableReader(Table& table);
+
+  Index rows() const { return rows_; }
+  Index waiting() const { return waiting_; }
+  HostRows next_rows(Index count);
+  HostRows next_waiting(Index count);
+
+ private:
+  Table* table_;
+  Index rows_;
+  Index waiting_;
+  Index row_cursor_ = 0;
+  Index waiting_cursor_ = 0;
+};
+
+// In each of these the ids are distinct. They wait for the device.
+
+// Gives a row with its first values to each id that lacks one.
+void add_ids(Table& table, std::span<const Id> ids);
+// Adds or overwrites. Where `rows` has no state, counts or times, they are zeros. Returns the ids that had a
+// row already.
+std::vector<Id> write_rows(Table& table, const HostRows& rows);
+void write_waiting(Table& table, const HostRows& waiting);
+
+// A table's weights in fp32, a block of slots at a time, on the device and without waiting for it.
+class WeightBlocks {
+ public:
+  // Row i of `weights` is zeros if slots[i] is kNone, where no id lives.
+  using Visitor = std::function<void(Index first_slot, const Tensor& weights, const std::int32_t* slots)>;
+
+  explicit WeightBlocks(Table& table) : table_(table), slots_(table.device()), weights_(table.device()) {}
+
+  void visit(Index block_rows, const Visitor& visitor);
+
+ private:
+  Table& table_;
+  Array<std::int32_t> slots_;
+  TensorBuffer weights_;
+};
+
+}  // namespace shoal
