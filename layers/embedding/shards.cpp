@@ -189,9 +189,8 @@ void Shards::keep_limits(std::span<const Admission> steps, Index step) {
     }
     ensure(spec.on_full != TableSpec::OnFull::error,
            "table '{0}' is full: in step {1} it would hold {2} rows, counting any that it started with, and "
-           "max_rows is "
-           "{3}. In [tables.{0}] raise max_rows, set on_full to \"lru\" or \"lfu\", or keep fewer ids with "
-           "admit_count or evict_after",
+           "max_rows is {3}. In [tables.{0}] raise max_rows, set on_full to \"lru\" or \"lfu\", or keep "
+           "fewer ids with admit_count or evict_after",
            spec.name, step, *spec.max_rows + excess[number], *spec.max_rows);
     overflows.push_back({steps[number], excess[number], &shards_[number].pool});
   }
