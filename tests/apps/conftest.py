@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -20,6 +21,12 @@ MINIMAL = EXAMPLES / "minimal.toml"
 def command_line(*arguments, ranks=None):
     launcher = [os.environ.get("MPIRUN", "mpirun"), "-n", str(ranks)] if ranks else []
     return [*launcher, os.environ.get("SHOAL", "shoal"), *map(str, arguments)]
+
+
+measures_memory = pytest.mark.skipif(
+    b"libasan" in Path(shutil.which(command_line()[0])).read_bytes(),
+    reason="AddressSanitizer maps terabytes, and holds back what is freed",
+)
 
 
 def shoal(*arguments, ranks=None, status=0, **options):

@@ -2,11 +2,9 @@
 
 import os
 import resource
-import shutil
-from pathlib import Path
 
 import pytest
-from conftest import RowRun, command_line, shoal, the_error, write_rows
+from conftest import RowRun, measures_memory, shoal, the_error, write_rows
 
 MIB = 1 << 20
 BLAS_BUFFER = 128 * MIB
@@ -14,10 +12,7 @@ BLAS_BUFFER = 128 * MIB
 LOADED = min(os.cpu_count(), 64) * BLAS_BUFFER
 SETTINGS = ["tables.id.dim=2048", "train.checkpoint_every=0", "train.batch_size=200"]
 
-pytestmark = pytest.mark.skipif(
-    b"libasan" in Path(shutil.which(command_line()[0])).read_bytes(),
-    reason="AddressSanitizer maps terabytes",
-)
+pytestmark = measures_memory
 
 
 def error_within(limit, arguments, threads=1, ranks=None):

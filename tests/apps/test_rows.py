@@ -10,7 +10,7 @@ from collections import Counter
 import h5py
 import numpy as np
 import pytest
-from conftest import HSTU, MINIMAL, RowRun, command_line, shoal, the_error, write_rows
+from conftest import HSTU, MINIMAL, RowRun, command_line, measures_memory, shoal, the_error, write_rows
 
 IDS = [0, -1, -(2**63), 2**63 - 1, *range(1, 27)]
 
@@ -180,6 +180,7 @@ def test_lists_and_times_feed_one_head(row_run, tmp_path):
     assert run.losses()[-1] < 0.7 * run.losses()[0]
 
 
+@measures_memory
 def test_memory_does_not_grow_with_the_file(row_run, tmp_path):
     def peak_kibibytes(thousands):
         path = tmp_path / f"{thousands}.csv"

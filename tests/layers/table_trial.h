@@ -15,8 +15,14 @@ Group* first_ranks(int count, Device& device);
 Group& lone_group(Device& device);
 
 // Ranks that share a GPU take many milliseconds for an exchange, so they get less to do.
-inline Index effort(const Device& device, Index usual, Index on_shared_gpu) {
-  return device.is_cuda() && world().all().size() > 1 ? on_shared_gpu : usual;
+// The sanitizers are about as slow.
+inline Index effort(const Device& device, Index usual, Index when_slow) {
+#ifdef __SANITIZE_ADDRESS__
+  constexpr bool kSanitized = true;
+#else
+  constexpr bool kSanitized = false;
+#endif
+  return kSanitized || (device.is_cuda() && world().all().size() > 1) ? when_slow : usual;
 }
 
 // The part of a whole table that `lookup` owns.
