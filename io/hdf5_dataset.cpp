@@ -137,9 +137,7 @@ void Dataset::write_text(Index first_row, std::span<const std::string> values) {
   write_rows(Type::text, first_row, count_of(pointers), static_cast<const void*>(pointers.data()));
 }
 
-std::vector<std::string> Dataset::read_text(Index first_row, Index row_count) const {
-  std::vector<char*> pointers(static_cast<std::size_t>(elements_in(first_row, row_count)));
-  read_rows(Type::text, first_row, row_count, static_cast<void*>(pointers.data()));
+std::vector<std::string> take_texts(std::span<char* const> pointers) {
   std::vector<std::string> texts;
   texts.reserve(pointers.size());
   for (char* pointer : pointers) {
@@ -147,6 +145,12 @@ std::vector<std::string> Dataset::read_text(Index first_row, Index row_count) co
     H5free_memory(pointer);
   }
   return texts;
+}
+
+std::vector<std::string> Dataset::read_text(Index first_row, Index row_count) const {
+  std::vector<char*> pointers(static_cast<std::size_t>(elements_in(first_row, row_count)));
+  read_rows(Type::text, first_row, row_count, static_cast<void*>(pointers.data()));
+  return take_texts(pointers);
 }
 
 }  // namespace shoal::hdf5

@@ -70,4 +70,7 @@ class Dataset {
   Index row_elements_ = 1;
 };
 
+// Copies the strings that a read has allocated, and frees them.
+std::vector<std::string> take_texts(std::span<char* const> pointers);
+
 }  // namespace shoal::hdf5

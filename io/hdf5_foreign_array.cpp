@@ -106,13 +106,7 @@ std::vector<std::string> ForeignArray::read_text(Index first_row, Index row_coun
   // Read in the stored type, since the library does not convert between ASCII and UTF-8.
   std::vector<char*> pointers(elements_in(row_count));
   read_rows(stored_type_, first_row, row_count, static_cast<void*>(pointers.data()));
-  std::vector<std::string> texts;
-  texts.reserve(pointers.size());
-  for (char* pointer : pointers) {
-    texts.emplace_back(pointer == nullptr ? "" : pointer);
-    H5free_memory(pointer);
-  }
-  return texts;
+  return take_texts(pointers);
 }
 
 }  // namespace shoal::hdf5
