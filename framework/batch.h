@@ -7,14 +7,21 @@
 #include <vector>
 
 #include "shoal/framework/base.h"
+#include "shoal/framework/extent.h"
 
 namespace shoal {
 
-// A column of the input. Each token has one id, one time, one number, or a bag of ids.
+// A column of the input. Each token has one id, one time, `width` numbers, or a bag of ids.
 struct Field {
   enum class Kind : std::uint8_t { ids, times, numbers, bags };
+  // What numbers are known to be: 0 or 1 for a label, and not negative for a weight.
+  enum class Role : std::uint8_t { feature, label, weight };
+
   std::string name;
   Kind kind = Kind::ids;
+  Index width = 1;
+  Role role = Role::feature;
+  std::string group;  // Optional: a name under which layers read this field and its neighbours together.
 };
 
 // What all batches of a job have in common.
@@ -69,17 +76,28 @@ struct Bags {
   Index capacity = 0;
 };
 
+// One rank's part of a micro-batch, for the host.
+struct BatchSlice {
+  Extent micro_batch;  // Its places in the global batch, over all ranks.
+  Extent places;       // This rank's.
+  // Within the rank's batch. The last slice has the padding too.
+  Extent samples;
+  Extent tokens;
+  std::vector<Extent> entries;  // Of each field's bags.
+};
+
 struct Batch {
   Jagged jagged;
   const StepFacts* facts = nullptr;
   // Each has an entry for every field of the schema, which is empty unless the field is of its kind.
   std::vector<const std::int64_t*> fields;  // Ids and times.
-  std::vector<const float*> numbers;
+  std::vector<const float*> numbers;        // [tokens, width]
   std::vector<Bags> bags;
 
   // For the host.
   Index step = 0;
   std::optional<std::int64_t> latest_time;  // Of this rank's events, in seconds.
+  std::vector<BatchSlice> slices;           // One for each micro-batch.
 
   // Batches with the same layout have the same sizes and addresses, so one recording serves them all.
   std::vector<Index> layout() const {

@@ -49,20 +49,29 @@ class BlockPlan {
 
   Index bytes() const { return bytes_; }
 
+  // Returns the slices, but for their entries.
   template <class Length>
-  void write_samples(std::byte* host, const StepFacts& facts, Index first_sample,
-                     const Length& length) const {
+  std::vector<BatchSlice> write_samples(std::byte* host, const StepFacts& facts, const BatchShare& share,
+                                        const Length& length) const {
     std::memcpy(facts_.in(host), &facts, sizeof(facts));
     std::int32_t* offsets = offsets_.in(host);
     std::int64_t* tag = tags_.in(host);
     offsets[0] = 0;
-    for (Index s = 0; s + 1 < offsets_.count; ++s) {
-      offsets[s + 1] = static_cast<std::int32_t>(offsets[s] + length(s));
-      for (Index position = 0; position < length(s); ++position) {
-        *tag++ = Jagged::make_tag(first_sample + s, position);
+    Index sample = 0;
+    std::vector<BatchSlice> slices;
+    for (const auto& [micro_batch, mine] : share.parts()) {
+      const Index first = sample;
+      for (Index place = mine.begin; place < mine.end; ++place, ++sample) {
+        offsets[sample + 1] = static_cast<std::int32_t>(offsets[sample] + length(sample));
+        for (Index position = 0; position < length(sample); ++position) {
+          *tag++ = Jagged::make_tag(place, position);
+        }
       }
+      slices.push_back({micro_batch, mine, {first, sample}, {offsets[first], offsets[sample]}});
     }
     std::fill(tag, tags_.in(host) + tags_.count, Jagged::kPadding);
+    slices.back().tokens.end = tags_.count;
+    return slices;
   }
 
   void point_at_samples(const std::byte* block, Index longest, Batch& batch) const {
@@ -80,7 +89,7 @@ class BlockPlan {
 // Where one column of rows goes. The parts of other kinds are empty.
 struct ColumnParts {
   ColumnParts(BlockPlan& plan, const RowColumn& column, Index tokens, Index capacity)
-      : numbers(plan.add<float>(column.kind == Field::Kind::numbers ? tokens : 0)),
+      : numbers(plan.add<float>(column.kind == Field::Kind::numbers ? tokens * column.width : 0)),
         times(plan.add<std::int64_t>(column.kind == Field::Kind::times ? tokens : 0)),
         offsets(plan.add<std::int32_t>(column.kind == Field::Kind::bags ? tokens + 1 : 0)),
         ids(plan.add<Id>(capacity)),
@@ -93,6 +102,27 @@ struct ColumnParts {
       offsets.fill(host, column.offsets, static_cast<std::int32_t>(column.ids.size()));
       ids.fill(host, column.ids, 0);
       weights.fill(host, column.weights, 0);
+    }
+  }
+
+  void mark_entries(const std::byte* host, std::size_t field, std::vector<BatchSlice>& slices) const {
+    if (offsets.count == 0) {
+      return;
+    }
+    for (BatchSlice& slice : slices) {
+      slice.entries[field] = {offsets.in(host)[slice.tokens.begin], offsets.in(host)[slice.tokens.end]};
+    }
+    slices.back().entries[field].end = ids.count;
+  }
+
+  void point_at(const std::byte* block, const RowColumn& column, std::size_t field, Batch& batch) const {
+    if (column.kind == Field::Kind::numbers) {
+      batch.numbers[field] = numbers.in(block);
+    } else if (column.kind == Field::Kind::times) {
+      batch.fields[field] = times.in(block);
+    } else {
+      batch.bags[field] = {offsets.in(block), ids.in(block), column.weighted ? weights.in(block) : nullptr,
+                           ids.count};
     }
   }
 
@@ -137,77 +167,72 @@ Index BatchBuilder::capacity_for(Index count, const char* noun) const {
   return capacity;
 }
 
-const Batch& BatchBuilder::build(std::span<const SampleView> samples, Index first_sample,
-                                 const StepFacts& facts) {
-  ensure(schema_.fields.size() <= SampleView::kMostFields, "a batch has too many fields");
-  Index live = 0;
+const Batch& BatchBuilder::build(std::span<const SampleView> samples, const BatchShare& share,
+                                 const StepFacts& facts, const RowBlock& features) {
+  ensure(count_of(samples) == share.samples(), "the samples are not this rank's share");
+  return pack(samples, features, share, facts);
+}
+
+const Batch& BatchBuilder::build(const RowBlock& rows, const BatchShare& share, const StepFacts& facts) {
+  ensure(rows.rows == share.samples(), "the rows are not this rank's share");
+  ensure(rows.columns.size() == schema_.fields.size(), "the rows do not fit their schema");
+  return pack({}, rows, share, facts);
+}
+
+const Batch& BatchBuilder::pack(std::span<const SampleView> samples, const RowBlock& rows,
+                                const BatchShare& share, const StepFacts& facts) {
+  const std::size_t sequence_fields = schema_.fields.size() - rows.columns.size();
+  ensure(sequence_fields <= SampleView::kMostFields, "a batch has too many fields");
+  Index live = samples.empty() ? rows.rows : 0;
   for (const SampleView& sample : samples) {
     ensure(sample.length <= schema_.longest_sequence, "a sequence is longer than its schema allows");
     live += sample.length;
   }
-  const Index tokens = capacity_for(live, "tokens");
-  BlockPlan plan(count_of(samples), tokens);
-  std::array<Part<std::int64_t>, SampleView::kMostFields> parts;
-  for (std::size_t field = 0; field < schema_.fields.size(); ++field) {
-    parts[field] = plan.add<std::int64_t>(tokens);
+  const Index tokens = capacity_for(live, sequence_fields > 0 ? "tokens" : "rows");
+  BlockPlan plan(share.samples(), tokens);
+  std::array<Part<std::int64_t>, SampleView::kMostFields> sequences;
+  for (std::size_t field = 0; field < sequence_fields; ++field) {
+    sequences[field] = plan.add<std::int64_t>(tokens);
+  }
+  std::vector<ColumnParts> columns;
+  columns.reserve(rows.columns.size());
+  for (const RowColumn& column : rows.columns) {
+    Index& capacity = bag_capacities_[sequence_fields + columns.size()];
+    const Index needed = capacity_for(count_of(column.ids), "ids of one column");
+    capacity = round_tokens_ ? std::max(capacity, needed) : needed;
+    columns.emplace_back(plan, column, tokens, capacity);
   }
 
   auto& [uploader, batch] = begin_turn(facts);
   std::byte* host = uploader->stage(plan.bytes());
-  plan.write_samples(host, facts, first_sample, [&](Index s) { return samples[s].length; });
-  for (std::size_t field = 0; field < schema_.fields.size(); ++field) {
-    std::int64_t* next = parts[field].in(host);
+  batch.slices = plan.write_samples(
+      host, facts, share, [&](Index sample) { return samples.empty() ? Index{1} : samples[sample].length; });
+  for (BatchSlice& slice : batch.slices) {
+    slice.entries.resize(schema_.fields.size());
+  }
+  for (std::size_t field = 0; field < sequence_fields; ++field) {
+    std::int64_t* next = sequences[field].in(host);
     for (const SampleView& sample : samples) {
       next = std::copy_n(sample.fields[field], sample.length, next);
     }
     std::fill_n(next, tokens - live, 0);
     if (schema_.fields[field].kind == Field::Kind::times) {
-      note_times(parts[field].in(host), live, batch);
+      note_times(sequences[field].in(host), live, batch);
     }
+  }
+  for (std::size_t c = 0; c < columns.size(); ++c) {
+    columns[c].write(host, rows.columns[c]);
+    columns[c].mark_entries(host, sequence_fields + c, batch.slices);
+    note_times(rows.columns[c].times.data(), count_of(rows.columns[c].times), batch);
   }
 
   const std::byte* block = uploader->send();
   plan.point_at_samples(block, schema_.longest_sequence, batch);
-  for (std::size_t field = 0; field < schema_.fields.size(); ++field) {
-    batch.fields[field] = parts[field].in(block);
+  for (std::size_t field = 0; field < sequence_fields; ++field) {
+    batch.fields[field] = sequences[field].in(block);
   }
-  return batch;
-}
-
-const Batch& BatchBuilder::build(const RowBlock& rows, Index first_sample, const StepFacts& facts) {
-  ensure(rows.columns.size() == schema_.fields.size(), "the rows do not fit their schema");
-  const Index tokens = capacity_for(rows.rows, "rows");
-  BlockPlan plan(rows.rows, tokens);
-  std::vector<ColumnParts> parts;
-  parts.reserve(rows.columns.size());
-  for (std::size_t field = 0; field < rows.columns.size(); ++field) {
-    const Index needed = capacity_for(count_of(rows.columns[field].ids), "ids of one column");
-    bag_capacities_[field] = round_tokens_ ? std::max(bag_capacities_[field], needed) : needed;
-    parts.emplace_back(plan, rows.columns[field], tokens, bag_capacities_[field]);
-  }
-
-  auto& [uploader, batch] = begin_turn(facts);
-  std::byte* host = uploader->stage(plan.bytes());
-  plan.write_samples(host, facts, first_sample, [](Index /*sample*/) { return Index{1}; });
-  for (std::size_t field = 0; field < parts.size(); ++field) {
-    const RowColumn& column = rows.columns[field];
-    parts[field].write(host, column);
-    note_times(column.times.data(), count_of(column.times), batch);
-  }
-
-  const std::byte* block = uploader->send();
-  plan.point_at_samples(block, schema_.longest_sequence, batch);
-  for (std::size_t field = 0; field < parts.size(); ++field) {
-    const RowColumn& column = rows.columns[field];
-    const ColumnParts& part = parts[field];
-    if (column.kind == Field::Kind::numbers) {
-      batch.numbers[field] = part.numbers.in(block);
-    } else if (column.kind == Field::Kind::times) {
-      batch.fields[field] = part.times.in(block);
-    } else {
-      batch.bags[field] = {part.offsets.in(block), part.ids.in(block),
-                           column.weighted ? part.weights.in(block) : nullptr, part.ids.count};
-    }
+  for (std::size_t c = 0; c < columns.size(); ++c) {
+    columns[c].point_at(block, rows.columns[c], sequence_fields + c, batch);
   }
   return batch;
 }

@@ -3,12 +3,13 @@
 #include <span>
 
 #include "shoal/framework/batch.h"
+#include "shoal/framework/batch_share.h"
 #include "shoal/framework/device.h"
 #include "shoal/framework/row_block.h"
 
 namespace shoal {
 
-// One sample on the host: for each field of the schema, `length` consecutive values.
+// One sample on the host: for each of the first fields of the schema, `length` consecutive values.
 struct SampleView {
   static constexpr std::size_t kMostFields = 4;
   Index length = 0;
@@ -23,10 +24,11 @@ class BatchBuilder {
   // So is the capacity of each field of bags, which then never shrinks.
   BatchBuilder(Device& device, BatchSchema schema, bool round_tokens);
 
-  // `first_sample` is the place of the first of `samples` in the global batch.
-  const Batch& build(std::span<const SampleView> samples, Index first_sample, const StepFacts& facts);
+  // `features` has the schema's last fields, if samples do not have them all, with a row for each token.
+  const Batch& build(std::span<const SampleView> samples, const BatchShare& share, const StepFacts& facts,
+                     const RowBlock& features = {});
   // Each row is a sample of one token.
-  const Batch& build(const RowBlock& rows, Index first_sample, const StepFacts& facts);
+  const Batch& build(const RowBlock& rows, const BatchShare& share, const StepFacts& facts);
 
  private:
   struct Turn {
@@ -34,6 +36,9 @@ class BatchBuilder {
     Batch batch;
   };
 
+  // With no samples, each row is one.
+  const Batch& pack(std::span<const SampleView> samples, const RowBlock& rows, const BatchShare& share,
+                    const StepFacts& facts);
   Turn& begin_turn(const StepFacts& facts);
   Index capacity_for(Index count, const char* noun) const;
 

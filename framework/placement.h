@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "shoal/framework/extent.h"
 #include "shoal/framework/mesh.h"
 
 namespace shoal {
@@ -32,15 +33,6 @@ struct Placement {
 
   bool operator==(const Placement&) const = default;
   std::string to_string() const;
-};
-
-// The indices from `begin` up to, but not including, `end`.
-struct Extent {
-  Index begin = 0;
-  Index end = 0;
-
-  constexpr Index size() const { return end - begin; }
-  bool operator==(const Extent&) const = default;
 };
 
 // Piece `coordinate` of `n` indices cut into `parts`. Each takes ceil(n / parts) while they last, so the last

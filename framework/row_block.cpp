@@ -18,7 +18,8 @@ void RowBlock::append(const RowBlock& from, Index row) {
     const RowColumn& source = from.columns[c];
     RowColumn& column = columns[c];
     if (column.kind == Field::Kind::numbers) {
-      column.numbers.push_back(source.numbers[row]);
+      const auto first = source.numbers.begin() + row * source.width;
+      column.numbers.insert(column.numbers.end(), first, first + source.width);
     } else if (column.kind == Field::Kind::times) {
       column.times.push_back(source.times[row]);
     } else {

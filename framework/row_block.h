@@ -11,7 +11,8 @@ namespace shoal {
 struct RowColumn {
   Field::Kind kind = Field::Kind::bags;
   bool weighted = false;
-  std::vector<float> numbers;
+  Index width = 1;
+  std::vector<float> numbers;  // [rows, width]
   std::vector<std::int64_t> times;
   std::vector<Index> offsets{0};  // Row r has ids and weights [offsets[r], offsets[r + 1]).
   std::vector<Id> ids;

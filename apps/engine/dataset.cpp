@@ -52,8 +52,9 @@ std::uint64_t Dataset::fingerprint() const {
   return events_.fingerprint + (test_events_ ? 1 : 0);
 }
 
-BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad)
+BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad, Index micro_batches)
     : group_(&context.data_group()),
+ micro_batches_(micro_batches),
       builder_(context.device(), schema, always_pad || context.device().is_cuda()) {}
 
 const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
@@ -61,12 +62,14 @@ const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Inde
   for (const Index sample : global_batch) {
     tokens += samples.length(sample);
   }
-  const Extent mine = share(count_of(global_batch));
+  const BatchShare mine(count_of(global_batch), group_->size(), group_->rank(), micro_batches_);
   views_.clear();
-  for (const Index sample : global_batch.subspan(mine.begin, mine.size())) {
-    views_.push_back(samples.view(sample));
+  for (const BatchShare::Part& part : mine.parts()) {
+    for (const Index sample : global_batch.subspan(part.mine.begin, part.mine.size())) {
+      views_.push_back(samples.view(sample));
+    }
   }
-  return builder_.build(views_, mine.begin, {step, 1.0F / static_cast<float>(tokens)});
+  return builder_.build(views_, mine, {step, 1.0F / static_cast<float>(tokens)});
 }
 
 }  // namespace shoal

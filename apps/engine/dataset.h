@@ -37,9 +37,9 @@ class Dataset {
 class BatchFeeder {
  public:
   // A GPU's batches are padded to a few capacities; `always_pad` does that to a CPU's too.
-  BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad = false);
+  BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad = false, Index micro_batches = 1);
 
-  // This rank's places in a global batch of this size.
+  // This rank's places in a global batch of this size, which is one micro-batch.
   Extent share(Index batch_size) const { return shard_extent(batch_size, group_->size(), group_->rank()); }
 
   // The batch is valid until the second call after this one.
@@ -47,6 +47,7 @@ class BatchFeeder {
 
  private:
   Group* group_;
+  Index micro_batches_;
   BatchBuilder builder_;
   std::vector<SampleView> views_;
 };

@@ -24,6 +24,7 @@ struct Job {
 
   struct Train {
     Index batch_size = 0;
+    Index micro_batches = 1;
     Index epochs = 0;
     std::optional<Index> steps;
     bool shuffle = true;

@@ -49,7 +49,7 @@ Model::Model(Context& context, Job& job)
 
   graph_.provide(embeddings_);
   graph_.provide(heads_);
-  graph_.provide(binary_heads_);
+  graph_.provide(row_heads_);
   load_layers(job.options, builtin_layers(), graph_);
   for (const Lookup& lookup : embeddings_.all()) {
     require(lookup.is_used(), "{}: no layer uses this table", tables.where(lookup.table().spec().name));
@@ -126,11 +126,15 @@ std::vector<double> Model::latest_losses(Index step, Index count) const {
 bool Model::is_sound(const Batch& batch) {
   infer(batch);
   squares_.fill_bytes(0);
-  const Value output = heads_.empty() ? binary_head().logits : head().queries;
   const auto add = [&](const Tensor& tensor) {
     add_sum_of_squares(context_.device(), tensor, nullptr, squares_.data());
   };
-  add(graph_.value(output));
+  for (const RetrievalHead& head : heads_) {
+    add(graph_.value(head.queries));
+  }
+  for (const RowHead& head : row_heads_) {
+    add(head.outputs());
+  }
   add(as_row(graph_.parameters().values()));
   for (const Lookup& lookup : embeddings_.all()) {
     constexpr Index kBlockFloats = Index{1} << 21;

@@ -5,7 +5,7 @@
 #include "shoal/engine/job.h"
 #include "shoal/engine/loss_history.h"
 #include "shoal/layers/embedding/embeddings.h"
-#include "shoal/layers/loss/binary_cross_entropy.h"
+#include "shoal/layers/loss/row_heads.h"
 #include "shoal/layers/loss/sampled_softmax.h"
 #include "shoal/optim/optimizer.h"
 
@@ -40,9 +40,9 @@ class Model {
   Graph& graph() { return graph_; }
   Embeddings& embeddings() { return embeddings_; }
   DenseOptimizer& optimizer() { return *optimizer_; }
-  // The first loss of a job on events, and of one on rows.
+  // The first loss of a job on events, and all of one on rows.
   const RetrievalHead& head() const { return heads_.front(); }
-  const BinaryHead& binary_head() const { return binary_heads_.front(); }
+  const RowHeads& row_heads() const { return row_heads_; }
 
  private:
   void prepare(const Batch& batch, bool training, const Batch* next = nullptr);
@@ -54,7 +54,7 @@ class Model {
   Context& context_;
   Embeddings embeddings_;
   RetrievalHeads heads_;
-  BinaryHeads binary_heads_;
+  RowHeads row_heads_;
   Graph graph_;
   std::optional<DenseOptimizer> optimizer_;
   std::optional<GradientBuckets> buckets_;

@@ -16,7 +16,7 @@ class RowFeeder {
   RowStream::Share take(RowStream& stream) const { return stream.next_batch(group_.rank(), group_.size()); }
 
   const Batch& feed(const RowStream::Share& share, Index step) {
-    return builder_.build(share.rows, share.first, {step, 1.0F / static_cast<float>(share.batch_size)});
+    return builder_.build(share.rows, BatchShare(share.batch_size, group_.size(), group_.rank()), {step, 1.0F / static_cast<float>(share.batch_size)});
   }
 
  private:
@@ -73,14 +73,14 @@ class RowEvaluator final : public Evaluator {
         feeder_(context, job.data.schema()) {}
 
   Metrics evaluate() override {
-    const BinaryHead& head = model_.binary_head();
+    const RowHead& head = model_.row_heads().front();
     BinaryMetrics metrics;
     for (RowStream stream(files_, batch_size_); stream.cursor().position().epoch == 0;) {
       const RowStream::Share share = feeder_.take(stream);
       model_.infer(feeder_.feed(share, 0));
       context_.data_group().device().await();
-      const Tensor logits = model_.graph().value(head.logits).slice(0, share.rows.rows);
-      metrics.add(read_tensor(context_.device(), logits), share.rows.columns[head.label_field].numbers);
+      const Tensor logits = head.outputs().slice(0, share.rows.rows);
+      metrics.add(read_tensor(context_.device(), logits), share.rows.columns[head.target_field].numbers);
     }
     return std::move(metrics).finish(context_.data_group().host());
   }

@@ -3,6 +3,7 @@
 #include "shoal/framework/launch.h"
 #include "shoal/framework/reduce.h"
 #include "shoal/layers/loss/binary_cross_entropy.h"
+#include "shoal/layers/loss/row_heads.h"
 
 namespace shoal {
 namespace {
@@ -43,7 +44,9 @@ class BinaryCrossEntropy final : public Layer {
     losses_ = setup.scratch(1, Lifetime::backward, DType::f32);
     setup.keep_input(0);
     setup.graph().pin(setup.input(0));
-    setup.graph().service<BinaryHeads>().push_back({setup.input(0), label_field_});
+    Graph& graph = setup.graph();
+    graph.service<RowHeads>().push_back({graph.data().nodes.back().name, RowHead::Kind::binary,
+      [&graph, logits = setup.input(0)] { return graph.value(logits); }, label_field_});
   }
 
   void forward(const Pass& /*pass*/) override {}

@@ -28,9 +28,9 @@ struct Outcome {
 Outcome run_losses(Context& context, const std::vector<float>& logits, const std::vector<float>& labels,
                    float batch_size, bool pad = false, int losses = 1) {
   constexpr Field::Kind kNumbers = Field::Kind::numbers;
-  const BatchSchema schema{{{"x", kNumbers}, {"label", kNumbers}}, 1};
+  const BatchSchema schema{{{"x", kNumbers}, {"label", kNumbers, 1, Field::Role::label}}, 1};
   Graph graph(context.device(), schema, {context.groups().mesh(), RandomKey(1)});
-  BinaryHeads heads;
+  RowHeads heads;
   graph.provide(heads);
   const Value x = graph.add<Column>("logits", {graph.find("x")}, "test");
   for (int loss = 0; loss < losses; ++loss) {
@@ -40,8 +40,8 @@ Outcome run_losses(Context& context, const std::vector<float>& logits, const std
   graph.finish();
 
   BatchBuilder builder(context.device(), schema, pad);
-  const RowBlock rows{count_of(logits), {{kNumbers, false, logits}, {kNumbers, false, labels}}};
-  graph.bind(builder.build(rows, 0, {1, 1 / batch_size}), true);
+  const RowBlock rows{count_of(logits), {{kNumbers, false, 1, logits}, {kNumbers, false, 1, labels}}};
+  graph.bind(builder.build(rows, BatchShare(rows.rows), {1, 1 / batch_size}), true);
   graph.poison_buffers();
   graph.forward();
   graph.backward();

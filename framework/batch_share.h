@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "shoal/framework/placement.h"
+
+namespace shoal {
+
+// The places of a global batch that one rank holds. Micro-batch m is the m-th consecutive slice of the global
+// batch, whatever the ranks, and each rank holds a consecutive part of each, in order.
+class BatchShare {
+ public:
+  struct Part {
+    Extent micro_batch;  // Over all ranks.
+    Extent mine;
+  };
+
+  // Where a place is held.
+  struct Seat {
+    int rank = 0;
+    Index sample = 0;  // Among that rank's.
+  };
+
+  explicit BatchShare(Index batch_size, int ranks = 1, int rank = 0, Index micro_batches = 1);
+
+  Index batch_size() const { return parts_.back().micro_batch.end; }
+  Index samples() const { return samples_; }
+  // Of the micro-batches that have any samples, or one if none has.
+  const std::vector<Part>& parts() const { return parts_; }
+  Seat seat_of(Index place) const;
+
+ private:
+  int ranks_;
+  std::vector<Part> parts_;
+  Index samples_ = 0;
+};
+
+}  // namespace shoal
