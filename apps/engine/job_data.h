@@ -9,7 +9,7 @@
 
 namespace shoal {
 
-// The batches that a job trains on. Nothing here communicates.
+// The batches that a job trains on.
 class TrainingBatches {
  public:
   struct Facts {
@@ -17,6 +17,9 @@ class TrainingBatches {
     std::string noun;     // What the files hold: "rows".
     std::uint64_t fingerprint = 0;
     Index order_version = 0;
+    // What else a checkpoint keeps for `open_data`.
+    std::map<std::string, std::int64_t> counters;
+    std::map<std::string, double> sums;
   };
 
   virtual ~TrainingBatches() = default;
@@ -27,10 +30,13 @@ class TrainingBatches {
   // Stands before the batch that `next` gives.
   virtual BatchCursor& cursor() = 0;
 
-  // This rank's share of the next global batch. Valid until the second call after this one.
+  // Collective. This rank's share of the next global batch. Valid until the second call after this one.
   virtual const Batch& next(Index step) = 0;
-  // Its share of the first samples, unshuffled, in memory of its own.
+  // Collective. Its share of the first samples, unshuffled, in memory of its own.
   virtual const Batch& probe(Index step) = 0;
+
+  // Collective. What reading has cost so far, for the user, or nothing.
+  virtual std::string costs() { return {}; }
 };
 
 // Scores a model on one split of the data.
@@ -52,7 +58,12 @@ struct JobData {
 
 enum class Purpose : std::uint8_t { train, evaluate };
 
-// Reads and checks the job's files. The job and the model must outlive the result. Does not communicate.
-JobData open_data(Context& context, const Job& job, Model& model, Purpose purpose);
+// The name of `Facts::order_version` among a run's counters.
+constexpr const char* kOrderVersion = "order_version";
+
+// Collective. Reads and checks the job's files. `saved` is the state of the run that goes on or is evaluated,
+// if there is one. The job and the model must outlive the result.
+JobData open_data(Context& context, const Job& job, Model& model, Purpose purpose,
+                  const std::optional<RunState>& saved = {});
 
 }  // namespace shoal

@@ -21,17 +21,13 @@ struct SavedRun {
            const std::vector<std::string>& assignments)
       : checkpoint(step_folder),
         job(changed_job(checkpoint, step_folder.string(), assignments)),
-        model(context, job),
-        data(open_data(context, job, model, Purpose::evaluate)) {
-    require(data.test != nullptr, "this run has no test data; name a file with --set data.test=FILE");
+        model(context, job) {
     compare_jobs(job.options, changed_job(checkpoint, step_folder.string(), {}), Reuse::evaluate);
-    load_model(checkpoint, model, Reuse::evaluate);
   }
 
   CheckpointReader checkpoint;
   Job job;
   Model model;
-  JobData data;
 };
 
 }  // namespace
@@ -52,8 +48,11 @@ std::string evaluate_checkpoint(Context& context, const std::filesystem::path& s
                                 const std::vector<std::string>& assignments) {
   std::unique_ptr<SavedRun> run;
   collectively(context.ranks(), [&] { run = std::make_unique<SavedRun>(context, step_folder, assignments); });
-  context.warn(run->data.warnings);
-  const Metrics metrics = run->data.test->evaluate();
+  const JobData data = open_data(context, run->job, run->model, Purpose::evaluate, run->checkpoint.state());
+  require(data.test != nullptr, "this run has no test data; name a file with --set data.test=FILE");
+  collectively(context.ranks(), [&] { load_model(run->checkpoint, run->model, Reuse::evaluate); });
+  context.warn(data.warnings);
+  const Metrics metrics = data.test->evaluate();
   return MetricLog::format_line(run->checkpoint.state().step, "test", metrics);
 }
 

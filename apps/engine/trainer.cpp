@@ -16,7 +16,6 @@ namespace {
 // Names in a checkpoint's run state.
 constexpr const char* kEpoch = "epoch";
 constexpr const char* kNextSample = "next_sample";
-constexpr const char* kOrderVersion = "order_version";
 constexpr const char* kFingerprint = "data_fingerprint";
 constexpr const char* kUnloggedSteps = "unlogged_steps";
 constexpr const char* kUnloggedLoss = "unlogged_loss";
@@ -32,27 +31,38 @@ T saved_value(const std::map<std::string, T>& values, const char* name) {
   return found->second;
 }
 
-// Given vectors come before the catalogue, which fills in the rows that they lack.
-JobData open_training_data(Context& context, const Job& job, Model& model, bool from_scratch) {
-  if (from_scratch) {
-    std::ranges::for_each(model.embeddings().all(), start_table);
+// What is checked before the data, whose first pass may be long.
+struct Outset {
+  Outset(Context& context, Job& job, const std::filesystem::path& start) : model(context, job) {
+    if (start.empty()) {
+      // Given vectors come before the catalogue, which fills in the rows that they lack.
+      std::ranges::for_each(model.embeddings().all(), start_table);
+      return;
+    }
+    saved = CheckpointReader(start).state();
+    changes = compare_jobs(job.options, Options::from_text(saved->job, start.string()), Reuse::resume);
   }
-  return open_data(context, job, model, Purpose::train);
-}
+
+  Model model;
+  std::optional<RunState> saved;
+  std::vector<JobChange> changes;
+};
 
 class Trainer {
  public:
   // Reads and checks everything, and writes nothing. Does not communicate.
-  Trainer(Context& context, Job& job, const TrainRequest& request, const std::filesystem::path& start)
+  Trainer(Context& context, Job& job, const TrainRequest& request, const std::filesystem::path& start,
+          Outset& outset, JobData data)
       : context_(context),
         job_(job),
         request_(request),
         folder_(request.out),
-        model_(context, job),
+        model_(outset.model),
         table_metrics_(model_.embeddings()),
-        data_(open_training_data(context, job, model_, start.empty())),
+        data_(std::move(data)),
         batches_(*data_.train),
-        facts_(batches_.facts()) {
+        facts_(batches_.facts()),
+        changes_(outset.changes) {
     if (!start.empty()) {
       restore(start);
     }
@@ -69,6 +79,9 @@ class Trainer {
     });
     while (step_ < last_step_) {
       take_step();
+    }
+    if (const std::string costs = batches_.costs(); progress_ && !costs.empty()) {
+      progress_->note(costs);
     }
     if (saved_step_ != step_) {
       save();
@@ -93,7 +106,6 @@ class Trainer {
   void restore(const std::filesystem::path& start) {
     const CheckpointReader checkpoint(start);
     const RunState& state = checkpoint.state();
-    changes_ = compare_jobs(job_.options, Options::from_text(state.job, start.string()), Reuse::resume);
     require(saved_value(state.counters, kFingerprint) == static_cast<std::int64_t>(facts_.fingerprint),
             "data.train: these are not the {} that {} was trained on; a resumed run keeps its data",
             facts_.noun, start.string());
@@ -241,6 +253,8 @@ class Trainer {
                     {kFingerprint, static_cast<std::int64_t>(facts_.fingerprint)},
                     {kUnloggedSteps, unlogged_steps_}},
                    {{kUnloggedLoss, unlogged_loss_}}};
+    state.counters.insert(facts_.counters.begin(), facts_.counters.end());
+    state.sums.insert(facts_.sums.begin(), facts_.sums.end());
     table_metrics_.collect();
     table_metrics_.save(state.counters);
     save_model(context_, model_, batches_.item_names(), state, folder_.checkpoints());
@@ -251,7 +265,7 @@ class Trainer {
   const Job& job_;
   const TrainRequest& request_;
   RunFolder folder_;
-  Model model_;
+  Model& model_;
   TableMetrics table_metrics_;
   JobData data_;
   TrainingBatches& batches_;
@@ -282,8 +296,13 @@ std::string train(Context& context, Job& job, const TrainRequest& request) {
   on_first_rank(context.ranks(),
                 [&] { start = RunFolder(request.out).starting_point(request.resume).string(); });
   broadcast(context.ranks(), start, 0);
+  std::unique_ptr<Outset> outset;
+  collectively(context.ranks(), [&] { outset = std::make_unique<Outset>(context, job, start); });
+  JobData data = open_data(context, job, outset->model, Purpose::train, outset->saved);
   std::unique_ptr<Trainer> trainer;
-  collectively(context.ranks(), [&] { trainer = std::make_unique<Trainer>(context, job, request, start); });
+  collectively(context.ranks(), [&] {
+    trainer = std::make_unique<Trainer>(context, job, request, start, *outset, std::move(data));
+  });
   return trainer->run();
 }
 
