@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -32,7 +33,7 @@ struct Part {
   }
 };
 
-// Lays out a block: what every batch has, and then the fields.
+// Lays out a block: what every batch has, the facts first, and then the fields.
 class BlockPlan {
  public:
   BlockPlan(Index samples, Index tokens)
@@ -51,9 +52,8 @@ class BlockPlan {
 
   // Returns the slices, but for their entries.
   template <class Length>
-  std::vector<BatchSlice> write_samples(std::byte* host, const StepFacts& facts, const BatchShare& share,
+  std::vector<BatchSlice> write_samples(std::byte* host, const BatchShare& share,
                                         const Length& length) const {
-    std::memcpy(facts_.in(host), &facts, sizeof(facts));
     std::int32_t* offsets = offsets_.in(host);
     std::int64_t* tag = tags_.in(host);
     offsets[0] = 0;
@@ -140,24 +140,43 @@ void note_times(const std::int64_t* times, Index count, Batch& batch) {
   }
 }
 
-}  // namespace
-
-BatchBuilder::BatchBuilder(Device& device, BatchSchema schema, bool round_tokens)
-    : schema_(std::move(schema)), round_tokens_(round_tokens), bag_capacities_(schema_.fields.size()) {
-  for (Turn& turn : turns_) {
-    turn.uploader = device.make_uploader();
-    turn.batch.fields.resize(schema_.fields.size());
-    turn.batch.numbers.resize(schema_.fields.size());
-    turn.batch.bags.resize(schema_.fields.size());
+void move_pointers(Batch& batch, const std::byte* from, const std::byte* to) {
+  const auto move = [&]<class T>(const T*& pointer) {
+    if (pointer != nullptr) {
+      pointer = reinterpret_cast<const T*>(to + (reinterpret_cast<const std::byte*>(pointer) - from));
+    }
+  };
+  move(batch.facts);
+  move(batch.jagged.offsets);
+  move(batch.jagged.tags);
+  std::ranges::for_each(batch.fields, move);
+  std::ranges::for_each(batch.numbers, move);
+  for (Bags& bags : batch.bags) {
+    move(bags.offsets);
+    move(bags.ids);
+    move(bags.weights);
   }
 }
 
-BatchBuilder::Turn& BatchBuilder::begin_turn(const StepFacts& facts) {
-  turn_ = 1 - turn_;
-  Turn& turn = turns_[turn_];
-  turn.batch.step = facts.step;
-  turn.batch.latest_time.reset();
-  return turn;
+}  // namespace
+
+struct BatchBuilder::Layout {
+  Index live = 0;  // Tokens that are not padding.
+  Index tokens = 0;
+  BlockPlan plan;
+  std::vector<Part<std::int64_t>> sequences;
+  std::vector<ColumnParts> columns;
+  bool bags_fit = true;
+};
+
+BatchBuilder::BatchBuilder(Device& device, BatchSchema schema, bool round_tokens)
+    : schema_(std::move(schema)),
+      round_tokens_(round_tokens),
+      bag_capacities_(schema_.fields.size()),
+      own_(device) {
+  for (Turn& turn : turns_) {
+    turn.uploader = make_uploader(device);
+  }
 }
 
 Index BatchBuilder::capacity_for(Index count, const char* noun) const {
@@ -169,18 +188,29 @@ Index BatchBuilder::capacity_for(Index count, const char* noun) const {
 
 const Batch& BatchBuilder::build(std::span<const SampleView> samples, const BatchShare& share,
                                  const StepFacts& facts, const RowBlock& features) {
-  ensure(count_of(samples) == share.samples(), "the samples are not this rank's share");
-  return pack(samples, features, share, facts);
+  make_room(samples, features, share);
+  prepare(own_);
+  ensure(pack(samples, features, share, own_), "a batch does not fit the room that was made for it");
+  return send(own_, facts);
 }
 
 const Batch& BatchBuilder::build(const RowBlock& rows, const BatchShare& share, const StepFacts& facts) {
-  ensure(rows.rows == share.samples(), "the rows are not this rank's share");
-  ensure(rows.columns.size() == schema_.fields.size(), "the rows do not fit their schema");
-  return pack({}, rows, share, facts);
+  return build({}, share, facts, rows);
 }
 
-const Batch& BatchBuilder::pack(std::span<const SampleView> samples, const RowBlock& rows,
-                                const BatchShare& share, const StepFacts& facts) {
+bool BatchBuilder::pack(const RowBlock& rows, const BatchShare& share, PackedBatch& packed) const {
+  return pack({}, rows, share, packed);
+}
+
+void BatchBuilder::make_room(const RowBlock& rows, const BatchShare& share) {
+  make_room({}, rows, share);
+}
+
+BatchBuilder::Layout BatchBuilder::lay_out(std::span<const SampleView> samples, const RowBlock& rows,
+                                           const BatchShare& share,
+                                           const std::vector<Index>& bag_capacities) const {
+  ensure((samples.empty() ? rows.rows : count_of(samples)) == share.samples(),
+         "the samples are not this rank's share");
   const std::size_t sequence_fields = schema_.fields.size() - rows.columns.size();
   ensure(sequence_fields <= SampleView::kMostFields, "a batch has too many fields");
   Index live = samples.empty() ? rows.rows : 0;
@@ -189,51 +219,92 @@ const Batch& BatchBuilder::pack(std::span<const SampleView> samples, const RowBl
     live += sample.length;
   }
   const Index tokens = capacity_for(live, sequence_fields > 0 ? "tokens" : "rows");
-  BlockPlan plan(share.samples(), tokens);
-  std::array<Part<std::int64_t>, SampleView::kMostFields> sequences;
+  Layout layout{live, tokens, BlockPlan(share.samples(), tokens)};
   for (std::size_t field = 0; field < sequence_fields; ++field) {
-    sequences[field] = plan.add<std::int64_t>(tokens);
+    layout.sequences.push_back(layout.plan.add<std::int64_t>(tokens));
   }
-  std::vector<ColumnParts> columns;
-  columns.reserve(rows.columns.size());
+  layout.columns.reserve(rows.columns.size());
   for (const RowColumn& column : rows.columns) {
-    Index& capacity = bag_capacities_[sequence_fields + columns.size()];
     const Index needed = capacity_for(count_of(column.ids), "ids of one column");
-    capacity = round_tokens_ ? std::max(capacity, needed) : needed;
-    columns.emplace_back(plan, column, tokens, capacity);
+    const Index capacity = round_tokens_ ? bag_capacities[sequence_fields + layout.columns.size()] : needed;
+    layout.bags_fit = layout.bags_fit && needed <= capacity;
+    layout.columns.emplace_back(layout.plan, column, tokens, capacity);
   }
+  return layout;
+}
 
-  auto& [uploader, batch] = begin_turn(facts);
-  std::byte* host = uploader->stage(plan.bytes());
-  batch.slices = plan.write_samples(
-      host, facts, share, [&](Index sample) { return samples.empty() ? Index{1} : samples[sample].length; });
+void BatchBuilder::make_room(std::span<const SampleView> samples, const RowBlock& rows,
+                             const BatchShare& share) {
+  std::size_t field = schema_.fields.size() - rows.columns.size();
+  for (const RowColumn& column : rows.columns) {
+    Index& capacity = bag_capacities_[field++];
+    const Index ids = count_of(column.ids);
+    if (ids > capacity) {
+      // Each growth costs a new recording, so it allows for chance. But single ids never outnumber their
+      // rows.
+      const Index roomy = ids + 3 * static_cast<Index>(std::sqrt(ids));
+      capacity = capacity_for(ids <= rows.rows ? std::min(roomy, rows.rows) : roomy, "ids of one column");
+    }
+  }
+  const Index bytes = lay_out(samples, rows, share, bag_capacities_).plan.bytes();
+  if (bytes > block_bytes_) {
+    block_bytes_ = bytes + bytes / 4;
+  }
+}
+
+void BatchBuilder::prepare(PackedBatch& packed) const {
+  packed.block.reserve(block_bytes_);
+  packed.bag_capacities = bag_capacities_;
+}
+
+bool BatchBuilder::pack(std::span<const SampleView> samples, const RowBlock& rows, const BatchShare& share,
+                        PackedBatch& packed) const {
+  const Layout layout = lay_out(samples, rows, share, packed.bag_capacities);
+  if (!layout.bags_fit || layout.plan.bytes() > packed.block.capacity()) {
+    return false;
+  }
+  packed.bytes = layout.plan.bytes();
+  std::byte* host = packed.block.data();
+  Batch& batch = packed.batch;
+  batch.latest_time.reset();
+  batch.fields.resize(schema_.fields.size());
+  batch.numbers.resize(schema_.fields.size());
+  batch.bags.resize(schema_.fields.size());
+  batch.slices = layout.plan.write_samples(
+      host, share, [&](Index sample) { return samples.empty() ? Index{1} : samples[sample].length; });
+  layout.plan.point_at_samples(host, schema_.longest_sequence, batch);
   for (BatchSlice& slice : batch.slices) {
     slice.entries.resize(schema_.fields.size());
   }
-  for (std::size_t field = 0; field < sequence_fields; ++field) {
-    std::int64_t* next = sequences[field].in(host);
+  std::size_t field = 0;
+  for (const Part<std::int64_t>& sequence : layout.sequences) {
+    std::int64_t* next = sequence.in(host);
     for (const SampleView& sample : samples) {
       next = std::copy_n(sample.fields[field], sample.length, next);
     }
-    std::fill_n(next, tokens - live, 0);
+    std::fill_n(next, layout.tokens - layout.live, 0);
     if (schema_.fields[field].kind == Field::Kind::times) {
-      note_times(sequences[field].in(host), live, batch);
+      note_times(sequence.in(host), layout.live, batch);
     }
+    batch.fields[field++] = sequence.in(host);
   }
-  for (std::size_t c = 0; c < columns.size(); ++c) {
-    columns[c].write(host, rows.columns[c]);
-    columns[c].mark_entries(host, sequence_fields + c, batch.slices);
+  for (std::size_t c = 0; c < layout.columns.size(); ++c, ++field) {
+    layout.columns[c].write(host, rows.columns[c]);
+    layout.columns[c].mark_entries(host, field, batch.slices);
+    layout.columns[c].point_at(host, rows.columns[c], field, batch);
     note_times(rows.columns[c].times.data(), count_of(rows.columns[c].times), batch);
   }
+  return true;
+}
 
-  const std::byte* block = uploader->send();
-  plan.point_at_samples(block, schema_.longest_sequence, batch);
-  for (std::size_t field = 0; field < sequence_fields; ++field) {
-    batch.fields[field] = sequences[field].in(block);
-  }
-  for (std::size_t c = 0; c < columns.size(); ++c) {
-    columns[c].point_at(block, rows.columns[c], sequence_fields + c, batch);
-  }
+const Batch& BatchBuilder::send(PackedBatch& packed, const StepFacts& facts) {
+  turn_ = 1 - turn_;
+  auto& [uploader, batch] = turns_[turn_];
+  std::swap(batch, packed.batch);
+  batch.step = facts.step;
+  std::byte* host = packed.block.data();
+  std::memcpy(host, &facts, sizeof(facts));
+  move_pointers(batch, host, uploader->send(packed.block, packed.bytes));
   return batch;
 }
 

@@ -20,6 +20,5 @@ inline cudaStream_t stream_of(const Device& device) {
 
 std::unique_ptr<Reservation> make_cuda_reservation(Device& device, int ordinal, Index bytes);
 std::unique_ptr<Reservation> make_pinned_reservation(Index bytes);
-std::unique_ptr<Uploader> make_cuda_uploader(Device& device);
 
 }  // namespace shoal

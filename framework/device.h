@@ -31,16 +31,6 @@ class Recording {
   virtual void replay() = 0;
 };
 
-// Carries one block of input a step to the device while earlier steps compute.
-class Uploader {
- public:
-  virtual ~Uploader() = default;
-  // Host memory to fill.
-  virtual std::byte* stage(Index bytes) = 0;
-  // Where work queued from now on finds the staged bytes. The address changes only when the block grows.
-  virtual const std::byte* send() = 0;
-};
-
 // Address space that is backed by memory piece by piece, so that what it holds never moves.
 class Reservation {
  public:
@@ -72,7 +62,6 @@ class Device {
   virtual std::unique_ptr<Reservation> reserve(Index bytes) = 0;
   // In the host's memory, which kernels can reach too, across the bus.
   virtual std::unique_ptr<Reservation> reserve_on_host(Index bytes) { return reserve(bytes); }
-  virtual std::unique_ptr<Uploader> make_uploader() = 0;
 
   // Temporary memory of the current stream, valid until the next call.
   void* workspace(Index bytes);

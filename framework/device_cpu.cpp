@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "shoal/framework/array.h"
 #include "shoal/framework/blas_buffers.h"
 #include "shoal/framework/device.h"
 #include "shoal/framework/error.h"
@@ -14,17 +13,6 @@ namespace shoal {
 namespace {
 
 constexpr Index kCacheLine = 128;  // Of a GPU, which shared structures are aligned to.
-
-class HostUploader final : public Uploader {
- public:
-  explicit HostUploader(Device& device) : block_(device) {}
-
-  std::byte* stage(Index bytes) override { return block_.resize(bytes); }
-  const std::byte* send() override { return block_.data(); }
-
- private:
-  Array<std::byte> block_;
-};
 
 class CpuDevice final : public Device {
  public:
@@ -45,8 +33,6 @@ class CpuDevice final : public Device {
   std::unique_ptr<Reservation> reserve(Index bytes) override {
     return std::make_unique<HostReservation>(bytes, this);
   }
-
-  std::unique_ptr<Uploader> make_uploader() override { return std::make_unique<HostUploader>(*this); }
 
   void copy(void* to, const void* from, Index bytes) override {
     if (bytes > 0) {

@@ -66,8 +66,6 @@ class CudaDevice final : public Device {
     return make_pinned_reservation(bytes);
   }
 
-  std::unique_ptr<Uploader> make_uploader() override { return make_cuda_uploader(*this); }
-
   void copy(void* to, const void* from, Index bytes) override {
     if (bytes > 0) {
       check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(*this)), "copy memory");

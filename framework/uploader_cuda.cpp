@@ -2,6 +2,7 @@
 
 #include "shoal/framework/array.h"
 #include "shoal/framework/cuda_support.h"
+#include "shoal/framework/uploader.h"
 
 namespace shoal {
 namespace {
@@ -10,7 +11,11 @@ namespace {
 // it, within the device, to the one address that recordings know.
 class CudaUploader final : public Uploader {
  public:
-  explicit CudaUploader(Device& device) : device_(device), landing_(device), block_(device) {
+  explicit CudaUploader(Device& device)
+      : device_(device),
+        in_flight_{HostBlock(device), HostBlock(device), HostBlock(device)},
+        landing_(device),
+        block_(device) {
     check_cuda(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
     check_cuda(cudaEventCreateWithFlags(&arrived_, cudaEventDisableTiming), "create an event");
     for (cudaEvent_t& event : consumed_) {
@@ -22,7 +27,7 @@ class CudaUploader final : public Uploader {
   CudaUploader& operator=(const CudaUploader&) = delete;
 
   ~CudaUploader() override {
-    cudaFreeHost(pinned_);
+    cudaStreamSynchronize(stream_);
     for (cudaEvent_t event : consumed_) {
       cudaEventDestroy(event);
     }
@@ -30,24 +35,20 @@ class CudaUploader final : public Uploader {
     cudaStreamDestroy(stream_);
   }
 
-  std::byte* stage(Index bytes) override {
+  const std::byte* send(HostBlock& block, Index bytes) override {
     if (bytes > slot_bytes_) {
-      grow(round_up(bytes + bytes / 4, 256));
+      grow(round_up(block.capacity(), 256));
     }
-    bytes_ = bytes;
     slot_ = (slot_ + 1) % kSlots;
     check_cuda(cudaEventSynchronize(consumed_[slot_]), "finish its work");
-    return static_cast<std::byte*>(pinned_) + slot_ * slot_bytes_;
-  }
-
-  const std::byte* send() override {
+    in_flight_[slot_].swap(block);
     const Index offset = slot_ * slot_bytes_;
-    check_cuda(cudaMemcpyAsync(landing_.data() + offset, static_cast<std::byte*>(pinned_) + offset, bytes_,
+    check_cuda(cudaMemcpyAsync(landing_.data() + offset, in_flight_[slot_].data(), bytes,
                                cudaMemcpyHostToDevice, stream_),
                "upload a batch");
     check_cuda(cudaEventRecord(arrived_, stream_), "record an event");
     check_cuda(cudaStreamWaitEvent(stream_of(device_), arrived_), "wait for an event");
-    device_.copy(block_.data(), landing_.data() + offset, bytes_);
+    device_.copy(block_.data(), landing_.data() + offset, bytes);
     check_cuda(cudaEventRecord(consumed_[slot_], stream_of(device_)), "record an event");
     return block_.data();
   }
@@ -57,8 +58,6 @@ class CudaUploader final : public Uploader {
 
   void grow(Index slot_bytes) {
     device_.synchronize();
-    cudaFreeHost(std::exchange(pinned_, nullptr));
-    check_cuda(cudaMallocHost(&pinned_, kSlots * slot_bytes), "pin host memory");
     landing_.resize(kSlots * slot_bytes);
     block_.resize(slot_bytes);
     slot_bytes_ = slot_bytes;
@@ -68,15 +67,24 @@ class CudaUploader final : public Uploader {
   cudaStream_t stream_ = nullptr;
   cudaEvent_t arrived_ = nullptr;
   std::array<cudaEvent_t, kSlots> consumed_{};
-  void* pinned_ = nullptr;
+  std::array<HostBlock, kSlots> in_flight_;
   Array<std::byte> landing_;
   Array<std::byte> block_;
   Index slot_bytes_ = 0;
   Index slot_ = 0;
-  Index bytes_ = 0;
 };
 
 }  // namespace
+
+void* allocate_pinned(Index bytes) {
+  void* data = nullptr;
+  check_cuda(cudaMallocHost(&data, bytes), "pin host memory");
+  return data;
+}
+
+void release_pinned(void* data) {
+  cudaFreeHost(data);
+}
 
 std::unique_ptr<Uploader> make_cuda_uploader(Device& device) {
   return std::make_unique<CudaUploader>(device);
