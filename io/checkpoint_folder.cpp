@@ -46,10 +46,14 @@ void create_synced(const fs::path& folder) {
 }
 
 // The link is relative, so that the run can be moved.
-void point_latest_at(const fs::path& folder, const fs::path& target) {
-  const fs::path link = temporary(folder, "latest");
+void point_at(const fs::path& folder, std::string_view name, const fs::path& target) {
+  // A copy of the run that followed links has made this one a folder, perhaps the only one of its step.
+  if (fs::is_directory(fs::symlink_status(folder / name))) {
+    fs::rename(folder / name, folder / ("before-" + target.filename().string()));
+  }
+  const fs::path link = temporary(folder, name);
   fs::create_directory_symlink(target.filename(), link);
-  fs::rename(link, folder / "latest");
+  fs::rename(link, folder / name);
   sync_path(folder);
 }
 
@@ -71,7 +75,7 @@ void move_latest_to_twin(const fs::path& folder, const fs::path& original) {
   }
   sync_path(twin);
   sync_path(folder);
-  point_latest_at(folder, twin);
+  point_at(folder, "latest", twin);
 }
 
 std::optional<Index> step_of(const fs::path& folder) {
@@ -172,16 +176,20 @@ void publish_draft(const fs::path& folder, Index step) {
     }
     fs::rename(draft, target);
     sync_path(folder);
-
-    // A copy of the run that followed links has made `latest` a folder, perhaps the only one of its step.
-    if (fs::is_directory(fs::symlink_status(folder / "latest"))) {
-      fs::rename(folder / "latest", folder / ("before-" + target.filename().string()));
-    }
-    point_latest_at(folder, target);
+    point_at(folder, "latest", target);
   } catch (const fs::filesystem_error& error) {
     fail("{}: cannot put the checkpoint in place: {}", error.path1().string(), error.code().message());
   }
   remove_leftovers(folder);
+}
+
+void point_link_at(const fs::path& folder, std::string_view name, Index step) {
+  remove_leftovers(folder);
+  try {
+    point_at(folder, name, step_folder(folder, step));
+  } catch (const fs::filesystem_error& error) {
+    fail("{}: cannot move the link: {}", (folder / name).string(), error.code().message());
+  }
 }
 
 void remove_leftovers(const fs::path& folder) {

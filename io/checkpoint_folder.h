@@ -18,6 +18,9 @@ void begin_draft(const std::filesystem::path& folder, Index step);
 // Turns the draft, whose files must be synced, into the step's folder, and points `latest` at it.
 void publish_draft(const std::filesystem::path& folder, Index step);
 
+// Points the link `name`, such as `latest`, at a step that is there, in one step.
+void point_link_at(const std::filesystem::path& folder, std::string_view name, Index step);
+
 // Removes, as far as it can, what this save or a killed one has left.
 void remove_leftovers(const std::filesystem::path& folder);
 

@@ -67,10 +67,22 @@ std::set<LineKey> trim(const fs::path& file, Index last_step,
   return keys;
 }
 
+template <class Predicate>
+std::string last_of(const fs::path& file, Predicate is_wanted) {
+  std::ifstream input(file, std::ios::binary);
+  std::string last;
+  for (std::string line; std::getline(input, line);) {
+    if (is_wanted(line)) {
+      last = line;
+    }
+  }
+  return last;
+}
+
 }  // namespace
 
 MetricLog::MetricLog(fs::path file, Index keep_through_step)
-    : lines_(trim(file, keep_through_step, last_lines_)), output_(std::move(file)) {}
+    : file_(file), lines_(trim(file, keep_through_step, last_lines_)), output_(std::move(file)) {}
 
 std::string MetricLog::format_line(Index step, std::string_view split,
                                    const std::vector<std::pair<std::string, double>>& values) {
@@ -99,6 +111,14 @@ bool MetricLog::has(Index step, std::string_view split) const {
 std::string MetricLog::last_line(std::string_view split) const {
   const auto found = last_lines_.find(std::string(split));
   return found == last_lines_.end() ? "" : found->second;
+}
+
+std::string MetricLog::line_of(Index step, std::string_view split) const {
+  return last_of(file_, [&](const std::string& line) { return key_of(line) == LineKey(step, split); });
+}
+
+bool MetricLog::ends_with(Index step, std::string_view split) const {
+  return key_of(last_of(file_, [](const std::string& /*line*/) { return true; })) == LineKey(step, split);
 }
 
 void MetricLog::sync() {

@@ -29,11 +29,16 @@ class MetricLog {
   bool has(Index step, std::string_view split) const;
   // The latest line of a split, also one from before a resume. Empty if there is none.
   std::string last_line(std::string_view split) const;
+  // The same for one step, from the file.
+  std::string line_of(Index step, std::string_view split) const;
+  // Whether that is the file's last line.
+  bool ends_with(Index step, std::string_view split) const;
 
   // Waits for the disk. Called before a checkpoint, it keeps a power cut from leaving a gap in the log.
   void sync();
 
  private:
+  std::filesystem::path file_;
   std::map<std::string, std::string> last_lines_;  // By split.
   std::set<std::pair<Index, std::string>> lines_;
   AppendFile output_;

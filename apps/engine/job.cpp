@@ -87,17 +87,33 @@ Job::Train read_train(Options options, const Job::Data& data) {
   return train;
 }
 
+int read_group_field(Options& options, const RowFormat& format) {
+  const std::string name = options.text("group_by");
+  const auto column = std::ranges::find(format.columns, name, &ColumnSpec::name);
+  require(column != format.columns.end() && column->type == ColumnSpec::Type::id,
+          R"({}: '{}' is not a column with type = "id" in [data.columns])", options.where("group_by"), name);
+  return static_cast<int>(column - format.columns.begin());
+}
+
 Job::Eval read_eval(Options options, const Job::Data& data) {
   Job::Eval eval;
   eval.every = options.integer("every", 0, {0, kMostSteps});
-  if (data.rows) {
-    return eval;
+  if (!data.rows || options.has("top_k")) {
+    eval.top_k = options.integers("top_k", std::vector<Index>{10, 50, 200}, {1, kDeepestRank});
   }
-  eval.top_k = options.integers("top_k", std::vector<Index>{10, 50, 200}, {1, kDeepestRank});
   std::sort(eval.top_k.begin(), eval.top_k.end());
   eval.top_k.erase(std::unique(eval.top_k.begin(), eval.top_k.end()), eval.top_k.end());
-  eval.exclude_seen = options.flag("exclude_seen", true);
+  if (!data.rows) {
+    eval.exclude_seen = options.flag("exclude_seen", true);
+  } else if (options.has("group_by")) {
+    eval.group_field = read_group_field(options, *data.rows);
+  }
   return eval;
+}
+
+Job::Stopping read_stopping(Options options) {
+  return {options.text("metric"), options.integer("patience", 3, {1, kMostSteps}),
+          options.number("min_change", 0, {0})};
 }
 
 bool is_under(std::string_view key, std::string_view table) {
@@ -141,6 +157,9 @@ Job::Job(Options job) : options(std::move(job)) {
   train = read_train(options.table("train"), data);
   train.tuned = options.choice("kernels", {"tuned", "reference"}, "tuned") == "tuned";
   eval = read_eval(options.table("eval"), data);
+  if (options.has("early_stopping")) {
+    early_stopping = read_stopping(options.table("early_stopping"));
+  }
   Options mesh = options.table("mesh");
   for (const char* axis : {"tensor", "expert", "pipeline"}) {
     require_one(mesh, axis);

@@ -37,8 +37,15 @@ struct Job {
 
   struct Eval {
     Index every = 0;
-    std::vector<Index> top_k;
+    std::vector<Index> top_k;  // Of rows: empty unless it is given.
     bool exclude_seen = true;
+    int group_field = -1;  // Of rows; optional.
+  };
+
+  struct Stopping {
+    std::string metric;
+    Index patience = 0;
+    double min_change = 0;
   };
 
   // A model reads the other keys from `options`, and then refuses those that nobody knows.
@@ -49,6 +56,7 @@ struct Job {
   Data data;
   Train train;
   Eval eval;
+  std::optional<Stopping> early_stopping;
 };
 
 // Ranks beyond this all count as the next one.

@@ -1,6 +1,6 @@
 #include "shoal/engine/row_data.h"
 
-#include "shoal/engine/binary_metrics.h"
+#include "shoal/engine/row_evaluator.h"
 #include "shoal/framework/batch_builder.h"
 #include "shoal/io/row_stream.h"
 
@@ -16,7 +16,8 @@ class RowFeeder {
   RowStream::Share take(RowStream& stream) const { return stream.next_batch(group_.rank(), group_.size()); }
 
   const Batch& feed(const RowStream::Share& share, Index step) {
-    return builder_.build(share.rows, BatchShare(share.batch_size, group_.size(), group_.rank()), {step, 1.0F / static_cast<float>(share.batch_size)});
+    return builder_.build(share.rows, BatchShare(share.batch_size, group_.size(), group_.rank()),
+                          {step, 1.0F / static_cast<float>(share.batch_size)});
   }
 
  private:
@@ -63,35 +64,14 @@ class RowBatches final : public TrainingBatches {
   ItemNames no_names_;  // A dictionary would grow with the files.
 };
 
-class RowEvaluator final : public Evaluator {
- public:
-  RowEvaluator(Context& context, const Job& job, Model& model, RowFiles files)
-      : context_(context),
-        model_(model),
-        batch_size_(job.train.batch_size),
-        files_(std::move(files)),
-        feeder_(context, job.data.schema()) {}
-
-  Metrics evaluate() override {
-    const RowHead& head = model_.row_heads().front();
-    BinaryMetrics metrics;
-    for (RowStream stream(files_, batch_size_); stream.cursor().position().epoch == 0;) {
-      const RowStream::Share share = feeder_.take(stream);
-      model_.infer(feeder_.feed(share, 0));
-      context_.data_group().device().await();
-      const Tensor logits = head.outputs().slice(0, share.rows.rows);
-      metrics.add(read_tensor(context_.device(), logits), share.rows.columns[head.target_field].numbers);
+RowPass pass_over(Context& context, const Job& job, RowFiles files) {
+  const auto feeder = std::make_shared<RowFeeder>(context, job.data.schema());
+  return [&job, feeder, files = std::move(files)](const std::function<void(const Batch&)>& visit) {
+    for (RowStream stream(files, job.train.batch_size); stream.cursor().position().epoch == 0;) {
+      visit(feeder->feed(feeder->take(stream), 0));
     }
-    return std::move(metrics).finish(context_.data_group().host());
-  }
-
- private:
-  Context& context_;
-  Model& model_;
-  Index batch_size_;
-  RowFiles files_;
-  RowFeeder feeder_;
-};
+  };
+}
 
 }  // namespace
 
@@ -106,7 +86,7 @@ JobData open_rows(Context& context, const Job& job, Model& model, Purpose purpos
     data.train = std::make_unique<RowBatches>(context, job, survey(job.data.train));
   }
   if (!job.data.test.empty()) {
-    data.test = std::make_unique<RowEvaluator>(context, job, model, survey(job.data.test));
+    data.test = make_row_evaluator(context, job, model, pass_over(context, job, survey(job.data.test)));
   } else if (job.eval.every > 0) {
     data.warnings.emplace_back("eval.every has no effect, as data.test is not set");
   }

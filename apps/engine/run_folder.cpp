@@ -5,8 +5,10 @@
 
 #include <cstring>
 
+#include "shoal/engine/early_stopping.h"
 #include "shoal/framework/error.h"
 #include "shoal/io/checkpoint.h"
+#include "shoal/io/checkpoint_folder.h"
 
 namespace shoal {
 namespace {
@@ -27,13 +29,23 @@ bool has_contents(const std::filesystem::path& path) {
 
 }  // namespace
 
+// Unless `latest` was moved by hand since, a run that has ended at its best step goes on from its last.
+std::filesystem::path RunFolder::resume_point() const {
+  const std::filesystem::path latest = find_checkpoint(checkpoints());
+  const std::filesystem::path end = find_checkpoint(last());
+  const bool has_ended =
+      !latest.empty() && !end.empty() &&
+      EarlyStopping::best_step_of(CheckpointReader(end).state()) == CheckpointReader(latest).state().step;
+  return has_ended ? end : latest;
+}
+
 std::filesystem::path RunFolder::starting_point(bool resume) const {
   require(!path_.empty(), "--out needs the name of a folder");
   std::error_code ignored;
   require(!std::filesystem::exists(path_, ignored) || std::filesystem::is_directory(path_, ignored),
           "--out {}: this is not a folder", path_.string());
   if (resume) {
-    return has_contents(checkpoints()) ? find_checkpoint(checkpoints()) : std::filesystem::path();
+    return has_contents(checkpoints()) ? resume_point() : std::filesystem::path();
   }
   if (std::filesystem::exists(metrics(), ignored) || has_contents(checkpoints())) {
     refuse_overwriting(path_);
@@ -53,6 +65,33 @@ void RunFolder::claim(bool resume) const {
   require(log >= 0, "--out {}: cannot write {}: {}", path_.string(), metrics().string(),
           std::strerror(errno));
   close(log);
+}
+
+void RunFolder::require_step(Index step) const {
+  const std::filesystem::path folder = checkpoint::step_folder(checkpoints(), step);
+  require(!find_checkpoint(folder).empty(), "{}: this checkpoint is missing, and early stopping needs it",
+          folder.string());
+}
+
+void RunFolder::end_at(Index best_step, Index last_step) const {
+  require_step(best_step);
+  std::error_code ignored;
+  // A copy that followed links has made `last` a folder, which serves as well.
+  if (!std::filesystem::is_directory(std::filesystem::symlink_status(last(), ignored))) {
+    checkpoint::point_link_at(checkpoints(), "last", last_step);
+  }
+  checkpoint::point_link_at(checkpoints(), "latest", best_step);
+}
+
+void RunFolder::reopen(Index step) const {
+  std::error_code error;
+  if (!std::filesystem::exists(std::filesystem::symlink_status(last(), error))) {
+    return;
+  }
+  require_step(step);
+  checkpoint::point_link_at(checkpoints(), "latest", step);
+  std::filesystem::remove_all(last(), error);
+  ensure(!error, "cannot remove {}: {}", last().string(), error.message());
 }
 
 }  // namespace shoal

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "shoal/framework/base.h"
+
 namespace shoal {
 
 // The folder that a run writes.
@@ -17,7 +19,18 @@ class RunFolder {
   // Makes the folder, once the job is known to be good.
   void claim(bool resume) const;
 
+  // Refuses to go on without the checkpoint of this step.
+  void require_step(Index step) const;
+
+  // Points `latest` at the best step, and `last` at the one from which a resume goes on.
+  void end_at(Index best_step, Index last_step) const;
+  // Undoes that, if it was done, before a run goes on from `step`.
+  void reopen(Index step) const;
+
  private:
+  std::filesystem::path last() const { return checkpoints() / "last"; }
+  std::filesystem::path resume_point() const;
+
   std::filesystem::path path_;
 };
 

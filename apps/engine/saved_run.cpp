@@ -17,12 +17,17 @@ Options changed_job(const CheckpointReader& checkpoint, const std::string& origi
 }
 
 struct SavedRun {
-  SavedRun(Context& context, const std::filesystem::path& step_folder,
-           const std::vector<std::string>& assignments)
-      : checkpoint(step_folder),
-        job(changed_job(checkpoint, step_folder.string(), assignments)),
-        model(context, job) {
+  SavedRun(Context& context, const std::filesystem::path& step_folder, const Options& options)
+      : checkpoint(step_folder), job(options), model(context, job) {
     compare_jobs(job.options, changed_job(checkpoint, step_folder.string(), {}), Reuse::evaluate);
+  }
+
+  // Collective.
+  JobData open(Context& context) {
+    JobData data = open_data(context, job, model, Purpose::evaluate, checkpoint.state());
+    require(data.test != nullptr, "this run has no test data; name a file with --set data.test=FILE");
+    collectively(context.ranks(), [&] { load_model(checkpoint, model, Reuse::evaluate); });
+    return data;
   }
 
   CheckpointReader checkpoint;
@@ -47,13 +52,20 @@ std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesys
 std::string evaluate_checkpoint(Context& context, const std::filesystem::path& step_folder,
                                 const std::vector<std::string>& assignments) {
   std::unique_ptr<SavedRun> run;
-  collectively(context.ranks(), [&] { run = std::make_unique<SavedRun>(context, step_folder, assignments); });
-  const JobData data = open_data(context, run->job, run->model, Purpose::evaluate, run->checkpoint.state());
-  require(data.test != nullptr, "this run has no test data; name a file with --set data.test=FILE");
-  collectively(context.ranks(), [&] { load_model(run->checkpoint, run->model, Reuse::evaluate); });
+  collectively(context.ranks(), [&] {
+    const Options job = changed_job(CheckpointReader(step_folder), step_folder.string(), assignments);
+    run = std::make_unique<SavedRun>(context, step_folder, job);
+  });
+  const JobData data = run->open(context);
   context.warn(data.warnings);
   const Metrics metrics = data.test->evaluate();
   return MetricLog::format_line(run->checkpoint.state().step, "test", metrics);
+}
+
+Metrics test_checkpoint(Context& context, const std::filesystem::path& step_folder, const Options& job) {
+  std::unique_ptr<SavedRun> run;
+  collectively(context.ranks(), [&] { run = std::make_unique<SavedRun>(context, step_folder, job); });
+  return run->open(context).test->evaluate();
 }
 
 }  // namespace shoal

@@ -1,11 +1,23 @@
-// What can be done with a checkpoint apart from resuming it.
+// Finds, reads and scores checkpoints.
 #pragma once
 
 #include <filesystem>
+#include <map>
 
 #include "shoal/engine/context.h"
+#include "shoal/engine/job.h"
+#include "shoal/engine/metrics.h"
+#include "shoal/framework/error.h"
 
 namespace shoal {
+
+// One of the counters or sums of a run state.
+template <class T>
+T saved_value(const std::map<std::string, T>& values, const char* name) {
+  const auto found = values.find(name);
+  require(found != values.end(), "the checkpoint lacks '{}', which a resume needs", name);
+  return found->second;
+}
 
 // Collective. The step folder that `path` means, the same on every rank.
 std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesystem::path& path);
@@ -13,5 +25,8 @@ std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesys
 // Collective. Scores the test split of the saved job, as changed by `--set` assignments. Returns JSON.
 std::string evaluate_checkpoint(Context& context, const std::filesystem::path& step_folder,
                                 const std::vector<std::string>& assignments);
+
+// Collective. The test metrics of a checkpoint under the job that wrote it, or resumed its run.
+Metrics test_checkpoint(Context& context, const std::filesystem::path& step_folder, const Options& job);
 
 }  // namespace shoal

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <variant>
 
+#include "shoal/engine/best_step.h"
 #include "shoal/engine/job_data.h"
 #include "shoal/engine/model_state.h"
 #include "shoal/engine/run_folder.h"
+#include "shoal/engine/run_report.h"
+#include "shoal/engine/saved_run.h"
 #include "shoal/engine/table_metrics.h"
-#include "shoal/io/metric_log.h"
-#include "shoal/io/progress.h"
 
 namespace shoal {
 namespace {
@@ -24,16 +26,12 @@ bool is_due(Index step, Index period) {
   return period > 0 && step % period == 0;
 }
 
-template <class T>
-T saved_value(const std::map<std::string, T>& values, const char* name) {
-  const auto found = values.find(name);
-  require(found != values.end(), "the checkpoint lacks '{}', which a resume needs", name);
-  return found->second;
-}
-
 // What is checked before the data, whose first pass may be long.
 struct Outset {
   Outset(Context& context, Job& job, const std::filesystem::path& start) : model(context, job) {
+    if (job.early_stopping) {
+      stopping.emplace(job, model);
+    }
     if (start.empty()) {
       // Given vectors come before the catalogue, which fills in the rows that they lack.
       std::ranges::for_each(model.embeddings().all(), start_table);
@@ -46,23 +44,32 @@ struct Outset {
   Model model;
   std::optional<RunState> saved;
   std::vector<JobChange> changes;
+  std::optional<EarlyStopping> stopping;
 };
+
+// The line to print, unless the run has yet to go back to its best step.
+using Outcome = std::variant<std::string, StoppedRun>;
 
 class Trainer {
  public:
   // Reads and checks everything, and writes nothing. Does not communicate.
-  Trainer(Context& context, Job& job, const TrainRequest& request, const std::filesystem::path& start,
-          Outset& outset, JobData data)
+  Trainer(Context& context, Job& job, const TrainRequest& request, RunReport& report,
+          const std::filesystem::path& start, Outset& outset, JobData data)
       : context_(context),
         job_(job),
         request_(request),
+        report_(report),
         folder_(request.out),
         model_(outset.model),
         table_metrics_(model_.embeddings()),
         data_(std::move(data)),
         batches_(*data_.train),
         facts_(batches_.facts()),
-        changes_(outset.changes) {
+        changes_(outset.changes),
+        stopping_(outset.stopping) {
+    require(
+        !stopping_ || data_.validation, "early_stopping: this needs a validation split; set {}",
+        job.data.rows ? "data.validation or data.validation_fraction" : "data.hold_out_validation = true");
     if (!start.empty()) {
       restore(start);
     }
@@ -70,30 +77,32 @@ class Trainer {
         job.train.steps ? *job.train.steps : step_ + batches_.cursor().batches_until(job.train.epochs);
   }
 
-  std::string run() {
+  Outcome run() {
     on_first_rank(context_.ranks(), [&] {
       folder_.claim(request_.resume);
-      log_.emplace(folder_.metrics(), step_);
+      report_.open(folder_.metrics(), step_, last_step_, request_.progress_bar);
       announce();
-      progress_.emplace(stderr, request_.progress_bar, step_ + 1, last_step_);
+      if (!stopping_ || !is_done()) {
+        folder_.reopen(step_);
+      }
     });
-    while (step_ < last_step_) {
+    while (!is_done()) {
       take_step();
     }
-    if (const std::string costs = batches_.costs(); progress_ && !costs.empty()) {
-      progress_->note(costs);
+    if (const std::string costs = batches_.costs(); !costs.empty()) {
+      report_.note(costs);
     }
     if (saved_step_ != step_) {
       save();
     }
-    if (data_.validation) {
-      evaluate("validation", *data_.validation);
+    if (!stopping_) {
+      return end_at_last_step();
     }
-    if (data_.test) {
-      return MetricLog::format_line(step_, "test", evaluate("test", *data_.test));
+    // A last step between two checks competes too, but after its save: a longer run would not check it.
+    if (stopping_->last_observed_step() != step_) {
+      validate();
     }
-    const std::string line = log_ ? log_->last_line("train") : "";
-    return line.empty() ? MetricLog::format_line(step_, "train", {}) : line;
+    return StoppedRun{*stopping_, step_, evaluation_changed()};
   }
 
  private:
@@ -122,7 +131,14 @@ class Trainer {
     batches_.cursor().seek(position_);
     unlogged_steps_ = saved_value(state.counters, kUnloggedSteps);
     unlogged_loss_ = saved_value(state.sums, kUnloggedLoss);
+    if (stopping_) {
+      stopping_->restore(state, changes_);
+      folder_.require_step(step_);
+      folder_.require_step(EarlyStopping::best_step_of(state).value_or(step_));
+    }
   }
+
+  bool is_done() const { return step_ >= last_step_ || (stopping_ && stopping_->is_out_of_patience()); }
 
   void announce() {
     const int ranks = context_.ranks().size();
@@ -132,7 +148,7 @@ class Trainer {
     context_.warn(data_.warnings);
     if (saved_step_ >= 0) {
       fmt::print(stderr, "resuming after step {}{}\n", step_,
-                 step_ >= last_step_ ? ", with nothing left to train" : "");
+                 is_done() ? ", with nothing left to train" : "");
     }
     for (const JobChange& change : changes_) {
       fmt::print(stderr, "  {}\n", change.message);
@@ -158,11 +174,13 @@ class Trainer {
     } catch (const Error& error) {
       fail("{}; {}", error.what(), what_is_saved());
     }
+    const bool ends_epoch = current.after.epoch > position_.epoch;
     position_ = current.after;
     samples_done_ += current.samples;
 
-    const bool logs = is_last || is_due(step_, job_.train.log_every);
-    const bool evaluates = !is_last && is_due(step_, job_.eval.every);
+    const bool checks = stopping_ && (job_.eval.every > 0 ? is_due(step_, job_.eval.every) : ends_epoch);
+    const bool logs = is_last || checks || is_due(step_, job_.train.log_every);
+    const bool evaluates = !is_last && !checks && is_due(step_, job_.eval.every);
     const bool saves = !is_last && is_due(step_, job_.train.checkpoint_every);
     // A GPU runs ahead of the host between these.
     const Index patience = context_.device().is_cuda() ? LossHistory::kSteps : 1;
@@ -172,15 +190,26 @@ class Trainer {
     if (logs) {
       log_loss();
     }
+    const bool is_best = checks && validate();
     if (evaluates && data_.validation) {
       evaluate("validation", *data_.validation);
     } else if (evaluates && data_.test) {
       evaluate("test", *data_.test);
     }
-    if (saves) {
+    if (saves || is_best) {
       save();
     }
   }
+
+  std::string end_at_last_step() {
+    if (data_.validation) {
+      evaluate("validation", *data_.validation);
+    }
+    return data_.test ? MetricLog::format_line(step_, "test", evaluate("test", *data_.test))
+                      : report_.last_line(step_, "train");
+  }
+
+  bool validate() { return stopping_->observe(step_, evaluate("validation", *data_.validation)); }
 
   std::string what_is_saved() const {
     return saved_step_ < 0 ? "no checkpoint was written yet"
@@ -202,9 +231,7 @@ class Trainer {
       unlogged_loss_ += loss;
       ++unlogged_steps_;
     }
-    if (progress_) {
-      progress_->update(step_, unlogged_loss_ / static_cast<double>(unlogged_steps_), samples_done_);
-    }
+    report_.progress(step_, unlogged_loss_ / static_cast<double>(unlogged_steps_), samples_done_);
   }
 
   void log_loss() {
@@ -212,12 +239,7 @@ class Trainer {
                     {"learning_rate", model_.optimizer().rule().schedule.at(step_)}};
     table_metrics_.collect();
     std::ranges::move(table_metrics_.take(), std::back_inserter(metrics));
-    on_first_rank(context_.ranks(), [&] {
-      log_->write(step_, "train", metrics);
-      for (const std::string& warning : table_metrics_.take_warnings()) {
-        progress_->note("shoal: warning: " + warning);
-      }
-    });
+    report_.training(step_, metrics, table_metrics_.take_warnings());
     unlogged_loss_ = 0;
     unlogged_steps_ = 0;
   }
@@ -226,16 +248,9 @@ class Trainer {
 
   Metrics evaluate(std::string_view split, Evaluator& evaluator) {
     Metrics metrics = evaluator.evaluate();
-    on_first_rank(context_.ranks(), [&] {
-      if (!log_->has(step_, split) || (step_ == first_step_ && evaluation_changed())) {
-        log_->write(step_, split, metrics);
-      }
-      std::string line = fmt::format("{} at step {}:", split, step_);
-      for (std::size_t i = 0; i < 3 && i < metrics.size(); ++i) {
-        line += fmt::format("  {} {:.4f}", metrics[i].first, metrics[i].second);
-      }
-      progress_->note(line);
-    });
+    const bool is_new = step_ == first_step_ && evaluation_changed();
+    report_.evaluation(step_, split, metrics,
+                       is_new ? RunReport::Write::always : RunReport::Write::unless_present);
     return metrics;
   }
 
@@ -244,7 +259,7 @@ class Trainer {
     if (!model_.is_sound(batches_.probe(step_))) {
       fail_on_divergence(fmt::format("the weights overflow after step {}", step_));
     }
-    on_first_rank(context_.ranks(), [&] { log_->sync(); });
+    report_.sync();
     RunState state{step_,
                    job_.options.to_toml(),
                    {{kEpoch, position_.epoch},
@@ -257,6 +272,9 @@ class Trainer {
     state.sums.insert(facts_.sums.begin(), facts_.sums.end());
     table_metrics_.collect();
     table_metrics_.save(state.counters);
+    if (stopping_) {
+      stopping_->save(state);
+    }
     save_model(context_, model_, batches_.item_names(), state, folder_.checkpoints());
     saved_step_ = step_;
   }
@@ -264,6 +282,7 @@ class Trainer {
   Context& context_;
   const Job& job_;
   const TrainRequest& request_;
+  RunReport& report_;
   RunFolder folder_;
   Model& model_;
   TableMetrics table_metrics_;
@@ -271,6 +290,7 @@ class Trainer {
   TrainingBatches& batches_;
   TrainingBatches::Facts facts_;
   std::vector<JobChange> changes_;  // Since the checkpoint.
+  std::optional<EarlyStopping> stopping_;
 
   Fetched ahead_;
   BatchCursor::Position position_;  // After the batch of `step_`.
@@ -282,11 +302,20 @@ class Trainer {
   Index samples_done_ = 0;
   Index unlogged_steps_ = 0;
   double unlogged_loss_ = 0;
-
-  // On the first rank.
-  std::optional<MetricLog> log_;
-  std::optional<Progress> progress_;
 };
+
+// Its model is gone when it returns, as there may be no room for two.
+Outcome run_trainer(Context& context, Job& job, const TrainRequest& request, RunReport& report,
+                    const std::filesystem::path& start) {
+  std::unique_ptr<Outset> outset;
+  collectively(context.ranks(), [&] { outset = std::make_unique<Outset>(context, job, start); });
+  JobData data = open_data(context, job, outset->model, Purpose::train, outset->saved);
+  std::unique_ptr<Trainer> trainer;
+  collectively(context.ranks(), [&] {
+    trainer = std::make_unique<Trainer>(context, job, request, report, start, *outset, std::move(data));
+  });
+  return trainer->run();
+}
 
 }  // namespace
 
@@ -296,14 +325,12 @@ std::string train(Context& context, Job& job, const TrainRequest& request) {
   on_first_rank(context.ranks(),
                 [&] { start = RunFolder(request.out).starting_point(request.resume).string(); });
   broadcast(context.ranks(), start, 0);
-  std::unique_ptr<Outset> outset;
-  collectively(context.ranks(), [&] { outset = std::make_unique<Outset>(context, job, start); });
-  JobData data = open_data(context, job, outset->model, Purpose::train, outset->saved);
-  std::unique_ptr<Trainer> trainer;
-  collectively(context.ranks(), [&] {
-    trainer = std::make_unique<Trainer>(context, job, request, start, *outset, std::move(data));
-  });
-  return trainer->run();
+  RunReport report(context.ranks());
+  const Outcome outcome = run_trainer(context, job, request, report, start);
+  if (const auto* stopped = std::get_if<StoppedRun>(&outcome)) {
+    return end_at_best_step(context, job, RunFolder(request.out), report, *stopped);
+  }
+  return std::get<std::string>(outcome);
 }
 
 }  // namespace shoal

@@ -1,0 +1,131 @@
+"""Runs that end with their best step."""
+
+import json
+import shutil
+import subprocess
+import time
+
+import pytest
+from conftest import command_line, shoal, the_error
+
+# An epoch has three steps. The rate is so high that the model soon gets worse.
+EVENTS = [
+    "data.hold_out_validation=true",
+    "early_stopping.metric=mrr",
+    "early_stopping.patience=2",
+    "optimizer.learning_rate=0.03",
+    "train.epochs=40",
+    "train.log_every=5",
+]
+
+
+def log_of(run):
+    return (run.folder / "metrics.jsonl").read_text()
+
+
+def link(run, name):
+    return run.folder / "checkpoints" / name
+
+
+def move_link(run, name, step):
+    link(run, name).unlink()
+    link(run, name).symlink_to(f"step-{step}")
+
+
+def best_step(run, metric, pick=max):
+    return pick(run.lines("validation"), key=lambda line: line[metric])["step"]
+
+
+def assert_ends_at(run, done, step):
+    result = json.loads(done.stdout)
+    assert (result["step"], result["split"]) == (step, "test")
+    assert log_of(run).endswith(done.stdout.replace("\r", ""))
+    assert link(run, "latest").resolve().name == f"step-{step}"
+    assert json.loads(shoal("eval", run.folder, "--device", "cpu").stdout) == pytest.approx(result, rel=1e-5)
+
+
+def test_a_run_stops_and_a_resume_loses_nothing(new_run):
+    run = new_run()
+    done = run.train(*EVENTS, ranks=2)
+    checked = [line["step"] for line in run.lines("validation")]
+    assert checked == list(range(3, checked[-1] + 1, 3))
+    assert checked[-1] < 120
+    assert best_step(run, "mrr") == checked[-3]
+    assert_ends_at(run, done, checked[-3])
+
+    before = run.files()
+    assert run.resume(*EVENTS, ranks=2).stdout == done.stdout
+    assert run.files() == before
+    assert "keeps the metric" in the_error(run.resume(*EVENTS, "early_stopping.metric=hr@10", status=2))
+
+
+def test_a_run_that_is_made_longer_ends_as_a_long_one(new_run):
+    """Step 4 is not checked in the long run, so it must leave no trace in the record."""
+    patient = [*EVENTS, "early_stopping.patience=3"]
+    whole, parts = new_run(), new_run()
+    want = whole.train(*patient)
+    short = parts.train(*EVENTS, "train.steps=4")
+    assert [line["step"] for line in parts.lines("validation")] == [3, 4]
+    assert_ends_at(parts, short, best_step(parts, "mrr"))
+    parts.resume(*EVENTS)
+    assert parts.resume(*patient).stdout == want.stdout
+    assert [line for line in parts.lines("validation") if line["step"] != 4] == whole.lines("validation")
+    assert log_of(parts).endswith(want.stdout)
+
+
+def test_a_run_killed_anywhere_ends_the_same(new_run):
+    settings = [*EVENTS, "eval.every=2", "train.checkpoint_every=3"]
+    whole, killed = new_run(), new_run()
+    want = whole.train(*settings).stdout
+    best, last = json.loads(want)["step"], whole.lines("train")[-1]["step"]
+    assert last == best + 4
+
+    def assert_resumes():
+        assert killed.resume(*settings).stdout == want
+        assert log_of(killed) == log_of(whole)
+        assert link(killed, "latest").resolve().name == f"step-{best}"
+
+    with subprocess.Popen(command_line(*killed.arguments(*settings)), stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not link(killed, f"step-{best}").exists():
+            time.sleep(0.001)
+        process.kill()
+    assert_resumes()
+
+    # What a kill leaves after the last save and after each link, and between the best step and the last.
+    for latest, has_last in [(last, False), (last, True), (best, True), (round(best / 3 + 1) * 3, False)]:
+        (killed.folder / "metrics.jsonl").write_text(log_of(whole).removesuffix(want))
+        move_link(killed, "latest", latest)
+        if not has_last:
+            link(killed, "last").unlink()
+        assert_resumes()
+
+
+def test_a_copy_that_followed_links_resumes(new_run):
+    run, copy = new_run(), new_run()
+    done = run.train(*EVENTS, "train.steps=9", "early_stopping.min_change=1")
+    assert_ends_at(run, done, 3)
+    shutil.copytree(run.folder, copy.folder)
+    assert copy.resume(*EVENTS, "train.steps=9", "early_stopping.min_change=1").stdout == done.stdout
+    assert log_of(copy) == log_of(run)
+
+    plain = copy.resume("data.hold_out_validation=true", "train.steps=10")
+    assert "resuming after step 9" in plain.stderr
+    assert_ends_at(copy, plain, 10)
+    assert not link(copy, "last").exists()
+
+    shutil.rmtree(link(run, "step-9"))
+    assert "resuming after step 3" in run.resume(*EVENTS, "train.steps=4").stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("data.hold_out_validation=false", "needs a validation split; set data.hold_out_validation"),
+        ("early_stopping.metric=auc", "no metric 'auc'; it has hr@10, "),
+        ("early_stopping.patience=0", "early_stopping.patience"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_training(new_run, change, words):
+    run = new_run()
+    assert words in the_error(run.train(*EVENTS, change, status=2))
+    assert not run.folder.exists()
