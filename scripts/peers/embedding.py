@@ -6,16 +6,14 @@ Needs `pip install torch==2.11.0 fbgemm-gpu-cpu==1.6.0 numpy`. Prints one line o
 """
 
 import argparse
-import ctypes
 import json
-import os
 import statistics
-import subprocess
 import sys
 import time
 from typing import NamedTuple
 
 import torch
+from common import keep_freed_memory, positive, summary, time_shoal
 from fbgemm_gpu.split_embedding_configs import EmbOptimType
 from fbgemm_gpu.split_table_batched_embeddings_ops_common import (
     BoundsCheckMode,
@@ -48,15 +46,6 @@ LAYOUTS = {
     "bags": Layout(pooled=True, stacked=False),
     "stacked bags": Layout(pooled=True, stacked=True),
 }
-
-
-def keep_freed_memory() -> None:
-    """Without this, glibc maps each step's output anew, and the peer is timed on page faults."""
-    trim_threshold, mmap_max = -1, -4  # From malloc.h.
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "mallopt"):
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
 
 
 def random_batches() -> list[Tensor]:
@@ -127,22 +116,6 @@ def fastest_layout(batches: list[Tensor]) -> str:
     return min(medians, key=lambda layout: medians[layout])
 
 
-def time_shoal(program: str, threads: int) -> float:
-    command = [program, "bench", "embedding", "--device", "cpu", "--json"]
-    environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
-    try:
-        result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"cannot time Shoal: {error}")
-    return float(json.loads(result.stdout)["ms"])
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=positive, help="CPU threads (default: PyTorch's choice)")
@@ -165,14 +138,10 @@ def main() -> None:
     for _ in range(arguments.rounds):
         times += tables.time_steps(arguments.steps)
         if arguments.shoal:
-            shoal_times.append(time_shoal(arguments.shoal, threads))
+            shoal_times.append(time_shoal(arguments.shoal, "embedding", "cpu", threads))
 
-    figures = {"ms": statistics.median(times), "min_ms": min(times), "max_ms": max(times)}
-    if shoal_times:
-        figures["shoal_ms"] = statistics.median(shoal_times)
-        figures["ratio"] = figures["ms"] / figures["shoal_ms"]
-    rounded = {key: round(value, 3) for key, value in figures.items()}
-    print(json.dumps({"name": "embedding", "device": "cpu", "threads": threads, "layout": layout, **rounded}))
+    setting = {"name": "embedding", "device": "cpu", "threads": threads, "layout": layout}
+    print(json.dumps(setting | summary(times, shoal_times)))
 
 
 if __name__ == "__main__":

@@ -7,12 +7,12 @@ The encoder works on padded batches, the loss on real tokens only. Prints one li
 import argparse
 import json
 import math
-import statistics
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+from common import positive, summary
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -156,12 +156,6 @@ def time_steps(device: torch.device, compiled: bool, steps: int) -> list[float]:
     return times[ROTATION:]
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
@@ -181,9 +175,7 @@ def main() -> None:
     torch.manual_seed(1)
 
     times = time_steps(device, arguments.compile, arguments.steps)
-    figures = {"ms": statistics.median(times), "min_ms": min(times), "max_ms": max(times)}
-    rounded = {key: round(value, 3) for key, value in figures.items()}
-    print(json.dumps({"name": "movielens", "device": device.type, **rounded}))
+    print(json.dumps({"name": "movielens", "device": device.type, **summary(times, [])}))
 
 
 if __name__ == "__main__":
