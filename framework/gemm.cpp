@@ -8,6 +8,7 @@
 #include "shoal/framework/narrow_gemm.h"
 #include "shoal/framework/pack.h"
 #include "shoal/framework/parallel.h"
+#include "shoal/framework/reduce.h"
 
 namespace shoal {
 namespace {
@@ -28,6 +29,13 @@ void start_row(const Product& product, Index r, Index begin, Index end) {
   for (Index c = begin; c < end; c += Pack::kSize) {
     const Pack addend = product.addend.present() ? load(product.addend, r, c) : Pack();
     store(product.out, r, c, product.bias.present() ? addend + load(product.bias, 0, c) : addend);
+  }
+}
+
+void finish_row(const Product& product, Index r, Index begin, Index end) {
+  for (Index c = begin; product.relu && c < end; c += Pack::kSize) {
+    const Pack sums = load(product.out, r, c);
+    store(product.out, r, c, where_positive(sums, sums));
   }
 }
 
@@ -53,6 +61,9 @@ void multiply_by_tiles(Device& device, Product product) {
     const Index depth = product.a.cols();
     serial_gemm(part(product.a, top, 0, rows, depth), part(product.b, 0, left, depth, cols),
                 {product.out.block(top, left, rows, cols), adds});
+    for (Index r = top; r < top + rows; ++r) {
+      finish_row(product, r, left, left + cols);
+    }
   });
 }
 
@@ -77,6 +88,7 @@ void multiply_by_depth(Device& device, const Product& product) {
           out.set(r, c, out(r, c) + partial(p * out.rows + r, c));
         }
       }
+      finish_row(product, r, 0, out.cols);
     }
   });
 }
@@ -112,7 +124,12 @@ void gemm(Device& device, const Product& product) {
     return;
   }
   if (a.cols() == 0) {
-    ensure(product.addend.data == out.data && !product.bias.present(), "an empty product can only be added");
+    const bool adds = product.addend.present();
+    ensure((!adds || product.addend.data == out.data) && !product.bias.present(),
+           "an empty product can only be stored or added");
+    if (!adds) {
+      zero_tensor(device, out);
+    }
     return;
   }
 #if SHOAL_HAS_CUDA

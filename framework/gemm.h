@@ -18,14 +18,15 @@ inline Operand transposed(const Tensor& matrix) {
   return {matrix, true};
 }
 
-// out = a b + addend + bias. `a` and `b` share a type; the others share theirs, which is that or fp32.
-// fp32 is never rounded to TF32.
+// out = a b + addend + bias, or its ReLU. `a` and `b` share a type; the others share theirs, which is that or
+// fp32. fp32 is never rounded to TF32.
 struct Product {
   Operand a;
   Operand b;
   Tensor out;
   Tensor addend;  // Optional; may be `out`.
   Tensor bias;    // Optional; one row.
+  bool relu = false;
 };
 
 void gemm(Device& device, const Product& product);

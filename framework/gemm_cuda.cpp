@@ -61,8 +61,10 @@ class Plan {
     operation_.reset(operation);
     set(CUBLASLT_MATMUL_DESC_TRANSA, product.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, product.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    const cublasLtEpilogue_t with_bias = product.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+    const cublasLtEpilogue_t without = product.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, product.bias.present() ? with_bias : without);
     if (product.bias.present()) {
-      set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
       set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias.data);
     }
     choose_algorithm(product);
@@ -115,11 +117,11 @@ class Plan {
   cublasLtMatmulHeuristicResult_t choice_{};
 };
 
-using PlanKey = std::array<Index, 23>;
+using PlanKey = std::array<Index, 24>;
 
 PlanKey key_of(const Product& product) {
-  PlanKey key{product.a.transposed, product.b.transposed, product.bias.present()};
-  std::size_t next = 3;
+  PlanKey key{product.a.transposed, product.b.transposed, product.bias.present(), product.relu};
+  std::size_t next = 4;
   for (const Tensor& tensor : {product.a.tensor, product.b.tensor, addend_of(product), product.out}) {
     for (const Index fact : {tensor.rows, tensor.cols, tensor.stride, static_cast<Index>(tensor.type),
                              Index{alignment_of(tensor)}}) {

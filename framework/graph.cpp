@@ -2,21 +2,35 @@
 
 #include <algorithm>
 
+#include "shoal/framework/micro_batch.h"
+#include "shoal/framework/reduce.h"
+
 namespace shoal {
+namespace {
+
+Extent rows_in(const BatchSlice& slice, RowSpace space) {
+  return space.is_tokens() ? slice.tokens : slice.entries[space.bag_field];
+}
+
+}  // namespace
 
 Graph::Graph(Device& device, BatchSchema schema, GraphSettings settings)
     : device_(device),
       schema_(std::move(schema)),
       settings_(std::move(settings)),
       parameters_(device, settings_.compute_type),
+      statistics_(device, DType::f32),
       arena_(device),
-      loss_(device, 1) {
+      loss_(device, 1),
+      cut_offsets_(device) {
   ensure(device.is_cuda() || settings_.compute_type == DType::f32, "a CPU computes in fp32");
   std::vector<Placement> by_sample(settings_.mesh.ndim(), Placement::replicate());
   by_sample[settings_.mesh.axis(kDataAxis)] = Placement::shard(0);
   for (int field = 0; field < count_of(schema_.fields); ++field) {
+    const Field& column = schema_.fields[field];
+    const DType type = column.kind == Field::Kind::numbers ? settings_.compute_type : DType::i64;
     data_.values.push_back(
-        {schema_.fields[field].name, 1, DType::i64, Distribution(settings_.mesh, by_sample, 2), field});
+        {column.name, column.width, type, Distribution(settings_.mesh, by_sample, 2), {}, field});
   }
 }
 
@@ -25,7 +39,8 @@ int Graph::open_node(const std::string& name, std::vector<Value> inputs, const s
   const bool taken = std::any_of(data_.nodes.begin(), data_.nodes.end(),
                                  [&](const NodeInfo& node) { return node.name == name; });
   ensure(!taken, "{}: the name '{}' is taken", where, name);
-  data_.nodes.push_back({name, std::move(inputs)});
+  const RowSpace space = info(inputs.front()).space;
+  data_.nodes.push_back({name, std::move(inputs), {}, space});
   return static_cast<int>(data_.nodes.size()) - 1;
 }
 
@@ -40,26 +55,79 @@ Value Graph::find(std::string_view name) const {
 
 void Graph::finish() {
   lifetimes_ = find_lifetimes(data_);
-  plan_ = plan_buffers(lifetimes_.needs(0));
+  planned_rows_.resize(lifetimes_.buffers.size());
+  plan_ = plan_buffers(lifetimes_.needs(planned_rows_, false));
   parameters_.initialize(settings_.seed);
+  statistics_.initialize(settings_.seed);
+}
+
+Index Graph::rows_needed(const Lifetimes::Buffer& buffer) const {
+  Index most = 0;
+  for (const BatchSlice& slice : whole_batch_->slices) {
+    const Extent rows = rows_in(slice, buffer.space);
+    most = std::max(most, buffer.is_whole ? rows.end : rows.size());
+  }
+  return most;
 }
 
 void Graph::bind(const Batch& batch, bool training) {
-  batch_ = &batch;
+  whole_batch_ = batch_ = &batch;
+  micro_batch_ = 0;
   training_ = training;
-  if (batch.jagged.tokens > planned_tokens_) {
-    planned_tokens_ = batch.jagged.tokens + batch.jagged.tokens / 8;
-    plan_ = plan_buffers(lifetimes_.needs(planned_tokens_));
+  const bool has_micro_batches = batch.slices.size() > 1;
+  cut_offsets_.resize(has_micro_batches ? batch.jagged.samples + 1 : 0);
+
+  bool fits = planned_micro_batches_ || !has_micro_batches;
+  planned_micro_batches_ = planned_micro_batches_ || has_micro_batches;
+  for (std::size_t index = 0; index < planned_rows_.size(); ++index) {
+    if (const Index rows = rows_needed(lifetimes_.buffers[index]); rows > planned_rows_[index]) {
+      planned_rows_[index] = rows + rows / 8;
+      fits = false;
+    }
+  }
+  if (!fits) {
+    plan_ = plan_buffers(lifetimes_.needs(planned_rows_, planned_micro_batches_));
     // Always a new arena: releasing the old one is what retires recordings made under the old plan.
     arena_ = Array<std::byte>(device_);
     arena_.resize(plan_.total_bytes);
   }
 }
 
+void Graph::select(Index micro_batch) {
+  micro_batch_ = micro_batch;
+  if (whole_batch_->slices.size() > 1) {
+    cut_batch_ = cut_micro_batch(device_, *whole_batch_, schema_, slice(), cut_offsets_.data());
+    batch_ = &cut_batch_;
+  }
+}
+
+Tensor Graph::rows_of(int buffer, Index first, Index count) const {
+  const Lifetimes::Buffer& shape = lifetimes_.buffers.at(buffer);
+  if (shape.parent >= 0) {
+    return rows_of(shape.parent, first, count).columns(shape.first_column, shape.width);
+  }
+  const Tensor start{arena_.data() + plan_.offsets[buffer], count, shape.width, padded(shape.width),
+                     shape.type};
+  return start.slice(shape.is_whole ? first : 0, count);
+}
+
 Tensor Graph::buffer(int index) const {
-  const Lifetimes::Buffer& buffer = lifetimes_.buffers.at(index);
-  return {arena_.data() + plan_.offsets[index], batch_->jagged.tokens, buffer.width, padded(buffer.width),
-          buffer.type};
+  const Extent rows = rows_in(slice(), lifetimes_.buffers.at(index).space);
+  return rows_of(index, rows.begin, rows.size());
+}
+
+Tensor Graph::whole_buffer(int index) const {
+  return rows_of(index, 0, rows_in(whole_batch_->slices.back(), lifetimes_.buffers.at(index).space).end);
+}
+
+void Graph::convert_numbers() const {
+  for (int field = 0; field < count_of(schema_.fields); ++field) {
+    if (const ValueInfo& info = data_.values[field]; info.converted) {
+      // A Tensor has no read-only kind.
+      auto* numbers = const_cast<float*>(batch_->numbers[field]);
+      copy_tensor(device_, {numbers, batch_->jagged.tokens, info.width, info.width}, {value({field})});
+    }
+  }
 }
 
 TokenDraws Graph::draws(const DrawSite& site, const Batch& batch) const {
@@ -79,12 +147,13 @@ void Graph::await_parameter_gradients() const {
 }
 
 void Graph::forward() {
-  if (training_) {
+  if (training_ && micro_batch_ == 0) {
     device_.branch(side_stream(0), [&] {
       loss_.fill_bytes(0);
       parameters_.clear_gradients();
     });
   }
+  convert_numbers();
   for (int node = 0; node < count_of(layers_); ++node) {
     layers_[node]->forward(Pass(*this, node, false));
   }

@@ -20,7 +20,7 @@ struct GraphSettings {
 };
 
 // One rank's layers, with their parameters and buffers. Add layers, `finish`, and then for each batch
-// `bind`, `forward` and `backward`.
+// `bind`, and for each of its micro-batches `select`, `forward` and `backward`.
 class Graph {
  public:
   Graph(Device& device, BatchSchema schema, GraphSettings settings);
@@ -52,8 +52,10 @@ class Graph {
   // Makes a draw site read `rows` in place of its random numbers.
   void record_draws(const std::string& site, const Tensor& rows) { recorded_[site] = rows; }
 
-  // Host work, which may allocate. The batch must outlive the passes.
+  // Host work, which may allocate. The batch must outlive the passes. A lone micro-batch needs no `select`.
   void bind(const Batch& batch, bool training);
+  // In order: parameter gradients and the loss start afresh with the first.
+  void select(Index micro_batch);
   void forward();
   // `node_done` is called after each node has queued its work.
   void backward(const std::function<void(int node)>& node_done = {});
@@ -68,13 +70,21 @@ class Graph {
   Value find(std::string_view name) const;
   ParameterStore& parameters() { return parameters_; }
   const ParameterStore& parameters() const { return parameters_; }
+  // What layers keep from step to step, but do not train.
+  ParameterStore& statistics() { return statistics_; }
 
+  // These and the tensors are of the selected micro-batch.
   const Batch& batch() const { return *batch_; }
+  const BatchSlice& slice() const { return whole_batch_->slices[micro_batch_]; }
   bool training() const { return training_; }
   TokenDraws draws(const DrawSite& site) const { return draws(site, *batch_); }
   TokenDraws draws(const DrawSite& site, const Batch& batch) const;
   Tensor value(Value value) const { return buffer(lifetimes_.of_value[value.index]); }
   Tensor gradient(Value value) const { return buffer(lifetimes_.of_gradient[value.index]); }
+  // Of all micro-batches, for a value that is left to the tables.
+  const Batch& whole_batch() const { return *whole_batch_; }
+  Tensor whole_value(Value value) const { return whole_buffer(lifetimes_.of_value[value.index]); }
+  Tensor whole_gradient(Value value) const { return whole_buffer(lifetimes_.of_gradient[value.index]); }
   double* loss() const { return loss_.data(); }
 
   // Fills every buffer with NaN, to show that no layer reads what it has not written.
@@ -86,7 +96,11 @@ class Graph {
 
   static Stream side_stream(int node);
   int open_node(const std::string& name, std::vector<Value> inputs, const std::string& where);
+  Index rows_needed(const Lifetimes::Buffer& buffer) const;
+  Tensor rows_of(int buffer, Index first, Index count) const;
   Tensor buffer(int index) const;
+  Tensor whole_buffer(int index) const;
+  void convert_numbers() const;
 
   Device& device_;
   BatchSchema schema_;
@@ -94,15 +108,21 @@ class Graph {
   GraphData data_;
   std::vector<std::unique_ptr<Layer>> layers_;
   ParameterStore parameters_;
+  ParameterStore statistics_;
   std::map<std::type_index, void*> services_;
   std::map<std::string, Tensor> recorded_;
 
   Lifetimes lifetimes_;
   BufferPlan plan_;
-  Index planned_tokens_ = 0;
+  std::vector<Index> planned_rows_;  // By buffer.
+  bool planned_micro_batches_ = false;
   Array<std::byte> arena_;
   Array<double> loss_;
+  const Batch* whole_batch_ = nullptr;
   const Batch* batch_ = nullptr;
+  Index micro_batch_ = 0;
+  Batch cut_batch_;
+  Array<std::int32_t> cut_offsets_;
   bool training_ = false;
 };
 

@@ -31,7 +31,8 @@ class Loader {
     for (Options& options : layers) {
       const std::string name = options.text("name");
       require_plain_name(name, options.where("name"));
-      require(!graph.find(name).exists(), "{}: '{}' is a column of the data", options.where("name"), name);
+      require(!graph.find(name).exists() && members_of(name).empty(), "{}: '{}' is a column of the data",
+              options.where("name"), name);
       require(entry_named(name) == nullptr, "{}: two layers are named '{}'", options.where("name"), name);
       const LayerFactory factory = registry.at(options.choice("type", types));
       entries_.push_back({options, name, options.texts("inputs"), factory});
@@ -58,6 +59,16 @@ class Loader {
     return found == entries_.end() ? nullptr : &*found;
   }
 
+  std::vector<Value> members_of(const std::string& group) const {
+    std::vector<Value> members;
+    for (const Field& field : graph_.schema().fields) {
+      if (!field.group.empty() && field.group == group) {
+        members.push_back(graph_.find(field.name));
+      }
+    }
+    return members;
+  }
+
   Value resolve(const Entry& reader, const std::string& input) {
     if (Entry* source = entry_named(input)) {
       build(*source);
@@ -77,7 +88,10 @@ class Loader {
   std::vector<std::string> readable_names() const {
     std::vector<std::string> names;
     for (const Field& field : graph_.schema().fields) {
-      names.push_back(field.name);
+      const std::string& name = field.group.empty() ? field.name : field.group;
+      if (names.empty() || names.back() != name) {
+        names.push_back(name);
+      }
     }
     for (const Entry& entry : entries_) {
       names.push_back(entry.name);
@@ -104,8 +118,13 @@ class Loader {
     path_.push_back(&entry);
     LayerSpec spec{graph_, entry.name, {}, entry.options};
     for (const std::string& input : entry.inputs) {
-      spec.inputs.push_back(resolve(entry, input));
+      const std::vector<Value> members = members_of(input);
+      spec.inputs.insert(spec.inputs.end(), members.begin(), members.end());
+      if (members.empty()) {
+        spec.inputs.push_back(resolve(entry, input));
+      }
     }
+    require(!spec.inputs.empty(), "{}: a layer needs an input", entry.options.where());
     entry.output = entry.factory(spec);
     entry.options.refuse_unknown_keys();
     path_.pop_back();
@@ -119,11 +138,16 @@ class Loader {
 
 }  // namespace
 
+void LayerSpec::expect_inputs(Index count) const {
+  require(count_of(inputs) == count, "{}: expected {} input{}, got {}", options.where(), count,
+          count == 1 ? "" : "s", inputs.size());
+}
+
 Index LayerSpec::sole_input_width() const {
-  require(inputs.size() == 1, "{}: expected 1 input, got {}", options.where(), inputs.size());
+  expect_inputs(1);
   const ValueInfo& input = graph.info(inputs.front());
-  require(!input.is_field(), "{}: input '{}' is a column of the data, but vectors are needed here",
-          options.where(), input.name);
+  require(!input.is_field() || graph.schema().fields[input.field].kind == Field::Kind::numbers,
+          "{}: input '{}' is a column of the data, but vectors are needed here", options.where(), input.name);
   return input.width;
 }
 

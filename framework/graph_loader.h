@@ -26,7 +26,8 @@ struct LayerSpec {
                         std::forward<Args>(args)...);
   }
 
-  // The width of the only input, which must be a matrix.
+  void expect_inputs(Index count) const;
+  // The width of the only input, which must be a matrix or a field of numbers.
   Index sole_input_width() const;
 
   // A dropout rate, in [0, 1).

@@ -6,7 +6,7 @@ namespace shoal {
 
 // The first values of a parameter or a table row.
 struct Initializer {
-  enum class Kind : std::uint8_t { zeros, uniform, normal, truncated_normal };
+  enum class Kind : std::uint8_t { zeros, uniform, normal, truncated_normal, ones };
 
   Kind kind = Kind::zeros;
   float scale = 0;  // The bound of a uniform, or the deviation of a normal.
@@ -31,8 +31,8 @@ struct Initializer {
 
   // Element `index`, counted in the global shape.
   SHOAL_HOST_DEVICE float operator()(RandomKey key, Index index) const {
-    if (kind == Kind::zeros) {
-      return 0;
+    if (kind == Kind::zeros || kind == Kind::ones) {
+      return kind == Kind::ones ? 1 : 0;
     }
     if (kind == Kind::uniform) {
       return scale * (2 * key.uniform(index) - 1);

@@ -58,6 +58,25 @@ struct Lanes {
     return total;
   }
 
+  template <class Term>
+  SHOAL_HOST_DEVICE float highest(Index width, const Term& term) const {
+    float most = -INFINITY;
+#ifdef __CUDA_ARCH__
+    for (int c = lane; c < width; c += kCount) {
+      most = larger(most, term(c));
+    }
+    for (int distance = kCount / 2; distance > 0; distance /= 2) {
+      most = larger(most, __shfl_xor_sync(~0U, most, distance));
+    }
+#else
+#pragma omp simd reduction(max : most)
+    for (Index c = 0; c < width; ++c) {
+      most = larger(most, term(c));
+    }
+#endif
+    return most;
+  }
+
   // body(lane), by all workers together, for each lane that says it is `chosen`.
   template <class Body>
   SHOAL_HOST_DEVICE void each_that(bool chosen, const Body& body) const {

@@ -1,4 +1,4 @@
-// Runs a functor over rows, a pack at a time. Include from .cu files only.
+// Runs a functor over rows or a matrix, a pack at a time. Include from .cu files only.
 #pragma once
 
 #include "shoal/framework/launch.h"
@@ -62,6 +62,34 @@ struct PackLanes {
 template <class Functor>
 void for_packed_rows(Device& device, Index rows, const Functor& functor) {
   for_rows<PackLanes>(device, rows, functor);
+}
+
+namespace detail {
+
+template <class Functor>
+struct EachPack {
+  Functor functor;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Index pack) const { functor(r, pack * Pack::kSize); }
+};
+
+}  // namespace detail
+
+// functor(row, c) for c = 0, 8, 16 ... below `cols`; calls are independent. On a GPU each has a thread.
+template <class Functor>
+void for_packs(Device& device, Index rows, Index cols, const Functor& functor) {
+  if (device.is_cuda()) {
+    for_each(device, rows, ceil_div(cols, Pack::kSize), detail::EachPack<Functor>{functor});
+    return;
+  }
+  parallel_ranges(device, rows, ceil_div(detail::kCpuGrain, larger<Index>(cols, 1)),
+                  [functor, cols](Index begin, Index end) {
+                    for (Index r = begin; r < end; ++r) {
+                      for (Index c = 0; c < cols; c += Pack::kSize) {
+                        functor(r, c);
+                      }
+                    }
+                  });
 }
 
 }  // namespace shoal

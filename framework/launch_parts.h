@@ -19,28 +19,19 @@ struct Bundle {
   Part parts[kMost];
 };
 
-// A functor may ask for smaller blocks, and for so few registers that this many threads fit a multiprocessor.
+// A functor may ask for so few registers that this many threads fit a multiprocessor.
 template <class Functor>
-struct Occupancy {
-  static constexpr int kThreads = [] {
-    if constexpr (requires { Functor::kBlockThreads; }) {
-      return Functor::kBlockThreads;
-    } else {
-      return kBlockThreads;
-    }
-  }();
-  static constexpr int kBlocks = [] {
-    if constexpr (requires { Functor::kResidentThreads; }) {
-      return Functor::kResidentThreads / kThreads;
-    } else {
-      return 1024 / kThreads;
-    }
-  }();
-};
+constexpr int resident_blocks() {
+  if constexpr (requires { Functor::kResidentThreads; }) {
+    return Functor::kResidentThreads / kBlockThreads;
+  } else {
+    return 1024 / kBlockThreads;
+  }
+}
 
 // A block belongs to one part.
 template <int kThreadsPerCall, class Functor>
-__global__ void __launch_bounds__(Occupancy<Functor>::kThreads, Occupancy<Functor>::kBlocks)
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks<Functor>())
     each_of_parts(const __grid_constant__ Bundle<Functor> bundle) {
   int part = 0;
   unsigned first_block = 0;
@@ -48,8 +39,7 @@ __global__ void __launch_bounds__(Occupancy<Functor>::kThreads, Occupancy<Functo
     first_block = bundle.end_block[part++];
   }
   await_earlier_kernels();
-  const Index call =
-      (Index{blockIdx.x - first_block} * Occupancy<Functor>::kThreads + threadIdx.x) / kThreadsPerCall;
+  const Index call = (Index{blockIdx.x - first_block} * kBlockThreads + threadIdx.x) / kThreadsPerCall;
   if (call >= bundle.parts[part].count) {
     return;
   }
@@ -66,7 +56,7 @@ __global__ void __launch_bounds__(Occupancy<Functor>::kThreads, Occupancy<Functo
 template <int kThreadsPerCall, class Functor>
 void launch_parts(Device& device, const Parts<Functor>& parts) {
   using Bundle = detail::Bundle<Functor>;
-  constexpr unsigned kThreads = detail::Occupancy<Functor>::kThreads;
+  constexpr unsigned kThreads = detail::kBlockThreads;
   for (Index first = 0; first < count_of(parts.all()); first += Bundle::kMost) {
     Bundle bundle{};
     unsigned blocks = 0;

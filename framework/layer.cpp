@@ -27,12 +27,38 @@ const std::string& Setup::input_name(int input) const {
   return input_info(input).name;
 }
 
-Index Setup::input_width(int input) const {
+std::string Setup::describe(RowSpace space) const {
+  return space.is_tokens()
+             ? "one vector for each example"
+             : fmt::format("a vector for each entry of '{}'", graph_.schema().fields[space.bag_field].name);
+}
+
+Index Setup::input_width(int input, std::optional<RowSpace> space) const {
+  ValueInfo& info = graph_.data_.values[node().inputs.at(input).index];
+  info.converted = input_is(input, Field::Kind::numbers);
   require(
-      !input_info(input).is_field(),
+      info.is_matrix(),
       "input '{}' is a column of the data, but vectors are needed here; pass it through an embedding layer",
-      input_name(input));
-  return input_info(input).width;
+      info.name);
+  const RowSpace needed = space.value_or(space_);
+  require(info.space == needed, "input '{}' has {}, but {} is needed here", info.name, describe(info.space),
+          describe(needed));
+  return info.width;
+}
+
+Index Setup::common_input_width() const {
+  const Index width = input_width(0);
+  for (int input = 1; input < input_count(); ++input) {
+    require(input_width(input) == width, "'{}' has width {}, but '{}' has width {}", input_name(0), width,
+            input_name(input), input_width(input));
+  }
+  return width;
+}
+
+DType Setup::widest_input_type() const {
+  const bool has_fp32 = std::ranges::any_of(
+      node().inputs, [this](Value input) { return graph_.info(input).type == DType::f32; });
+  return has_fp32 ? DType::f32 : graph_.settings().compute_type;
 }
 
 bool Setup::input_is(int input, Field::Kind kind) const {
@@ -50,10 +76,15 @@ int Setup::bag_field(int input) const {
   return input_info(input).field;
 }
 
-int Setup::label_field(int input) const {
-  require(input_is(input, Field::Kind::numbers), "input '{}' must be a column of type \"label\"",
-          input_name(input));
-  return input_info(input).field;
+int Setup::number_field(int input, Field::Role role) const {
+  constexpr std::array kTypes{R"("number" or "label")", R"("label")", R"("weight")"};  // As in Field::Role.
+  const ValueInfo& info = input_info(input);
+  const bool fits = input_is(input, Field::Kind::numbers) &&
+                    (role == Field::Role::feature || graph_.schema().fields[info.field].role == role);
+  require(fits, "input '{}' must be a column of type {}", info.name, kTypes[static_cast<std::size_t>(role)]);
+  require(info.width == 1, "input '{}' has {} numbers in a row, but one is needed here", info.name,
+          info.width);
+  return info.field;
 }
 
 int Setup::field_named(std::string_view name) const {
@@ -62,10 +93,10 @@ int Setup::field_named(std::string_view name) const {
   return graph_.info(value).field;
 }
 
-void Setup::output(Index width) {
+void Setup::output(Index width, std::optional<DType> type, std::optional<RowSpace> space) {
   // Every layer so far works on whole samples, so its rows lie where those of its first input do.
-  graph_.data_.values.push_back(
-      {node().name, width, graph_.settings().compute_type, input_info(0).distribution});
+  graph_.data_.values.push_back({node().name, width, type.value_or(graph_.settings().compute_type),
+                                 input_info(0).distribution, space.value_or(space_)});
   node().output = {static_cast<int>(graph_.data_.values.size()) - 1};
 }
 
@@ -81,7 +112,7 @@ void Setup::passes_gradient_to(int input) {
   node().passes_gradient = input;
 }
 
-const Parameter& Setup::parameter(std::string_view name, std::vector<Index> shape, Initializer initializer) {
+Parameter Setup::describe(std::string_view name, std::vector<Index> shape, Initializer initializer) const {
   const Distribution& rows = input_info(0).distribution;
   std::vector<Placement> whole;
   std::vector<Placement> gradient;
@@ -90,9 +121,20 @@ const Parameter& Setup::parameter(std::string_view name, std::vector<Index> shap
     gradient.push_back(placement.is_shard() ? Placement::partial() : Placement::replicate());
   }
   const auto dims = static_cast<int>(shape.size());
-  return graph_.parameters().add({fmt::format("{}.{}", node().name, name), std::move(shape), initializer,
-                                  Distribution(rows.mesh(), whole, dims),
-                                  Distribution(rows.mesh(), gradient, dims), node_});
+  return {fmt::format("{}.{}", node().name, name),
+          std::move(shape),
+          initializer,
+          Distribution(rows.mesh(), whole, dims),
+          Distribution(rows.mesh(), gradient, dims),
+          node_};
+}
+
+Parameter& Setup::parameter(std::string_view name, std::vector<Index> shape, Initializer initializer) {
+  return graph_.parameters().add(describe(name, std::move(shape), initializer));
+}
+
+const Parameter& Setup::statistic(std::string_view name, std::vector<Index> shape, Initializer initializer) {
+  return graph_.statistics().add(describe(name, std::move(shape), initializer));
 }
 
 Scratch Setup::scratch(Index width, Lifetime lifetime, std::optional<DType> type) {
@@ -115,6 +157,10 @@ Device& Pass::device() const {
 
 const Batch& Pass::batch() const {
   return graph_.batch();
+}
+
+const BatchSlice& Pass::slice() const {
+  return graph_.slice();
 }
 
 bool Pass::training() const {
@@ -151,6 +197,10 @@ GradTensor Pass::grad(int input) const {
   return {graph_.gradient(node().inputs[input]), graph_.lifetimes_.accumulates[node_][input]};
 }
 
+bool Pass::needs_grad(int input) const {
+  return !graph_.info(node().inputs[input]).is_field();
+}
+
 void Pass::pass_gradient(int input) const {
   if (grad(input).tensor.data != output_grad().data) {
     copy_tensor(device(), output_grad(), grad(input));
@@ -167,6 +217,14 @@ Tensor Pass::master(const Parameter& parameter) const {
 
 Tensor Pass::gradient(const Parameter& parameter) const {
   return parameter.within(graph_.parameters_.gradients());
+}
+
+GradTensor Pass::grad(const Parameter& parameter) const {
+  return {gradient(parameter), !parameter.is_overwritten || graph_.micro_batch_ > 0};
+}
+
+Tensor Pass::statistic(const Parameter& statistic) const {
+  return statistic.within(graph_.statistics_.values());
 }
 
 TokenDraws Pass::draws(const DrawSite& site) const {

@@ -13,7 +13,7 @@ namespace shoal {
 
 class Graph;
 
-// A layer's own matrix with a row for each token, planned with the graph's other buffers.
+// A layer's own matrix with the rows of its first input, planned with the graph's other buffers.
 struct Scratch {
   int index = -1;
 };
@@ -43,35 +43,52 @@ class Setup {
   void expect_inputs(int count) const;
   Value input(int input) const { return node().inputs.at(input); }
   const std::string& input_name(int input) const;
-  // Of an input that must be a matrix.
-  Index input_width(int input) const;
+  // For a layer that takes each row by itself. The rows of its inputs may then be the entries of a list, if
+  // they all are. Any other layer's must be tokens.
+  void works_on_any_rows() { space_ = node().space; }
+  // Of an input that must be a matrix or a field of numbers, and have these rows if they are given.
+  Index input_width(int input, std::optional<RowSpace> space = {}) const;
+  // Of all inputs, which must agree.
+  Index common_input_width() const;
+  const ValueInfo& input_info(int input) const;
   bool input_is(int input, Field::Kind kind) const;
   // The schema's number of an input that must be a field of that kind, or of a field that the layer reads
   // itself.
   int id_field(int input) const;
   int bag_field(int input) const;
-  int label_field(int input) const;
+  // One number for each token. A feature may have any role.
+  int number_field(int input, Field::Role role) const;
   int field_named(std::string_view name) const;
 
-  void output(Index width);
+  // In the compute type and with the rows of the inputs, unless others are given.
+  void output(Index width, std::optional<DType> type = {}, std::optional<RowSpace> space = {});
+  // fp32 if any input is.
+  DType widest_input_type() const;
+  // Lets each input, and its gradient, live within the output, which has them side by side.
+  void joins_inputs() { node().joins_inputs = true; }
   // Backward may read only what is kept.
   void keep_input(int input);
   void keep_output();
   // Lets the input's gradient share the output's buffer; `Pass::pass_gradient` then copies only if need be.
   void passes_gradient_to(int input);
 
-  const Parameter& parameter(std::string_view name, std::vector<Index> shape, Initializer initializer);
+  Parameter& parameter(std::string_view name, std::vector<Index> shape, Initializer initializer);
+  // Numbers that are saved but not trained. The layer must keep them the same on every rank.
+  const Parameter& statistic(std::string_view name, std::vector<Index> shape, Initializer initializer = {});
   // In the compute type, unless another is given.
   Scratch scratch(Index width, Lifetime lifetime, std::optional<DType> type = {});
   DrawSite draw_site(std::string_view name) const;
+  const std::string& name() const { return node().name; }
 
  private:
   NodeInfo& node() const;
-  const ValueInfo& input_info(int input) const;
+  Parameter describe(std::string_view name, std::vector<Index> shape, Initializer initializer) const;
+  std::string describe(RowSpace space) const;
 
   Graph& graph_;
   int node_;
   std::string where_;
+  RowSpace space_;
 };
 
 // Given to a layer's forward and backward.
@@ -80,7 +97,8 @@ class Pass {
   Pass(const Graph& graph, int node, bool backward) : graph_(graph), node_(node), backward_(backward) {}
 
   Device& device() const;
-  const Batch& batch() const;
+  const Batch& batch() const;  // One micro-batch.
+  const BatchSlice& slice() const;
   const Jagged& jagged() const { return batch().jagged; }
   Index tokens() const { return jagged().tokens; }
   bool training() const;
@@ -93,11 +111,16 @@ class Pass {
   Tensor output_grad() const;
   // One value may be several inputs, so write their gradients in input order.
   GradTensor grad(int input) const;
+  // False for a column of the data, whose gradient a layer may leave unwritten.
+  bool needs_grad(int input) const;
   void pass_gradient(int input) const;
 
   Tensor weight(const Parameter& parameter) const;    // In the compute type.
   Tensor master(const Parameter& parameter) const;    // In fp32.
   Tensor gradient(const Parameter& parameter) const;  // In fp32; add to it.
+  // The same, for a parameter that may have been marked as overwritten.
+  GradTensor grad(const Parameter& parameter) const;
+  Tensor statistic(const Parameter& statistic) const;
 
   TokenDraws draws(const DrawSite& site) const;
   // Keeps everything outside training.

@@ -1,6 +1,7 @@
 #include "shoal/framework/lifetimes.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/tensor.h"
@@ -18,6 +19,12 @@ class Analysis {
   }
 
   Lifetimes run() {
+    for (std::size_t value = 0; value < graph_.values.size(); ++value) {
+      if (graph_.values[value].converted) {
+        result_.of_value[value] =
+            new_buffer(graph_.values[value], 0, graph_.values[value].pinned ? end_of_step() : 0);
+      }
+    }
     for (int node = 0; node < nodes_; ++node) {
       visit_forward(node);
     }
@@ -32,23 +39,68 @@ class Analysis {
   int backward_of(int node) const { return 2 * nodes_ - 1 - node; }
   int after_side_work(int node) const { return backward_of(node) + kSideWorkLag; }
 
-  int new_buffer(Index width, DType type, int first, int last) {
-    result_.buffers.push_back({width, type, first, last});
+  int new_buffer(const Lifetimes::Buffer& buffer) {
+    result_.buffers.push_back(buffer);
     return static_cast<int>(result_.buffers.size()) - 1;
   }
 
+  int new_buffer(const ValueInfo& value, int first, int last) {
+    return new_buffer({value.width, value.type, value.space, first, last});
+  }
+
+  Lifetimes::Buffer& root(int buffer) { return result_.buffers[result_.root_of(buffer)]; }
+
   void extend(int buffer, int moment) {
     if (buffer >= 0) {
-      result_.buffers[buffer].last = std::max(result_.buffers[buffer].last, moment);
+      root(buffer).last = std::max(root(buffer).last, moment);
+    }
+  }
+
+  // Where an input of a joining node can live within the output, so that nothing is copied. Its rows must
+  // start on 16 bytes, and the gap after them must be nobody's.
+  std::optional<Index> column_within(const NodeInfo& node, int slot) const {
+    if (!node.joins_inputs || std::ranges::count(node.inputs, node.inputs[slot]) > 1) {
+      return {};
+    }
+    Index column = 0;
+    for (int earlier = 0; earlier < slot; ++earlier) {
+      column += graph_.values[node.inputs[earlier].index].width;
+    }
+    const ValueInfo& part = graph_.values[node.inputs[slot].index];
+    const ValueInfo& whole = graph_.values[node.output.index];
+    const bool ends_well = part.width == padded(part.width) || slot + 1 == count_of(node.inputs);
+    const bool fits = part.type == whole.type && column == padded(column) && ends_well;
+    return fits ? std::optional(column) : std::nullopt;
+  }
+
+  void move_into(int parent, int buffer, Index first_column) {
+    Lifetimes::Buffer& part = result_.buffers[buffer];
+    Lifetimes::Buffer& whole = root(parent);
+    whole.first = std::min(whole.first, part.first);
+    whole.last = std::max(whole.last, part.last);
+    whole.is_whole = whole.is_whole || part.is_whole;
+    part.parent = parent;
+    part.first_column = first_column;
+  }
+
+  void visit_output(int index) {
+    const NodeInfo& node = graph_.nodes[index];
+    const ValueInfo& value = graph_.values[node.output.index];
+    const int output = new_buffer(value, value.looked_up ? 0 : index, value.pinned ? end_of_step() : index);
+    result_.buffers[output].is_whole = value.looked_up;
+    result_.of_value[node.output.index] = output;
+    for (int slot = 0; slot < count_of(node.inputs); ++slot) {
+      const int input = result_.of_value[node.inputs[slot].index];
+      if (const auto column = column_within(node, slot); column && result_.buffers[input].parent < 0) {
+        move_into(output, input, *column);
+      }
     }
   }
 
   void visit_forward(int index) {
     const NodeInfo& node = graph_.nodes[index];
     if (node.output.exists()) {
-      const ValueInfo& value = graph_.values[node.output.index];
-      result_.of_value[node.output.index] = new_buffer(value.width, value.type, value.looked_up ? 0 : index,
-                                                       value.pinned ? end_of_step() : index);
+      visit_output(index);
     }
     for (const Value input : node.inputs) {
       extend(result_.of_value[input.index], index);
@@ -59,7 +111,7 @@ class Analysis {
     for (const ScratchInfo& scratch : node.scratch) {
       const int first = scratch.lifetime == Lifetime::backward ? backward_of(index) : index;
       const int last = scratch.lifetime == Lifetime::forward ? index : after_side_work(index);
-      result_.of_scratch[index].push_back(new_buffer(scratch.width, scratch.type, first, last));
+      result_.of_scratch[index].push_back(new_buffer({scratch.width, scratch.type, node.space, first, last}));
     }
   }
 
@@ -69,7 +121,8 @@ class Analysis {
     for (int other = std::max(0, index - kSideWorkLag); other <= index; ++other) {
       writers += std::count(graph_.nodes[other].inputs.begin(), graph_.nodes[other].inputs.end(), input);
     }
-    return writers == 1 && !graph_.values[graph_.nodes[index].output.index].pinned;
+    const ValueInfo& output = graph_.values[graph_.nodes[index].output.index];
+    return writers == 1 && !output.pinned && output.type == graph_.values[input.index].type;
   }
 
   void visit_backward(int index) {
@@ -80,19 +133,32 @@ class Analysis {
       ensure(output_gradient >= 0, "layer '{}' feeds no loss", node.name);
       const ValueInfo& output = graph_.values[node.output.index];
       extend(output_gradient, output.pinned || output.looked_up ? end_of_step() : after_side_work(index));
+      root(output_gradient).is_whole = root(output_gradient).is_whole || output.looked_up;
     }
     for (int slot = 0; slot < count_of(node.inputs); ++slot) {
       const Value input = node.inputs[slot];
       const ValueInfo& value = graph_.values[input.index];
       int& gradient = result_.of_gradient[input.index];
       result_.accumulates[index].push_back(gradient >= 0);
-      if (gradient >= 0 || value.is_field()) {
-        continue;
+      if (gradient < 0 && value.is_matrix()) {
+        gradient = place_gradient(index, slot, output_gradient);
       }
-      const bool shares = slot == node.passes_gradient && can_share_gradient(index, input);
-      gradient = shares ? output_gradient
-                        : new_buffer(value.width, value.type, backward_of(index), backward_of(index));
+      extend(gradient, backward_of(index));
     }
+  }
+
+  // For an input whose gradient this node is the first to write.
+  int place_gradient(int index, int slot, int output_gradient) {
+    const NodeInfo& node = graph_.nodes[index];
+    if (slot == node.passes_gradient && can_share_gradient(index, node.inputs[slot])) {
+      return output_gradient;
+    }
+    const int gradient =
+        new_buffer(graph_.values[node.inputs[slot].index], backward_of(index), backward_of(index));
+    if (const auto column = column_within(node, slot); column && !graph_.values[node.output.index].pinned) {
+      move_into(output_gradient, gradient, *column);
+    }
+    return gradient;
   }
 
   const GraphData& graph_;
@@ -102,11 +168,22 @@ class Analysis {
 
 }  // namespace
 
-std::vector<BufferNeed> Lifetimes::needs(Index tokens) const {
+int Lifetimes::root_of(int buffer) const {
+  while (buffers[buffer].parent >= 0) {
+    buffer = buffers[buffer].parent;
+  }
+  return buffer;
+}
+
+std::vector<BufferNeed> Lifetimes::needs(std::span<const Index> rows, bool has_micro_batches) const {
   std::vector<BufferNeed> result;
   result.reserve(buffers.size());
   for (const Buffer& buffer : buffers) {
-    result.push_back({tokens * padded(buffer.width) * size_of(buffer.type), buffer.first, buffer.last});
+    const Index own_rows = buffer.parent < 0 ? rows[result.size()] : 0;
+    const Index bytes = own_rows * padded(buffer.width) * size_of(buffer.type);
+    const bool outlasts_passes = buffer.is_whole && has_micro_batches;
+    result.push_back(outlasts_passes ? BufferNeed{bytes, 0, std::numeric_limits<int>::max()}
+                                     : BufferNeed{bytes, buffer.first, buffer.last});
   }
   return result;
 }

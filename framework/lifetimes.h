@@ -13,19 +13,28 @@ struct Lifetimes {
   struct Buffer {
     Index width = 0;
     DType type = DType::f32;
+    RowSpace space;
     int first = 0;
     int last = 0;
+    // The tables use it, so it has the rows of every micro-batch.
+    bool is_whole = false;
+    // If it is some columns of another buffer, that one's lifetime and rows count, and not its own.
+    int parent = -1;
+    Index first_column = 0;
   };
 
   std::vector<Buffer> buffers;
-  // Numbers of buffers; -1 for a field.
+  // Numbers of buffers; -1 for a field that is no matrix.
   std::vector<int> of_value;
   std::vector<int> of_gradient;
   std::vector<std::vector<int>> of_scratch;
   // For each node and input: whether a gradient is there already.
   std::vector<std::vector<bool>> accumulates;
 
-  std::vector<BufferNeed> needs(Index tokens) const;
+  // The buffer that holds this one's memory.
+  int root_of(int buffer) const;
+  // For these rows of each buffer.
+  std::vector<BufferNeed> needs(std::span<const Index> rows, bool has_micro_batches) const;
 };
 
 // Node i runs forward at moment i, and backward at moment 2n - 1 - i.

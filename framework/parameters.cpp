@@ -5,7 +5,7 @@ namespace shoal {
 ParameterStore::ParameterStore(Device& device, DType compute_type)
     : device_(device), compute_type_(compute_type), values_(device), gradients_(device), rounded_(device) {}
 
-const Parameter& ParameterStore::add(Parameter parameter) {
+Parameter& ParameterStore::add(Parameter parameter) {
   parameter.offset = size_;
   size_ += parameter.span();
   return parameters_.emplace_back(std::move(parameter));
@@ -26,6 +26,20 @@ void ParameterStore::initialize(RandomKey seed) {
     }
     assign(parameter, values);
   }
+}
+
+void ParameterStore::clear_gradients() {
+  Index begin = 0;
+  const auto clear_up_to = [&](Index end) {
+    device_.fill(gradients() + begin, 0, (end - begin) * Index{sizeof(float)});
+  };
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.is_overwritten) {
+      clear_up_to(parameter.offset);
+      begin = parameter.offset + parameter.span();
+    }
+  }
+  clear_up_to(size_);
 }
 
 Tensor ParameterStore::compute_view(const Parameter& parameter) const {

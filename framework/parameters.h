@@ -19,6 +19,7 @@ struct Parameter {
   Distribution gradient_distribution;  // As backward leaves it: partial where ranks saw different rows.
   int node = 0;                        // Whose backward completes the gradient.
   Index offset = 0;                    // In the store's arrays.
+  bool is_overwritten = false;         // Backward sets its gradient, which so needs no clearing.
 
   Index rows() const { return shape.size() == 2 ? shape.front() : 1; }
   Index cols() const { return shape.back(); }
@@ -34,7 +35,7 @@ class ParameterStore {
  public:
   ParameterStore(Device& device, DType compute_type);
 
-  const Parameter& add(Parameter parameter);
+  Parameter& add(Parameter parameter);
   // Allocates and draws the first values, which depend on the seed and each parameter's name alone.
   void initialize(RandomKey seed);
 
@@ -48,7 +49,7 @@ class ParameterStore {
 
   Tensor compute_view(const Parameter& parameter) const;
   void assign(const Parameter& parameter, const std::vector<float>& values);
-  void clear_gradients() { gradients_.fill_bytes(0); }
+  void clear_gradients();
 
  private:
   Device& device_;

@@ -1,42 +1,24 @@
-#include "shoal/framework/launch.h"
+#include "shoal/framework/launch_columns.h"
 #include "shoal/framework/reduce.h"
 
 namespace shoal {
 namespace {
 
-// Stage one of a column sum: row p of `partial` sums one run of rows.
-struct SumRuns {
-  Tensor x, partial;
-  Index run;
+struct Elements {
+  Tensor x;
 
-  SHOAL_HOST_DEVICE void operator()(Index p, Lanes lanes) const {
-    const Index end = smaller(x.rows, (p + 1) * run);
-#ifdef __CUDA_ARCH__
-    lanes.each(x.cols, [&](Index c) {
-      float total = 0;
-#pragma unroll 8
-      for (Index r = p * run; r < end; ++r) {
-        total += x(r, c);
-      }
-      partial.set(p, c, total);
-    });
-#else
-    lanes.each(x.cols, [&](Index c) { partial.set(p, c, 0); });
-    for (Index r = p * run; r < end; ++r) {
-      lanes.each(x.cols, [&](Index c) { partial.set(p, c, partial(p, c) + x(r, c)); });
-    }
-#endif
-  }
+  SHOAL_HOST_DEVICE Pack operator()(Index r, Index c) const { return load(x, r, c); }
 };
 
-struct AddPartialColumns {
-  Tensor partial;
+struct AddRuns {
+  Tensor runs;
   float* totals;
+  Index spacing;
 
   SHOAL_HOST_DEVICE void operator()(Index c, Lanes lanes) const {
-    const float total = lanes.sum(partial.rows, [&](Index p) { return partial(p, c); });
+    const float total = lanes.sum(runs.rows, [&](Index run) { return runs(run, c); });
     if (lanes.leader()) {
-      totals[c] += total;
+      totals[c * spacing] += total;
     }
   }
 };
@@ -88,6 +70,12 @@ struct Copy {
   SHOAL_HOST_DEVICE void operator()(Index r, Index c) const { to.put(r, c, from(r, c)); }
 };
 
+struct Zero {
+  Tensor x;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Index c) const { x.set(r, c, 0); }
+};
+
 void add_total(Device& device, const Tensor& x, const std::int32_t* live_rows, bool square, double* total) {
   if (x.rows * x.cols == 0) {
     return;
@@ -104,14 +92,11 @@ void add_total(Device& device, const Tensor& x, const std::int32_t* live_rows, b
 }  // namespace
 
 void add_column_sums(Device& device, const Tensor& x, float* totals) {
-  if (x.rows == 0) {
-    return;
-  }
-  constexpr Index kRun = 32;
-  Tensor partial{nullptr, ceil_div(x.rows, kRun), x.cols, padded(x.cols)};
-  partial.data = device.workspace(partial.bytes());
-  for_rows(device, partial.rows, SumRuns{x, partial, kRun});
-  for_rows(device, x.cols, AddPartialColumns{partial, totals});
+  add_column_sums(device, x.rows, Elements{x}, {totals, 1, x.cols, x.cols});
+}
+
+void add_runs(Device& device, const Tensor& runs, const Tensor& totals) {
+  for_rows(device, runs.cols, AddRuns{runs, totals.row<float>(0), totals.rows == 1 ? 1 : totals.stride});
 }
 
 void add_sum(Device& device, const Tensor& x, double* total) {
@@ -124,6 +109,10 @@ void add_sum_of_squares(Device& device, const Tensor& x, const std::int32_t* liv
 
 void copy_tensor(Device& device, const Tensor& from, const GradTensor& to) {
   for_each(device, from.rows, from.cols, Copy{from, to});
+}
+
+void zero_tensor(Device& device, const Tensor& x) {
+  for_each(device, x.rows, x.cols, Zero{x});
 }
 
 }  // namespace shoal

@@ -7,6 +7,8 @@ namespace shoal {
 
 // totals[c] += the sum of column c.
 void add_column_sums(Device& device, const Tensor& x, float* totals);
+// The same for the few rows that `sum_runs` leaves. `totals` is a row or a column.
+void add_runs(Device& device, const Tensor& runs, const Tensor& totals);
 
 // *total += the sum of all elements, or of their squares. If `live_rows` is given, it is a count on the
 // device, and later rows are left out.
@@ -15,5 +17,7 @@ void add_sum_of_squares(Device& device, const Tensor& x, const std::int32_t* liv
 
 // to = from, or to += from; the types may differ.
 void copy_tensor(Device& device, const Tensor& from, const GradTensor& to);
+// Only its own columns.
+void zero_tensor(Device& device, const Tensor& x);
 
 }  // namespace shoal

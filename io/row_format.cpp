@@ -20,7 +20,8 @@ BatchSchema RowFormat::schema() const {
   BatchSchema result{{}, 1};
   for (const ColumnSpec& column : columns) {
     const bool is_label = column.type == ColumnSpec::Type::label;
-    result.fields.push_back({column.name, kind_of(column), 1, is_label ? Field::Role::label : Field::Role::feature});
+    result.fields.push_back(
+        {column.name, kind_of(column), 1, is_label ? Field::Role::label : Field::Role::feature});
   }
   return result;
 }

@@ -1,11 +1,16 @@
 #include "shoal/layers/registry.h"
 
+#include "shoal/layers/dense/batch_norm.h"
 #include "shoal/layers/dense/concat.h"
+#include "shoal/layers/dense/cross.h"
 #include "shoal/layers/dense/elementwise.h"
-#include "shoal/layers/dense/linear.h"
+#include "shoal/layers/dense/interactions.h"
+#include "shoal/layers/dense/mlp.h"
 #include "shoal/layers/dense/norms.h"
+#include "shoal/layers/dense/target_attention.h"
 #include "shoal/layers/embedding/embedding_layer.h"
-#include "shoal/layers/loss/binary_cross_entropy.h"
+#include "shoal/layers/loss/in_batch_softmax.h"
+#include "shoal/layers/loss/pointwise_losses.h"
 #include "shoal/layers/loss/sampled_softmax.h"
 #include "shoal/layers/sequence/hstu.h"
 #include "shoal/layers/sequence/learned_position.h"
@@ -37,18 +42,33 @@ Value only_for_rows(LayerSpec& spec) {
 const LayerRegistry& builtin_layers() {
   static const LayerRegistry registry{
       {"add", make_add},
+      {"batch_norm", only_for_rows<make_batch_norm>},
       {"binary_cross_entropy", only_for_rows<make_binary_cross_entropy>},
       {"concat", make_concat},
+      {"cross", make_cross},
+      {"dot_interaction", make_dot_interaction},
       {"dropout", make_dropout},
       {"embedding", make_embedding},
+      {"fm", only_for_rows<make_fm>},
       {"hstu", only_for_events<make_hstu>},
+      {"in_batch_softmax", only_for_rows<make_in_batch_softmax>},
       {"layer_norm", make_layer_norm},
       {"learned_position", only_for_events<make_learned_position>},
       {"linear", make_linear},
-      {"relu", make_relu},
+      {"mlp", make_mlp},
+      {"multiply", make_multiply},
+      {"relu", make_activation<Activation::Function::relu>},
       {"sampled_softmax", only_for_events<make_sampled_softmax>},
       {"sasrec", only_for_events<make_sasrec>},
-      {"silu", make_silu},
+      {"scale", make_scale},
+      {"sigmoid", make_activation<Activation::Function::sigmoid>},
+      {"silu", make_activation<Activation::Function::silu>},
+      {"slice", make_slice},
+      {"squared_error", only_for_rows<make_squared_error>},
+      {"subtract", make_subtract},
+      {"sum", only_for_rows<make_sum>},
+      {"tanh", make_activation<Activation::Function::tanh>},
+      {"target_attention", only_for_rows<make_target_attention>},
       {"unit_norm", make_unit_norm},
   };
   return registry;

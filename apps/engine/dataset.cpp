@@ -54,7 +54,7 @@ std::uint64_t Dataset::fingerprint() const {
 
 BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad, Index micro_batches)
     : group_(&context.data_group()),
- micro_batches_(micro_batches),
+      micro_batches_(micro_batches),
       builder_(context.device(), schema, always_pad || context.device().is_cuda()) {}
 
 const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {

@@ -12,8 +12,8 @@ class EventBatches final : public TrainingBatches {
       : job_(job),
         data_(std::move(data)),
         order_(data_->train().size(), job.train.batch_size, job.train.shuffle, job.seed),
-        feeder_(context, job.data.schema()),
-        probe_feeder_(context, job.data.schema()) {}
+        feeder_(context, job.data.schema(), false, job.train.micro_batches),
+        probe_feeder_(context, job.data.schema(), false, job.train.micro_batches) {}
 
   Facts facts() const override {
     const EventLog& events = data_->events();

@@ -80,7 +80,7 @@ Job::Train read_train(Options options, const Job::Data& data) {
   if (data.rows) {
     train.shuffle_window = options.integer("shuffle_window", Index{1} << 18, {1, Index{1} << 30});
   }
-  require_one(options, "micro_batches");
+  train.micro_batches = options.integer("micro_batches", 1, {1, train.batch_size});
   train.bf16 = options.choice("precision", {"bf16", "fp32"}, "bf16") == "bf16";
   train.log_every = options.integer("log_every", 10, {1, kMostSteps});
   train.checkpoint_every = options.integer("checkpoint_every", 1000, {0, kMostSteps});

@@ -20,12 +20,13 @@ ExchangeSettings exchange_settings(Job& job) {
   return settings;
 }
 
-void check_fit(TableSpec& spec, const Options& options, const Graph& graph) {
+TableSpec fit_to_job(TableSpec spec, const Options& options, const Graph& graph) {
   require(spec.clock != TableSpec::Clock::data || graph.schema().has_times(),
           R"({}: the data has no times; name a column with type = "time" in [data.columns])",
           options.where("evict_clock"));
   // A CPU's rows are in the host's memory anyway.
   spec.cache_rows = graph.device().is_cuda() ? spec.cache_rows : 0;
+  return spec;
 }
 
 }  // namespace
@@ -40,14 +41,13 @@ Model::Model(Context& context, Job& job)
   const UpdateRule rule = read_update_rule(job.options.table("optimizer"));
   Options tables = job.options.table("tables");
   for (const std::string& name : tables.keys()) {
-    TableSpec spec = read_table_spec(name, tables.table(name), rule);
-    check_fit(spec, tables.table(name), graph_);
-    embeddings_.add(std::move(spec));
+    embeddings_.add(fit_to_job(read_table_spec(name, tables.table(name), rule), tables.table(name), graph_));
   }
   // Before the layers, whose complaints would hide a misspelt [tables] or [[layers]].
   job.options.refuse_unknown_keys_except("layers");
 
   graph_.provide(embeddings_);
+  graph_.provide(context.data_group());
   graph_.provide(heads_);
   graph_.provide(row_heads_);
   load_layers(job.options, builtin_layers(), graph_);
@@ -73,9 +73,20 @@ void Model::prepare(const Batch& batch, bool training, const Batch* next) {
 void Model::forward_and_backward() {
   context_.device().branch(Stream::tables, [&] { optimizer_->begin_step(graph_.batch().facts); });
   embeddings_.forward();
-  graph_.forward();
-  embeddings_.route_ahead();
-  graph_.backward([&](int node) { buckets_->node_done(node); });
+  const Index micro_batches = count_of(graph_.whole_batch().slices);
+  for (Index micro_batch = 0; micro_batch < micro_batches; ++micro_batch) {
+    graph_.select(micro_batch);
+    graph_.forward();
+    if (micro_batch == 0) {
+      embeddings_.route_ahead();
+    }
+    if (micro_batch + 1 == micro_batches) {
+      graph_.backward([&](int node) { buckets_->node_done(node); });
+    } else {
+      graph_.backward();
+      context_.device().join(Stream::tables);  // A loss may be reading this micro-batch's values there.
+    }
+  }
   embeddings_.backward();
   buckets_->finish();
 }
@@ -115,7 +126,10 @@ std::span<const RowGradients> Model::find_gradients(const Batch& batch) {
 void Model::infer(const Batch& batch) {
   prepare(batch, false);
   embeddings_.forward();
-  graph_.forward();
+  for (Index micro_batch = 0; micro_batch < count_of(batch.slices); ++micro_batch) {
+    graph_.select(micro_batch);
+    graph_.forward();
+  }
 }
 
 std::vector<double> Model::latest_losses(Index step, Index count) const {

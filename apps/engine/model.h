@@ -29,7 +29,7 @@ class Model {
   void train_step(const Batch& batch, const Batch* next = nullptr);
   // The same without the update. Returns the gradients of each table's rows at their owners.
   std::span<const RowGradients> find_gradients(const Batch& batch);
-  // Forward alone, which changes nothing.
+  // Forward alone, which changes nothing. The graph is left with the values of the last micro-batch.
   void infer(const Batch& batch);
 
   // These wait for the device, and give every rank the same answer.

@@ -18,7 +18,19 @@ std::vector<DenseRecord> dense_records(Model& model) {
     }
     records.push_back(std::move(record));
   }
+  const ParameterStore& statistics = model.graph().statistics();
+  for (const Parameter& statistic : statistics.all()) {
+    records.push_back(
+        {statistic.name, statistic.shape, read_tensor(device, statistic.within(statistics.values()))});
+  }
   return records;
+}
+
+const DenseRecord& record_of(const Parameter& parameter, const std::vector<DenseRecord>& records) {
+  const auto record = std::ranges::find(records, parameter.name, &DenseRecord::name);
+  require(record != records.end() && record->shape == parameter.shape,
+          "the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
+  return *record;
 }
 
 void load_dense(const CheckpointReader& checkpoint, Model& model) {
@@ -26,20 +38,20 @@ void load_dense(const CheckpointReader& checkpoint, Model& model) {
   const std::vector<std::string> states = model.optimizer().rule().state_names();
   const std::vector<DenseRecord> records = checkpoint.dense();
   for (const Parameter& parameter : store.all()) {
-    const auto record = std::find_if(records.begin(), records.end(),
-                                     [&](const DenseRecord& saved) { return saved.name == parameter.name; });
-    require(record != records.end() && record->shape == parameter.shape,
-            "the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
-    store.assign(parameter, record->values);
-    const bool same_state = record->state.size() == states.size() &&
+    const DenseRecord& record = record_of(parameter, records);
+    store.assign(parameter, record.values);
+    const bool same_state = record.state.size() == states.size() &&
                             std::all_of(states.begin(), states.end(), [&](const std::string& state) {
-                              return record->state.contains(state);
+                              return record.state.contains(state);
                             });
     require(same_state, "optimizer.type: the checkpoint holds the state of another optimizer");
     for (std::size_t state = 0; state < states.size(); ++state) {
       write_tensor(model.graph().device(), model.optimizer().state(state, parameter),
-                   record->state.at(states[state]));
+                   record.state.at(states[state]));
     }
+  }
+  for (const Parameter& statistic : model.graph().statistics().all()) {
+    model.graph().statistics().assign(statistic, record_of(statistic, records).values);
   }
 }
 

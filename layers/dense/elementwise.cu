@@ -6,29 +6,55 @@ namespace {
 
 using Function = Activation::Function;
 
+SHOAL_HOST_DEVICE Pack hyperbolic_tangent(const Pack& x) {
+  return 2.0F * sigmoid(2.0F * x) - 1.0F;
+}
+
+SHOAL_HOST_DEVICE Pack apply(Function function, const Pack& x) {
+  switch (function) {
+    case Function::relu:
+      return where_positive(x, x);
+    case Function::silu:
+      return silu(x);
+    case Function::sigmoid:
+      return sigmoid(x);
+    case Function::tanh:
+      return hyperbolic_tangent(x);
+    default:
+      return x;
+  }
+}
+
+// Of any function but the identity.
+SHOAL_HOST_DEVICE Pack times_slope(Function function, const Pack& x, const Pack& gradient) {
+  if (function == Function::relu) {
+    return where_positive(x, gradient);
+  }
+  if (function == Function::silu) {
+    return gradient * silu_slope(x);
+  }
+  const Pack y = apply(function, x);
+  return gradient * (1.0F - y) * (function == Function::sigmoid ? y : 1.0F + y);
+}
+
 struct ActivationForward {
   Function function;
+  float factor;
   Tensor x, residual, y;
   Dropout dropout;
-
-  SHOAL_HOST_DEVICE Pack apply(const Pack& values) const {
-    if (function == Function::relu) {
-      return where_positive(values, values);
-    }
-    return function == Function::silu ? silu(values) : values;
-  }
 
   SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(r);
     lanes.each(x.cols, [&](Index c) {
       const Pack added = residual.present() ? load(residual, r, c) : Pack();
-      store(y, r, c, factors(keep, c) * apply(load(x, r, c)) + added);
+      store(y, r, c, factor * factors(keep, c) * apply(function, load(x, r, c)) + added);
     });
   }
 };
 
 struct ActivationBackward {
   Function function;
+  float factor;
   Tensor x, dy;
   GradTensor dx;
   Dropout dropout;
@@ -36,72 +62,80 @@ struct ActivationBackward {
   SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(r);
     lanes.each(dy.cols, [&](Index c) {
-      Pack gradient = factors(keep, c) * load(dy, r, c);
-      if (function == Function::relu) {
-        gradient = where_positive(load(x, r, c), gradient);
-      } else if (function == Function::silu) {
-        gradient = gradient * silu_slope(load(x, r, c));
-      }
-      store(dx, r, c, gradient);
+      const Pack gradient = factor * factors(keep, c) * load(dy, r, c);
+      store(dx, r, c,
+            function == Function::identity ? gradient : times_slope(function, load(x, r, c), gradient));
     });
   }
 };
 
-Value make_unary(LayerSpec& spec, Function function, float dropout_rate) {
-  spec.sole_input_width();
-  return spec.add<Activation>(function, dropout_rate);
-}
-
 }  // namespace
 
-Activation::Activation(Setup& setup, Function function, float dropout_rate)
+Activation::Activation(Setup& setup, Function function, float dropout_rate, float factor)
     : function_(function),
       dropout_rate_(dropout_rate),
+      factor_(factor),
       has_residual_(setup.input_count() == 2),
       site_(setup.draw_site("dropout")) {
+  // Only tokens have the tags that masks are drawn from.
+  if (dropout_rate == 0) {
+    setup.works_on_any_rows();
+  }
   setup.expect_inputs(has_residual_ ? 2 : 1);
-  const Index width = setup.input_width(0);
+  setup.output(setup.common_input_width(), setup.widest_input_type());
   if (has_residual_) {
-    setup.require(setup.input_width(1) == width, "'{}' has width {}, but '{}' has width {}",
-                  setup.input_name(0), width, setup.input_name(1), setup.input_width(1));
     setup.passes_gradient_to(1);
   }
-  setup.output(width);
   if (function != Function::identity) {
     setup.keep_input(0);
   }
 }
 
 void Activation::forward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(),
-                  ActivationForward{function_, pass.input(0), has_residual_ ? pass.input(1) : Tensor{},
-                                    pass.output(), pass.dropout(site_, dropout_rate_)});
+  const Tensor y = pass.output();
+  for_packed_rows(
+      pass.device(), y.rows,
+      ActivationForward{function_, factor_, pass.input(0), has_residual_ ? pass.input(1) : Tensor{}, y,
+                        pass.dropout(site_, dropout_rate_)});
 }
 
 void Activation::backward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(),
-                  ActivationBackward{function_, function_ == Function::identity ? Tensor{} : pass.input(0),
-                                     pass.output_grad(), pass.grad(0), pass.dropout(site_, dropout_rate_)});
+  const Tensor dy = pass.output_grad();
+  for_packed_rows(
+      pass.device(), dy.rows,
+      ActivationBackward{function_, factor_, function_ == Function::identity ? Tensor{} : pass.input(0), dy,
+                         pass.grad(0), pass.dropout(site_, dropout_rate_)});
   if (has_residual_) {
     pass.pass_gradient(1);
   }
 }
 
 Value make_add(LayerSpec& spec) {
-  require(spec.inputs.size() == 2, "{}: expected 2 inputs, got {}", spec.options.where(), spec.inputs.size());
+  require(spec.inputs.size() >= 2, "{}: expected 2 inputs or more, got {}", spec.options.where(),
+          spec.inputs.size());
+  Value sum = spec.inputs.front();
+  for (std::size_t i = 1; i + 1 < spec.inputs.size(); ++i) {
+    sum = spec.add_part<Activation>(std::to_string(i), {sum, spec.inputs[i]}, Function::identity, 0.0F);
+  }
+  spec.inputs = {sum, spec.inputs.back()};
   return spec.add<Activation>(Function::identity, 0.0F);
 }
 
+Value make_subtract(LayerSpec& spec) {
+  spec.expect_inputs(2);
+  std::swap(spec.inputs.front(), spec.inputs.back());
+  return spec.add<Activation>(Function::identity, 0.0F, -1.0F);
+}
+
+Value make_scale(LayerSpec& spec) {
+  spec.expect_inputs(1);
+  const auto factor = static_cast<float>(spec.options.number("by", {}, {-1e30, 1e30}));
+  return spec.add<Activation>(Function::identity, 0.0F, factor);
+}
+
 Value make_dropout(LayerSpec& spec) {
-  return make_unary(spec, Function::identity, spec.rate("rate"));
-}
-
-Value make_relu(LayerSpec& spec) {
-  return make_unary(spec, Function::relu, 0);
-}
-
-Value make_silu(LayerSpec& spec) {
-  return make_unary(spec, Function::silu, 0);
+  spec.expect_inputs(1);
+  return spec.add<Activation>(Function::identity, spec.rate("rate"));
 }
 
 }  // namespace shoal

@@ -4,12 +4,12 @@
 
 namespace shoal {
 
-// y = drop(f(x)), plus the second input if there is one.
+// y = factor · drop(f(x)), plus the second input if there is one.
 class Activation final : public Layer {
  public:
-  enum class Function : std::uint8_t { identity, relu, silu };
+  enum class Function : std::uint8_t { identity, relu, silu, sigmoid, tanh };
 
-  Activation(Setup& setup, Function function, float dropout_rate);
+  Activation(Setup& setup, Function function, float dropout_rate, float factor = 1);
 
   void forward(const Pass& pass) override;
   void backward(const Pass& pass) override;
@@ -17,13 +17,20 @@ class Activation final : public Layer {
  private:
   Function function_;
   float dropout_rate_;
+  float factor_;
   bool has_residual_;
   DrawSite site_;
 };
 
 Value make_add(LayerSpec& spec);
+Value make_subtract(LayerSpec& spec);
+Value make_scale(LayerSpec& spec);
 Value make_dropout(LayerSpec& spec);
-Value make_relu(LayerSpec& spec);
-Value make_silu(LayerSpec& spec);
+
+template <Activation::Function kFunction>
+Value make_activation(LayerSpec& spec) {
+  spec.expect_inputs(1);
+  return spec.add<Activation>(kFunction, 0.0F);
+}
 
 }  // namespace shoal

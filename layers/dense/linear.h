@@ -1,16 +1,18 @@
 #pragma once
 
 #include "shoal/framework/graph_loader.h"
+#include "shoal/framework/tensor_buffer.h"
 
 namespace shoal {
 
-// y = x W + b, plus the second input if there is one.
+// y = x W + b, plus the second input if there is one, or the ReLU of that.
 class Linear final : public Layer {
  public:
   struct Config {
     Index width = 0;
     Initializer weight;
     std::optional<Initializer> bias;
+    bool relu = false;
   };
 
   Linear(Setup& setup, const Config& config);
@@ -19,11 +21,14 @@ class Linear final : public Layer {
   void backward(const Pass& pass) override;
 
  private:
+  void pass_relu(const Pass& pass);
+
   bool has_residual_;
+  bool relu_;
   const Parameter* weight_;
   const Parameter* bias_ = nullptr;
+  Scratch d_sums_;  // The gradient before the ReLU.
+  TensorBuffer bias_runs_;
 };
-
-Value make_linear(LayerSpec& spec);
 
 }  // namespace shoal

@@ -20,7 +20,7 @@ __device__ Tensor band(const Tensor& x, int tile) {
 
 // Hands the block's sums to body(pass, row, column, values), eight neighbouring columns at a time.
 template <class Body>
-__device__ void for_packs(const Sums<kSide>& sums, const Body& body) {
+__device__ void hand_out_sums(const Sums<kSide>& sums, const Body& body) {
   auto* staged = reinterpret_cast<float(*)[kSide + 8]>(shared_memory);
   static_assert(kRows * sizeof(*staged) <= 2 * sizeof(Square));
   __syncthreads();
@@ -83,11 +83,12 @@ __global__ void __launch_bounds__(kThreads) multiply(const __grid_constant__ Pro
       }
     }
   }
-  for_packs(sums, [&](int pass, int r, int /*column*/, float(&values)[8]) {
+  hand_out_sums(sums, [&](int pass, int r, int /*column*/, float(&values)[8]) {
     if (top + r < job.out.rows && c < job.out.cols) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         values[i] += bias[i] + addends[pass][i];
+        values[i] = job.relu && values[i] <= 0 ? 0 : values[i];
       }
       Bf16x8::of(values).store_any(job.out.row<std::uint16_t>(top + r) + c,
                                    static_cast<int>(job.out.cols) - c);
@@ -141,7 +142,7 @@ __global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant_
       part.row<float>(job.x.cols)[c] = total;
     }
   }
-  for_packs(sums, [&](int /*pass*/, int r, int c, const float(&values)[8]) {
+  hand_out_sums(sums, [&](int /*pass*/, int r, int c, const float(&values)[8]) {
     if (blockIdx.y * kSide + r < job.x.cols && c < part.cols) {
       store_floats(part.row<float>(blockIdx.y * kSide + r) + c, 8, values);
     }
@@ -149,7 +150,7 @@ __global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant_
 }
 
 // Eight lanes share the parts of four columns.
-__global__ void add_runs(const __grid_constant__ Gradients job) {
+__global__ void add_parts(const __grid_constant__ Gradients job) {
   await_earlier_kernels();
   const int quads = static_cast<int>(job.partial.stride / 4);
   const int unit = static_cast<int>(detail::global_thread() / 8);
@@ -207,7 +208,7 @@ void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, co
   job.partial.data = device.workspace(job.partial.bytes());
   const dim3 grid(job.parts, ceil_div(x.cols, kSide), ceil_div(dy.cols, kSide));
   launch_kernel<multiply_runs>(device, tiled(grid, kMostDepth), job);
-  launch_kernel<add_runs>(device, detail::grid_of(job.part_rows() * job.partial.stride * 2), job);
+  launch_kernel<add_parts>(device, detail::grid_of(job.part_rows() * job.partial.stride * 2), job);
 }
 
 }  // namespace shoal

@@ -53,6 +53,7 @@ struct UnitBackward {
 
 LayerNorm::LayerNorm(Setup& setup, float epsilon)
     : epsilon_(epsilon), inverse_deviations_(setup.scratch(1, Lifetime::saved, DType::f32)) {
+  setup.works_on_any_rows();
   setup.expect_inputs(1);
   setup.output(setup.input_width(0));
   setup.keep_output();
@@ -60,28 +61,29 @@ LayerNorm::LayerNorm(Setup& setup, float epsilon)
 
 void LayerNorm::forward(const Pass& pass) {
   for_packed_rows(
-      pass.device(), pass.tokens(),
+      pass.device(), pass.output().rows,
       LayerNormForward{pass.input(0), pass.output(), pass.scratch(inverse_deviations_), epsilon_});
 }
 
 void LayerNorm::backward(const Pass& pass) {
   for_packed_rows(
-      pass.device(), pass.tokens(),
+      pass.device(), pass.output_grad().rows,
       LayerNormBackward{pass.output(), pass.scratch(inverse_deviations_), pass.output_grad(), pass.grad(0)});
 }
 
 UnitNorm::UnitNorm(Setup& setup) {
+  setup.works_on_any_rows();
   setup.expect_inputs(1);
   setup.output(setup.input_width(0));
   setup.keep_input(0);
 }
 
 void UnitNorm::forward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(), UnitForward{pass.input(0), pass.output()});
+  for_packed_rows(pass.device(), pass.output().rows, UnitForward{pass.input(0), pass.output()});
 }
 
 void UnitNorm::backward(const Pass& pass) {
-  for_packed_rows(pass.device(), pass.tokens(),
+  for_packed_rows(pass.device(), pass.output_grad().rows,
                   UnitBackward{pass.input(0), pass.output_grad(), pass.grad(0)});
 }
 

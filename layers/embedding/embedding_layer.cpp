@@ -1,5 +1,6 @@
 #include "shoal/layers/embedding/embedding_layer.h"
 
+#include "shoal/layers/dense/concat.h"
 #include "shoal/layers/embedding/embeddings.h"
 
 namespace shoal {
@@ -13,17 +14,19 @@ class EmbeddingLayer final : public Layer {
     Feature feature;
     feature.is_bag = setup.input_is(0, Field::Kind::bags);
     feature.field = feature.is_bag ? setup.bag_field(0) : setup.id_field(0);
-    feature.mean = options.choice("pooling", {"sum", "mean"}, "sum") == "mean";
-    setup.output(lookup.table().spec().dim);
+    const std::string pooling = options.choice("pooling", {"sum", "mean", "none"}, "sum");
+    feature.mean = pooling == "mean";
+    feature.unpooled = feature.is_bag && pooling == "none";
+    setup.output(lookup.table().spec().dim, {}, feature.unpooled ? RowSpace{feature.field} : RowSpace{});
 
     Graph& graph = setup.graph();
     const Value output = graph.data().nodes.back().output;
     graph.leave_to_tables(output);
     feature.output = [&graph, output] {
-      return graph.value(output);
+      return graph.whole_value(output);
     };
     feature.gradient = [&graph, output] {
-      return graph.gradient(output);
+      return graph.whole_gradient(output);
     };
     lookup.add_feature(std::move(feature));
   }
@@ -35,7 +38,15 @@ class EmbeddingLayer final : public Layer {
 }  // namespace
 
 Value make_embedding(LayerSpec& spec) {
-  return spec.add<EmbeddingLayer>(spec.graph.service<Embeddings>().chosen_by(spec.options), spec.options);
+  Lookup& lookup = spec.graph.service<Embeddings>().chosen_by(spec.options);
+  if (spec.inputs.size() == 1) {
+    return spec.add<EmbeddingLayer>(lookup, spec.options);
+  }
+  for (std::size_t i = 0; i < spec.inputs.size(); ++i) {
+    spec.inputs[i] =
+        spec.add_part<EmbeddingLayer>(std::to_string(i + 1), {spec.inputs[i]}, lookup, spec.options);
+  }
+  return make_concat(spec);
 }
 
 }  // namespace shoal

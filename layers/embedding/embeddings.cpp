@@ -74,7 +74,8 @@ Replayer::Shape Embeddings::layout_of(const Batch& batch) const {
 }
 
 void Embeddings::run_step(const std::function<void()>& work) {
-  route().hops() == 0 ? step_replayer_.run(layout_of(*batch_), work) : work();
+  const bool replays = route().hops() == 0 && batch_->slices.size() <= 1;
+  replays ? step_replayer_.run(layout_of(*batch_), work) : work();
 }
 
 void Embeddings::prepare_route(Route& route, const Batch& batch, bool training) {

@@ -37,7 +37,8 @@ class Embeddings {
   // training step will have, if that is known; it must stay as it is until then.
   void begin_step(const Batch& batch, bool training, const Batch* next = nullptr);
   // Runs `work`, which is all up to `end_step`. On one GPU it is recorded and replayed, and so skipped on the
-  // host. Between ranks the host must know how many ids each sends, so there it cannot be.
+  // host. Between ranks the host must know how many ids each sends, so there it cannot be. Nor is a step of
+  // several micro-batches, whose sizes seldom repeat.
   void run_step(const std::function<void()>& work);
   // Writes the features' outputs, and tells the sources.
   void forward();

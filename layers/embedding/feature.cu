@@ -1,3 +1,4 @@
+#include "shoal/framework/bag_entries.h"
 #include "shoal/framework/error.h"
 #include "shoal/framework/launch_parts.h"
 #include "shoal/layers/embedding/feature.h"
@@ -19,33 +20,20 @@ struct CopyIds {
 
 struct ListTerms {
   Rows gradient;
-  Index tokens;
-  Bags bags;  // With no offsets for single ids.
+  BagEntries entries;
+  bool pools;
   bool mean;
   Term* terms;
 
-  // The last token whose bag starts at or before p.
-  SHOAL_HOST_DEVICE Index token_of(Index p) const {
-    if (p < tokens && bags.offsets[p] == p && bags.offsets[p + 1] > p) {
-      return p;
-    }
-    Index low = 0;
-    for (Index high = tokens; high - low > 1;) {
-      const Index middle = (low + high) / 2;
-      (bags.offsets[middle] <= p ? low : high) = middle;
-    }
-    return low;
-  }
-
   SHOAL_HOST_DEVICE void operator()(Index p) const {
-    if (bags.offsets == nullptr) {
+    if (!pools) {
       terms[p] = {gradient.at(p), 1};
-    } else if (p >= bags.offsets[tokens]) {
+    } else if (entries.is_padding(p)) {
       terms[p] = {gradient.data, 0};
     } else {
-      const Index token = token_of(p);
-      const float scale = mean ? 1 / static_cast<float>(bags.offsets[token + 1] - bags.offsets[token]) : 1;
-      terms[p] = {gradient.at(token), bags.weights != nullptr ? scale * bags.weights[p] : scale};
+      const Index token = entries.token_of(p);
+      const float scale = mean ? 1 / static_cast<float>(entries.end(token) - entries.begin(token)) : 1;
+      terms[p] = {gradient.at(token), scale * entries.weight(p)};
     }
   }
 };
@@ -71,9 +59,8 @@ void list_feature_terms(Device& device, const Batch& batch, std::span<const Feat
   for (const auto& [feature, terms] : features) {
     const Tensor gradient = feature->gradient();
     ensure(gradient.aligned(), "the gradient of a feature must have aligned rows");
-    parts.add(feature->positions(batch),
-              {Rows::of(gradient), batch.jagged.tokens, feature->is_bag ? batch.bags[feature->field] : Bags{},
-               feature->mean, terms});
+    parts.add(feature->positions(batch), {Rows::of(gradient), BagEntries(batch, feature->field),
+                                          feature->pools(), feature->mean, terms});
   }
   for_each(device, parts);
 }

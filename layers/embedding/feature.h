@@ -8,15 +8,17 @@
 
 namespace shoal {
 
-// Turns a field of ids or bags into a matrix with a row for each token.
+// Turns a field of ids or bags into a matrix with a row for each token, or for each entry of the bags.
 struct Feature {
   int field = 0;
   bool is_bag = false;
-  bool mean = false;  // Bags are summed otherwise.
+  bool mean = false;      // Bags are summed otherwise,
+  bool unpooled = false;  // or each entry keeps its row, without its weight.
   // Asked for while a step is queued. Their rows start on 16 bytes, and those of one table have one type.
   std::function<Tensor()> output;
   std::function<Tensor()> gradient;
 
+  bool pools() const { return is_bag && !unpooled; }
   Index positions(const Batch& batch) const {
     return is_bag ? batch.bags[field].capacity : batch.jagged.tokens;
   }

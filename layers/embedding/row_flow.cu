@@ -29,7 +29,7 @@ RowFlow::RowFlow(Lookup& lookup, Index number, const Group& group)
       summed_(table_.device()) {}
 
 bool RowFlow::has_one_plain_feature() const {
-  return lookup_.features().size() == 1 && !lookup_.features().front().is_bag;
+  return lookup_.features().size() == 1 && !lookup_.features().front().pools();
 }
 
 void RowFlow::prepare(const Batch& batch, bool training, const Route& route, const Placed& placed) {
@@ -137,9 +137,10 @@ void RowFlow::plan_row_exchange(int hop, Exchange& messages) const {
 void RowFlow::plan_features(std::vector<RowGather>& gathers) const {
   for (std::size_t i = 0; i < lookup_.features().size(); ++i) {
     const Feature& feature = lookup_.features()[i];
-    RowGather gather = gather_from(0, Rows::of(feature.output()), batch_->jagged.tokens);
+    RowGather gather = gather_from(0, Rows::of(feature.output()),
+                                   feature.pools() ? batch_->jagged.tokens : feature.positions(*batch_));
     gather.index = route_->stage(0).index_of(number_) + starts_[i];
-    if (feature.is_bag) {
+    if (feature.pools()) {
       gather.offsets = batch_->bags[feature.field].offsets;
       gather.weights = batch_->bags[feature.field].weights;
       gather.mean = feature.mean;

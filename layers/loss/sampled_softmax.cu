@@ -87,20 +87,25 @@ class SampledSoftmax final : public Layer {
     Device& device = pass.device();
     const Tensor queries = pass.input(0);
     const Tensor losses = losses_.resize_packed(1, queries.rows);
-    slopes_.resize(choices_.size());
+    const Index count = queries.rows * (1 + per_token_);
+    const std::int32_t* choices = choices_.data() + pass.slice().tokens.begin * (1 + per_token_);
+    slopes_.resize(count);
     device.join(Stream::tables);
     score_samples(
         device, pass.tuned(),
-        {queries, units_.view().columns(0, queries.cols), choices_.data(), 1 + per_token_,
-         inverse_temperature_, pass.batch().facts, losses.row<float>(0), slopes_.data(), pass.grad(0)});
+        {queries, units_.view().columns(0, queries.cols), choices, 1 + per_token_, inverse_temperature_,
+         pass.batch().facts, losses.row<float>(0), slopes_.data(), pass.grad(0)});
     device.branch(Stream::tables, [&] {
       const Tensor rows = lookup_.answer().rows;
       const Tensor d_units = d_units_.resize(rows.rows, rows.cols);
       device.join(Stream::grouping);
       const Terms terms{queries, slopes_.data(), 1 + per_token_};
       if (scatters()) {
-        scatter_sum(device, choices_.data(), terms, d_units);
+        scatter_sum(device, choices, terms, d_units);
       } else {
+        if (has_micro_batches()) {
+          choices_by_row_.group(choices, count, rows.rows);
+        }
         choices_by_row_.sum(terms, {d_units});
       }
       for_packed_rows(
@@ -117,6 +122,8 @@ class SampledSoftmax final : public Layer {
     return {batch.jagged, graph_.draws(site_, batch), lookup_.catalogue().data(), lookup_.catalogue().size(),
             per_token_};
   }
+
+  bool has_micro_batches() const { return graph_.whole_batch().slices.size() > 1; }
 
   bool scatters() const {
     const Tensor& rows = lookup_.answer().rows;
@@ -155,11 +162,11 @@ class SampledSoftmax final : public Layer {
     // Rows are gathered at random, so each starts a cache line.
     const Tensor units = units_.resize(rows.rows, round_up(rows.cols, 32), graph_.settings().compute_type);
     make_unit_rows(device, rows, lookup_.answer().live, units.columns(0, rows.cols));
-    choices_.resize(graph_.batch().jagged.tokens * (1 + per_token_));
+    choices_.resize(graph_.whole_batch().jagged.tokens * (1 + per_token_));
     const Negatives::Answers answers{lookup_.answer().row_of[targets_], lookup_.answer().row_of[candidates_],
                                      lookup_.answer().presence, &lookup_.table().counters()->events};
-    negatives(graph_.batch()).choose_rows(device, answers, choices_.data());
-    if (!scatters()) {
+    negatives(graph_.whole_batch()).choose_rows(device, answers, choices_.data());
+    if (!scatters() && !has_micro_batches()) {
       device.branch(Stream::grouping,
                     [&] { choices_by_row_.group(choices_.data(), choices_.size(), rows.rows); });
     }

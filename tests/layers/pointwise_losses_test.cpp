@@ -1,23 +1,10 @@
-#include "shoal/layers/loss/binary_cross_entropy.h"
+#include "shoal/layers/loss/pointwise_losses.h"
 
 #include "shoal/framework/batch_builder.h"
-#include "shoal/framework/reduce.h"
 #include "support/models.h"
 
 namespace shoal::testing {
 namespace {
-
-// A column of numbers as vectors of width 1.
-class Column final : public Layer {
- public:
-  explicit Column(Setup& setup) { setup.output(1); }
-
-  void forward(const Pass& pass) override {
-    const Tensor numbers{const_cast<float*>(pass.batch().numbers[0]), pass.tokens(), 1, 1};
-    copy_tensor(pass.device(), numbers, {pass.output()});
-  }
-  void backward(const Pass& /*pass*/) override {}
-};
 
 struct Outcome {
   double loss = 0;
@@ -32,7 +19,7 @@ Outcome run_losses(Context& context, const std::vector<float>& logits, const std
   Graph graph(context.device(), schema, {context.groups().mesh(), RandomKey(1)});
   RowHeads heads;
   graph.provide(heads);
-  const Value x = graph.add<Column>("logits", {graph.find("x")}, "test");
+  const Value x = graph.find("x");
   for (int loss = 0; loss < losses; ++loss) {
     LayerSpec spec{graph, fmt::format("loss{}", loss), {x, graph.find("label")}, {}};
     make_binary_cross_entropy(spec);

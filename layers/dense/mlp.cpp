@@ -1,0 +1,70 @@
+#include "shoal/layers/dense/mlp.h"
+
+#include "shoal/layers/dense/concat.h"
+#include "shoal/layers/dense/linear.h"
+#include "shoal/layers/dense/projection.h"
+
+namespace shoal {
+namespace {
+
+using Function = Activation::Function;
+
+constexpr Index kMostDepth = 64;
+
+// The layers of sequences need the compute type, which a projection does not give.
+bool projects(const LayerSpec& spec, Index width) {
+  return width == 1 && !spec.graph.schema().has_sequences();
+}
+
+Linear::Config linear_config(const LayerSpec& spec, Value x, Index width, bool has_bias) {
+  return {width, Initializer::xavier_uniform(spec.graph.info(x).width, width),
+          has_bias ? std::optional(Initializer{}) : std::nullopt};
+}
+
+}  // namespace
+
+MlpConfig::MlpConfig(Options& options, std::optional<std::vector<Index>> usual_dims)
+    : dims(options.integers("dims", std::move(usual_dims), {1, kMostWidth})) {
+  require(!dims.empty() && count_of(dims) <= kMostDepth, "{}: expected 1 to {} widths", options.where("dims"),
+          kMostDepth);
+  activation = options.choice_of("activation", {"none", "relu", "silu", "sigmoid", "tanh"}, Function::relu);
+}
+
+Value add_mlp(const LayerSpec& spec, Value x, const MlpConfig& config) {
+  for (std::size_t i = 0; i < config.dims.size(); ++i) {
+    const std::string name = std::to_string(i);
+    const bool is_last = i + 1 == config.dims.size();
+    const bool activates = !is_last || config.activate_last;
+    Function function = activates ? config.activation : Function::identity;
+    if (is_last && projects(spec, config.dims[i])) {
+      x = spec.add_part<Projection>(name, {x}, true);
+    } else {
+      Linear::Config linear = linear_config(spec, x, config.dims[i], true);
+      linear.relu = function == Function::relu;
+      function = linear.relu ? Function::identity : function;
+      x = spec.add_part<Linear>(name, {x}, linear);
+    }
+    const float rate = activates ? config.dropout_rate : 0;
+    if (function != Function::identity || rate > 0) {
+      x = spec.add_part<Activation>(name + ".activation", {x}, function, rate);
+    }
+  }
+  return x;
+}
+
+Value make_linear(LayerSpec& spec) {
+  const Index width = spec.options.integer("dim", {}, {1, kMostWidth});
+  const bool has_bias = spec.options.flag("bias", true);
+  spec.inputs = {joined_inputs(spec)};
+  return projects(spec, width) ? spec.add<Projection>(has_bias)
+                               : spec.add<Linear>(linear_config(spec, spec.inputs.front(), width, has_bias));
+}
+
+Value make_mlp(LayerSpec& spec) {
+  MlpConfig config(spec.options);
+  config.activate_last = spec.options.flag("activate_last", true);
+  config.dropout_rate = spec.rate("dropout");
+  return add_mlp(spec, joined_inputs(spec), config);
+}
+
+}  // namespace shoal
