@@ -6,6 +6,7 @@
 #include <map>
 
 #include "example_jobs.h"
+#include "shoal/bench/dcn.h"
 #include "shoal/bench/embedding.h"
 #include "shoal/bench/movielens.h"
 #include "shoal/framework/options.h"
@@ -25,6 +26,7 @@ const std::map<std::string, std::function<BenchmarkResult(Context&)>>& benchmark
     };
   };
   static const std::map<std::string, std::function<BenchmarkResult(Context&)>> all{
+      {"dcn", time_dcn_step},
       {"embedding", tables(EmbeddingCase::plain)},
       {"embedding-adam", tables(EmbeddingCase::adam)},
       {"embedding-bags", tables(EmbeddingCase::bags)},

@@ -12,11 +12,11 @@ namespace shoal {
 struct Feature {
   int field = 0;
   bool is_bag = false;
-  bool mean = false;      // Bags are summed otherwise,
-  bool unpooled = false;  // or each entry keeps its row, without its weight.
+  bool mean = false;  // Bags are summed otherwise.
   // Asked for while a step is queued. Their rows start on 16 bytes, and those of one table have one type.
   std::function<Tensor()> output;
   std::function<Tensor()> gradient;
+  bool unpooled = false;  // Each entry of the bags keeps its row, without its weight.
 
   bool pools() const { return is_bag && !unpooled; }
   Index positions(const Batch& batch) const {

@@ -38,7 +38,7 @@ TEST_P(Models, StepsRepeatBitForBitWhateverRunsBetweenThem) {
     for (Index step = 1; step <= 8; ++step) {
       EXPECT_EQ(second->train_step(step), losses[step - 1]) << precision << ", step " << step;
       const std::vector<Index> many(3 * step, 3);
-      second->model.infer(second->feeder.feed(second->data.test(), many, 0));
+      second->model.infer(second->feeder->feed(second->data->test(), many, 0));
     }
     EXPECT_LT(losses.back(), losses.front());
   }

@@ -147,7 +147,7 @@ class GoldenModel : public SmallModel {
   }
 
   void expect_evaluation() {
-    const Batch& fed = feeder.feed(data.test(), members, 0);
+    const Batch& fed = feeder->feed(data->test(), members, 0);
     model.infer(fed);
     std::vector<float> queries;
     for (const Index end : download(device(), fed.jagged.offsets + 1, fed.jagged.samples)) {
@@ -159,7 +159,7 @@ class GoldenModel : public SmallModel {
     if (!vectors_.has("eval_rank")) {
       return;
     }
-    const std::vector<Index> ranks = RetrievalEvaluator(context, job, model).ranks(data.test());
+    const std::vector<Index> ranks = RetrievalEvaluator(context, job, model).ranks(data->test());
     EXPECT_EQ(ranks, vectors_.integers("eval_rank"));
     for (const Index k : {10, 200}) {
       std::vector<double> gains;
@@ -204,7 +204,7 @@ class GoldenModel : public SmallModel {
   }
 
   void record_negatives() {
-    const std::vector<Id>& catalogue = data.events().catalogue;
+    const std::vector<Id>& catalogue = data->events().catalogue;
     std::vector<float> places;
     for (const Id id : vectors_.integers("negatives")) {
       places.push_back(
@@ -218,8 +218,8 @@ class GoldenModel : public SmallModel {
     const auto heads = static_cast<Index>(vectors_.number("num_heads"));
     const auto side = static_cast<Index>(vectors_.number("max_seq_len"));
     std::vector<float> rows;
-    for (Index sample = 0; sample < data.train().size(); ++sample) {
-      for (Index i = 0; i < data.train().length(sample); ++i) {
+    for (Index sample = 0; sample < data->train().size(); ++sample) {
+      for (Index i = 0; i < data->train().length(sample); ++i) {
         for (Index head = 0; head < heads; ++head) {
           const auto first = square.begin() + ((sample * heads + head) * side + i) * side;
           rows.insert(rows.end(), first, first + job.data.max_history);

@@ -1,5 +1,6 @@
-// One table of cases feeds three checks: finite differences, each device and kernel against the CPU's
-// reference, and any number of ranks against one. A new layer gets them all by adding a row.
+// One table of cases feeds every check: finite differences, each device and kernel against the CPU's
+// reference, padding, micro-batches, and any number of ranks against one. A new layer gets them all by adding
+// a row.
 #include "shoal/layers/registry.h"
 #include "support/models.h"
 
@@ -13,6 +14,10 @@ struct Case {
   std::vector<Index> lengths{5, 1, 9, 2};
   Index items = 11;
   std::vector<std::string> assignments;
+  Index rows = 0;  // If there are any, they take the place of events.
+
+  // Whether a row's loss depends on the others of its micro-batch.
+  bool couples_rows() const { return layers.find("batch_") != std::string::npos; }
 };
 
 std::string body(std::string_view type, std::string_view options = "") {
@@ -20,7 +25,67 @@ std::string body(std::string_view type, std::string_view options = "") {
                      options.empty() ? "" : ", ", options);
 }
 
-std::vector<Case> small_cases() {
+std::vector<Case> row_cases(Index rows, Index dim) {
+  const std::string lookups = R"(
+    {name = "many", type = "embedding", inputs = ["group", "list"], table = "item", pooling = "mean"},)";
+  const std::string history = R"(
+    {name = "history", type = "embedding", inputs = ["list"], table = "item", pooling = "none"},)";
+  const std::string towers = R"(
+    {name = "query", type = "linear", inputs = ["numbers", "items"], dim = 5},
+    {name = "body", type = "linear", inputs = ["items"], dim = 5},)";
+  const std::vector<std::pair<std::string, std::string>> all{
+      {"mlp",
+       R"({name = "body", type = "mlp", inputs = ["items", "numbers"], dims = [9, 4], dropout = 0.2})"},
+      {"mlp of width one", body("mlp", R"(dims = [1, 3, 1], activation = "tanh")")},
+      {"joined twice", lookups + R"(
+        {name = "first", type = "concat", inputs = ["items", "many"]},
+        {name = "bent", type = "sigmoid", inputs = ["many"]},
+        {name = "body", type = "concat", inputs = ["first", "bent", "items", "rating"]})"},
+      {"arithmetic", R"(
+        {name = "bent", type = "tanh", inputs = ["items"]},
+        {name = "square", type = "multiply", inputs = ["items", "items"]},
+        {name = "less", type = "subtract", inputs = ["square", "bent"]},
+        {name = "scaled", type = "scale", inputs = ["less"], by = -0.7},
+        {name = "sum", type = "add", inputs = ["scaled", "items", "bent"]},
+        {name = "part", type = "slice", inputs = ["sum"], first = 1, width = 3},
+        {name = "body", type = "multiply", inputs = ["part", "numbers"]})"},
+      {"full cross", R"({name = "body", type = "cross", inputs = ["items", "numbers"], layers = 2})"},
+      {"thin cross",
+       lookups + R"({name = "body", type = "cross", inputs = ["items", "many"], layers = 3, rank = 3})"},
+      {"dots",
+       lookups +
+           fmt::format(R"({{name = "body", type = "dot_interaction", inputs = ["items", "many"], dim = {}}})",
+                       dim)},
+      {"machine", lookups + fmt::format(R"(
+        {{name = "pairs", type = "fm", inputs = ["items", "many"], dim = {}}},
+        {{name = "wide", type = "sum", inputs = ["many", "numbers"]}},
+        {{name = "both", type = "add", inputs = ["pairs", "wide", "rating"]}},
+        {{name = "body", type = "scale", inputs = ["both"], by = 0.1}})",
+                                        dim)},
+      {"batch norm", R"({name = "body", type = "batch_norm", inputs = ["items", "numbers"], epsilon = 0.1})"},
+      {"target attention", history + R"(
+        {name = "body", type = "target_attention", inputs = ["history", "items"], dims = [5], activation = "silu"})"},
+      {"softmax attention", history + R"(
+        {name = "normed", type = "layer_norm", inputs = ["history"]},
+        {name = "body", type = "target_attention", inputs = ["normed", "items"], dims = [7, 3], activation = "tanh", softmax = true})"},
+      {"two tasks", R"(
+        {name = "body", type = "linear", inputs = ["items"], dim = 1},
+        {name = "error", type = "squared_error", inputs = ["body", "rating", "weight"], weight = 0.3})"},
+      {"two towers", towers + R"(
+        {name = "pick", type = "in_batch_softmax", inputs = ["query", "body", "id", "weight"], temperature = 2})"},
+      {"two towers, uncorrected", towers + R"(
+        {name = "pick", type = "in_batch_softmax", inputs = ["query", "body", "id"], temperature = 2, log_q = false})"},
+  };
+  std::vector<Case> cases;
+  cases.reserve(all.size());
+  for (const auto& [name, layers] : all) {
+    cases.push_back(
+        {.name = fmt::format("{}, dim {}", name, dim), .layers = layers, .dim = dim, .rows = rows});
+  }
+  return cases;
+}
+
+std::vector<Case> event_cases() {
   const std::string branches = R"(
     {name = "wide", type = "linear", inputs = ["items"], dim = 9},
     {name = "narrow", type = "linear", inputs = ["wide"], dim = 6, bias = false},
@@ -62,6 +127,14 @@ std::vector<Case> small_cases() {
   };
 }
 
+// Vectors of width 8 are computed in place within a concatenation, and those of width 6 are copied.
+std::vector<Case> small_cases() {
+  std::vector<Case> cases = event_cases();
+  std::ranges::move(row_cases(13, 6), std::back_inserter(cases));
+  std::ranges::move(row_cases(13, 8), std::back_inserter(cases));
+  return cases;
+}
+
 // Lengths around the edges of every tile and block, and widths that take each variant of the tuned kernels.
 std::vector<Case> all_cases() {
   const std::vector<Index> lengths{1, 15, 16, 17, 47, 48, 49, 63, 64, 65, 127, 129, 200};
@@ -77,13 +150,20 @@ std::vector<Case> all_cases() {
       {"wide loss", body("unit_norm"), 264, {9, 30}, 50, {"layers.loss.temperature=0.05"}},
   };
   cases.insert(cases.end(), large.begin(), large.end());
+  std::ranges::move(row_cases(300, 72), std::back_inserter(cases));
+  cases.push_back(
+      {.name = "wide mlp", .layers = body("mlp", "dims = [520, 264, 40]"), .dim = 16, .rows = 300});
   return cases;
 }
 
-std::unique_ptr<SmallModel> build(Context& context, const Case& test, std::vector<std::string> assignments) {
+std::unique_ptr<SmallModel> build(Context& context, const Case& test, std::vector<std::string> assignments,
+                                  bool pad = false) {
   assignments.insert(assignments.end(), test.assignments.begin(), test.assignments.end());
-  auto model = std::make_unique<SmallModel>(context, small_job(test.layers, test.dim, assignments),
-                                            random_events(test.lengths, test.items));
+  auto model = test.rows > 0
+                   ? std::make_unique<SmallModel>(context, small_row_job(test.layers, test.dim, assignments),
+                                                  test.rows, test.items, pad)
+                   : std::make_unique<SmallModel>(context, small_job(test.layers, test.dim, assignments),
+                                                  random_events(test.lengths, test.items), pad);
   model->scramble_parameters();
   return model;
 }
@@ -128,8 +208,8 @@ void expect_same_gradients(SmallModel& got, SmallModel& want, double tolerance) 
   const double want_loss = want.find_gradients();
   EXPECT_NEAR(got.find_gradients(), want_loss, tolerance * want_loss / 5);
   for (const Parameter& parameter : want.store().all()) {
-    // Softmax ignores a shift of all keys, so this gradient is rounding noise.
-    if (!parameter.name.ends_with(".k.bias")) {
+    // Softmax ignores a shift of all keys or scores, so these gradients are rounding noise.
+    if (!parameter.name.ends_with(".k.bias") && largest_magnitude(want.gradient(parameter)) > 1e-6) {
       EXPECT_LE(distance(got.gradient(parameter), want.gradient(parameter)), tolerance) << parameter.name;
     }
   }
@@ -138,12 +218,10 @@ void expect_same_gradients(SmallModel& got, SmallModel& want, double tolerance) 
 }
 
 TEST(LayerCases, CoverEveryLayerType) {
-  std::string text = small_job(body("relu"), 1).to_toml();
+  std::string text = small_job(body("relu"), 1).to_toml() + small_row_job(body("relu"), 1).to_toml();
   for (const Case& test : small_cases()) {
     text += test.layers;
   }
-  // It needs rows, and has these checks in a file of its own.
-  text += R"(type = "binary_cross_entropy")";
   for (const auto& type : builtin_layers()) {
     EXPECT_NE(text.find(fmt::format("type = \"{}\"", type.first)), std::string::npos) << type.first;
   }
@@ -206,10 +284,19 @@ TEST(LayerCases, RowsOfPaddingChangeNothing) {
   for (const Case& test : small_cases()) {
     for (const char* kernels : {"kernels=reference", "kernels=tuned"}) {
       SCOPED_TRACE(test.name + ", " + kernels);
-      const auto padded = build(solo_context("cpu"), test, {kernels});
-      padded->feeder = BatchFeeder(padded->context, padded->model.graph().schema(), true);
+      const auto padded = build(solo_context("cpu"), test, {kernels}, true);
       ASSERT_EQ(padded->batch().jagged.tokens, 64);
       expect_same_gradients(*padded, *build(solo_context("cpu"), test, {kernels}), 1e-5);
+    }
+  }
+}
+
+TEST_P(Layers, MicroBatchesAddUpToTheWholeBatch) {
+  for (const Case& test : all_cases()) {
+    SCOPED_TRACE(test.name);
+    if (!test.couples_rows()) {
+      expect_same_gradients(*build(solo_context(GetParam()), test, {"train.micro_batches=3"}, true),
+                            *build(solo_context(GetParam()), test, {}), 1e-4);
     }
   }
 }
@@ -219,11 +306,15 @@ using DistributedLayers = DeviceTest;
 // Two samples leave some of three or four ranks with none.
 TEST_P(DistributedLayers, GradientsAreThoseOfOneRank) {
   for (Case test : small_cases()) {
-    for (const std::vector<Index>& lengths : {test.lengths, std::vector<Index>{7, 2}}) {
+    for (const bool is_tiny : {false, true}) {
       SCOPED_TRACE(test.name);
-      test.lengths = lengths;
-      expect_same_gradients(*build(world_context(GetParam()), test, {}),
-                            *build(solo_context(GetParam()), test, {}), 1e-4);
+      if (is_tiny) {
+        test.lengths = {7, 2};
+        test.rows = std::min<Index>(test.rows, 2);
+      }
+      const std::string split = is_tiny ? "train.micro_batches=1" : "train.micro_batches=2";
+      expect_same_gradients(*build(world_context(GetParam()), test, {split}),
+                            *build(solo_context(GetParam()), test, {split}), 1e-4);
     }
   }
 }

@@ -66,6 +66,57 @@ inline Options small_job(std::string_view layers, Index dim,
   return job;
 }
 
+// `layers` lead to "body" from the columns, or from "items", the vectors of width `dim` of the column "id".
+inline Options small_row_job(std::string_view layers, Index dim,
+                             const std::vector<std::string>& assignments = {}) {
+  Options job = Options::from_text(fmt::format(R"(
+    data.kind = "rows"
+    data.columns.label = {{type = "label"}}
+    data.columns.weight = {{type = "weight"}}
+    data.columns.rating = {{type = "number"}}
+    data.columns.numbers = {{type = "number", from = "n1..n3"}}
+    data.columns.id = {{type = "id"}}
+    data.columns.group = {{type = "id", from = "g1..g3"}}
+    data.columns.list = {{type = "id_list", separator = "|", weight_separator = ":"}}
+    train = {{precision = "fp32"}}
+    tables.item = {{dim = {}, init = "uniform", init_scale = 1}}
+    layers = [
+      {{name = "items", type = "embedding", inputs = ["id"], table = "item"}},
+      {},
+      {{name = "logit", type = "linear", inputs = ["body"], dim = 1}},
+      {{name = "loss", type = "binary_cross_entropy", inputs = ["logit", "label", "weight"]}},
+    ])",
+                                               dim, layers),
+                                   "test job");
+  for (const std::string& assignment : assignments) {
+    job.set(assignment);
+  }
+  return job;
+}
+
+// Each bag is now and then empty, and a list has up to four ids.
+inline RowBlock random_rows(const BatchSchema& schema, Index rows, Index items) {
+  RowBlock block{rows};
+  for (const Field& field : schema.fields) {
+    const bool is_list = field.name == "list";
+    RowColumn& column = block.columns.emplace_back(RowColumn{field.kind, is_list, field.width});
+    const RandomKey key = RandomKey(7).with(field.name);
+    for (Index i = 0; field.kind == Field::Kind::numbers && i < rows * field.width; ++i) {
+      const float number = field.role == Field::Role::feature ? key.normal(i) : 2 * key.uniform(i);
+      column.numbers.push_back(field.role == Field::Role::label ? std::floor(number) : number);
+    }
+    for (Index row = 0; field.kind == Field::Kind::bags && row < rows; ++row) {
+      const Index size = std::min<Index>((row + 2) % 5, is_list ? 4 : 1);
+      for (Index i = 0; i < size; ++i) {
+        column.ids.push_back(key.with(row).below(i, items));
+        column.weights.resize(is_list ? column.ids.size() : 0, 0.5F + key.with(row).uniform(i));
+      }
+      column.offsets.push_back(count_of(column.ids));
+    }
+  }
+  return block;
+}
+
 inline HostRows all_rows(Table& table) {
   TableReader reader(table);
   return reader.next_rows(reader.rows());
@@ -73,23 +124,44 @@ inline HostRows all_rows(Table& table) {
 
 using RowsById = std::map<Id, std::vector<float>>;
 
-// A model whose every batch is all training samples of a log.
+// A model whose every batch is all training samples of a log, or all of some rows. `pad` pads a CPU's batches
+// as a GPU's are.
 struct SmallModel {
-  SmallModel(Context& where, Options options, EventLog events)
-      : context(where),
-        job(std::move(options)),
-        model(where, job),
-        data(job.data, std::move(events)),
-        feeder(where, model.graph().schema()),
-        members(data.train().size()) {
+  SmallModel(Context& where, Options options, EventLog events, bool pad = false)
+      : context(where), job(std::move(options)), model(where, job) {
+    data.emplace(job.data, std::move(events));
+    feeder.emplace(where, model.graph().schema(), pad, job.train.micro_batches);
+    members.resize(data->train().size());
     std::iota(members.begin(), members.end(), 0);
-    model.set_catalogue(data.events().catalogue);
+    model.set_catalogue(data->events().catalogue);
+    feed = [this](Index step) {
+      return &feeder->feed(data->train(), members, step);
+    };
+  }
+
+  SmallModel(Context& where, Options options, Index rows, Index items, bool pad = false)
+      : context(where), job(std::move(options)), model(where, job) {
+    const BatchShare share(rows, where.ranks().size(), where.ranks().rank(), job.train.micro_batches);
+    const RowBlock all = random_rows(model.graph().schema(), rows, items);
+    RowBlock mine = all;
+    mine.clear();
+    for (const BatchShare::Part& part : share.parts()) {
+      for (Index place = part.mine.begin; place < part.mine.end; ++place) {
+        mine.append(all, place);
+      }
+    }
+    const auto builder =
+        std::make_shared<BatchBuilder>(device(), model.graph().schema(), pad || device().is_cuda());
+    feed = [=](Index step) {
+      return &builder->build(mine, share, {step, 1 / static_cast<float>(rows)});
+    };
+    find_gradients();  // Admits the ids.
   }
 
   Device& device() const { return context.device(); }
   ParameterStore& store() { return model.graph().parameters(); }
   Table& table() { return model.embeddings().all().front().table(); }
-  const Batch& batch(Index step = 1) { return feeder.feed(data.train(), members, step); }
+  const Batch& batch(Index step = 1) { return *feed(step); }
 
   // The usual first values are too small for every term to matter.
   void scramble_parameters() {
@@ -148,10 +220,12 @@ struct SmallModel {
   Context& context;
   Job job;
   Model model;
-  Dataset data;
-  BatchFeeder feeder;
-  std::vector<Index> members;
+  std::function<const Batch*(Index step)> feed;
   RowsById row_gradients;
+  // Of a log.
+  std::optional<Dataset> data;
+  std::optional<BatchFeeder> feeder;
+  std::vector<Index> members;
 };
 
 }  // namespace shoal::testing
