@@ -39,6 +39,21 @@ class PeekedSource final : public ByteSource {
   std::size_t position_ = 0;
 };
 
+// Bytes in memory, which must outlive it.
+class MemorySource final : public ByteSource {
+ public:
+  MemorySource(std::string name, std::string_view bytes) : ByteSource(std::move(name)), bytes_(bytes) {}
+
+  std::size_t read(std::span<char> buffer) override {
+    const std::size_t count = bytes_.copy(buffer.data(), buffer.size());
+    bytes_.remove_prefix(count);
+    return count;
+  }
+
+ private:
+  std::string_view bytes_;
+};
+
 // A file's bytes as they are stored.
 std::unique_ptr<ByteSource> open_file(const std::string& path);
 

@@ -98,6 +98,7 @@ void DelimitedReader::refill() {
   buffer_.resize(std::max(buffer_.size(), kept + kBlockBytes));
   std::memmove(buffer_.data(), buffer_.data() + begin_, kept);
   const std::size_t count = source_->read(std::span(buffer_).subspan(kept, kBlockBytes));
+  buffer_offset_ += begin_;
   begin_ = 0;
   end_ = kept + count;
   source_ended_ = count < kBlockBytes;
@@ -114,6 +115,7 @@ bool DelimitedReader::next() {
   using Status = RowSplitter::Status;
   for (;;) {
     line_ = next_line_;
+    row_offset_ = buffer_offset_ + begin_;
     if (begin_ == lines_end_) {
       if (source_ended_) {
         return false;

@@ -12,6 +12,11 @@
 
 namespace shoal {
 
+struct TextSpan {
+  std::size_t bytes = 0;
+  Index lines = 0;
+};
+
 class DelimitedReader {
  public:
   static constexpr std::size_t kLongestRow = std::size_t{1} << 20U;
@@ -35,6 +40,10 @@ class DelimitedReader {
   // The line on which the row starts, from 1.
   Index line() const { return line_; }
 
+  // The bytes and lines of the text that come before the row, and that come before the next one.
+  TextSpan before_row() const { return {row_offset_, line_ - 1}; }
+  TextSpan through_row() const { return {buffer_offset_ + begin_, next_line_ - 1}; }
+
   // "FILE, line N", for messages.
   std::string where() const;
 
@@ -49,6 +58,8 @@ class DelimitedReader {
   std::size_t begin_ = 0;      // Of the unread bytes.
   std::size_t lines_end_ = 0;  // Just after their last line break.
   std::size_t end_ = 0;
+  std::size_t buffer_offset_ = 0;  // In the text.
+  std::size_t row_offset_ = 0;
   bool source_ended_ = false;
   Index line_ = 1;
   Index next_line_ = 1;

@@ -32,8 +32,8 @@ std::optional<ParsedId> parse_id(std::string_view cell) {
 bool looks_missing(std::string_view text) {
   constexpr std::array<std::string_view, 8> kMissing{"na",  "n/a",  "#n/a", "<na>",
                                                      "nan", "null", "none", "\\n"};
-  constexpr std::size_t kLongest = 4;
-  return text.size() <= kLongest && std::ranges::find(kMissing, lower_case(text)) != kMissing.end();
+  return text.size() <= kLongestMissingWord &&
+         std::ranges::find(kMissing, lower_case(text)) != kMissing.end();
 }
 
 bool looks_rounded(std::string_view text) {

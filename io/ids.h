@@ -22,6 +22,7 @@ std::optional<ParsedId> parse_id(std::string_view cell);
 // Text that is hashed like any other, yet probably stands for many ids: "NA" or "null", and "1.2E+17".
 bool looks_missing(std::string_view text);
 bool looks_rounded(std::string_view text);
+constexpr std::size_t kLongestMissingWord = 4;
 
 // Numbers the distinct ids of a column from 0, in order of appearance, and keeps their spellings.
 class IdDictionary {

@@ -1,29 +1,32 @@
 #include "shoal/io/row_cells.h"
 
-#include <fast_float/fast_float.h>
-
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
-#include <optional>
 
 #include "shoal/framework/error.h"
+#include "shoal/io/ids.h"
 #include "shoal/io/text.h"
 
 namespace shoal {
 namespace {
 
-std::optional<double> parse_number(std::string_view text) {
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = fast_float::from_chars(text.data(), end, value);
-  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
-}
+using Type = ColumnSpec::Type;
+
+constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
 
 std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+  const auto is_blank = [](char letter) {
+    return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
+  };
+  while (!text.empty() && is_blank(text.front())) {
+    text.remove_prefix(1);
+  }
+  while (!text.empty() && is_blank(text.back())) {
+    text.remove_suffix(1);
+  }
+  return text;
 }
 
 bool strip_pair(std::string_view& text, char open, char close) {
@@ -34,50 +37,200 @@ bool strip_pair(std::string_view& text, char open, char close) {
   return is_enclosed;
 }
 
-ListEntry weighted_entry(std::string_view text, std::string_view separator) {
-  const std::size_t place = text.rfind(separator);
-  if (place == std::string_view::npos || place == 0) {
-    refuse("the entry {} is not an id, {} and a weight", excerpt(text), excerpt(separator));
-  }
-  const std::optional<double> weight = parse_number(trimmed(text.substr(place + separator.size())));
-  if (!weight || !(std::abs(*weight) <= std::numeric_limits<float>::max())) {
-    refuse("the weight of the entry {} is not a finite number", excerpt(text));
-  }
-  return {trimmed(text.substr(0, place)), static_cast<float>(*weight)};
+// False for NaN.
+bool fits_float(double value) {
+  return std::abs(value) <= std::numeric_limits<float>::max();
+}
+
+std::optional<double> truth_value(std::string_view text) {
+  constexpr std::array<std::string_view, 8> kWords{"false", "true", "no", "yes", "f", "t", "n", "y"};
+  const auto* word = std::ranges::find(kWords, lower_case(text));
+  return word == kWords.end() ? std::nullopt : std::optional<double>((word - kWords.begin()) % 2);
+}
+
+[[noreturn]] void refuse_label(const std::string& shown) {
+  refuse("{} is not a label; write 0 or 1, or false or true, or set the column's positive_from", shown);
 }
 
 }  // namespace
 
-float parse_label(std::string_view cell) {
-  if (cell == "0" || cell == "1") {
-    return static_cast<float>(cell.front() - '0');
+CellReader::CellReader(const RowFormat& format, const ColumnSpec& spec, const RowReading& reading,
+                       RowNotes* notes, Locator where)
+    : spec_(spec),
+      times_(reading.times),
+      has_decimal_comma_(format.decimal_mark == RowFormat::DecimalMark::comma ||
+                         reading.decimal_commas.contains(spec.key())),
+      surveys_decimals_(notes != nullptr && format.decimal_mark == RowFormat::DecimalMark::automatic),
+      notes_(notes),
+      where_(std::move(where)) {
+  for (const std::string& text : spec.missing) {
+    if (const std::optional<ParsedId> parsed = parse_id(text)) {
+      missing_ids_.push_back(parsed->id);
+    }
+    if (const std::optional<ParsedNumber> parsed = parse_number(text); parsed && fits_float(parsed->value)) {
+      missing_numbers_.push_back(static_cast<float>(parsed->value));
+    }
   }
-  require(!cell.empty(), "the cell is empty");
-  std::string text = lower_case(cell);
-  if (text == "false" || text == "true") {
-    return text == "true" ? 1 : 0;
-  }
-  std::ranges::replace(text, ',', '.');
-  const std::optional<double> number = parse_number(text);
-  if (number != 0.0 && number != 1.0) {
-    refuse("{} is not a label; write 0 or 1, or false or true", excerpt(cell));
-  }
-  return number == 1.0 ? 1 : 0;
 }
 
-void split_list(std::string_view cell, const ColumnSpec& column, std::vector<ListEntry>& entries) {
-  entries.clear();
+std::optional<double> CellReader::written_number(std::string_view text) {
+  const std::optional<ParsedNumber> parsed = parse_number(text);
+  if (!parsed) {
+    return std::nullopt;
+  }
+  if (spec_.type == Type::label && !spec_.positive_from) {
+    // A thousand is no label, so "1,000" and "1.000" are both 1.
+    return std::min(parsed->value, parsed->with_decimal_comma);
+  }
+  if (surveys_decimals_ && parsed->form != DecimalForm::none) {
+    if (decimals_ == nullptr) {
+      decimals_ = &notes_->decimals[spec_.key()];
+    }
+    decimals_->add(text, parsed->form, where_);
+  }
+  return has_decimal_comma_ ? parsed->with_decimal_comma : parsed->value;
+}
+
+float CellReader::number(std::string_view cell) {
+  cell = trimmed(cell);
+  if (cell.empty() || std::ranges::find(spec_.missing, cell) != spec_.missing.end()) {
+    return number(kMissing);
+  }
+  std::optional<double> value = written_number(cell);
+  if (!value) {
+    value = looks_missing(cell) ? kMissing : truth_value(cell);
+  }
+  const bool may_be_missing = spec_.type == Type::number || spec_.type == Type::bucket;
+  if (value && (may_be_missing || !std::isnan(*value))) {
+    return number(*value);
+  }
+  if (spec_.type == Type::label && !spec_.positive_from) {
+    refuse_label(excerpt(cell));
+  }
+  refuse("{} is not a number{}", excerpt(cell),
+         may_be_missing ? "; if it marks a missing one, list it in the column's `missing`" : "");
+}
+
+float CellReader::number(double value) const {
+  if (std::isnan(value)) {
+    require(spec_.type == Type::number || spec_.type == Type::bucket, "the cell is empty");
+    return kMissing;
+  }
+  require(fits_float(value), "{} is not a finite number in fp32", value);
+  const auto single = static_cast<float>(value);
+  if (spec_.positive_from) {
+    return single >= *spec_.positive_from ? 1 : 0;
+  }
+  if (spec_.type == Type::label) {
+    if (value != 0 && value != 1) {
+      refuse_label(fmt::format("\"{}\"", value));
+    }
+    return std::abs(single);
+  }
+  require(spec_.type != Type::weight || value >= 0, "the weight {} is negative", value);
+  return std::ranges::find(missing_numbers_, single) == missing_numbers_.end() ? single : kMissing;
+}
+
+void CellReader::check_text_id(std::string_view text) {
+  // Line breaks and the plus of a rounded number sort before the comma, and few other letters of ids do.
+  const bool has_odd_letter = std::ranges::any_of(text, [](unsigned char letter) { return letter < ','; });
+  if (has_odd_letter && text.find_first_of("\r\n") != std::string_view::npos) {
+    refuse("the id {} spans lines; is a quote out of place?", excerpt(text));
+  }
+  if (notes_ == nullptr) {
+    return;
+  }
+  const bool is_missing = looks_missing(text);
+  if ((is_missing || (has_odd_letter && looks_rounded(text))) && !notes_->oddities.contains(spec_.key())) {
+    notes_->oddities[spec_.key()] = fmt::format(
+        "{}: the {} {} {}", where_(), spec_.name, excerpt(text),
+        is_missing ? "is an id like any other; if it marks a missing one, list it in the column's `missing`"
+                   : "looks rounded by a spreadsheet, which merges ids; export the column as text");
+  }
+}
+
+std::optional<Id> CellReader::id(std::string_view cell) {
+  const std::optional<ParsedId> parsed = parse_id(cell);
+  if (!parsed || !id(parsed->id)) {
+    return std::nullopt;
+  }
+  if (parsed->is_hashed) {
+    check_text_id(cell);
+  }
+  return parsed->id;
+}
+
+std::optional<Id> CellReader::id(std::int64_t value) {
+  return std::ranges::find(missing_ids_, value) == missing_ids_.end() ? std::optional(value) : std::nullopt;
+}
+
+std::optional<Id> CellReader::id(std::uint64_t value) {
+  const bool fits = value <= static_cast<std::uint64_t>(std::numeric_limits<Id>::max());
+  return fits ? id(static_cast<Id>(value)) : id(std::to_string(value));
+}
+
+std::optional<Id> CellReader::id(double value) {
+  if (std::isnan(value)) {
+    return std::nullopt;
+  }
+  constexpr double kMostExact = 0x1p53;
+  require(std::abs(value) <= kMostExact,
+          "the id {} is a float that has lost digits; save the column as integers or as text", value);
+  return value == std::trunc(value) ? id(static_cast<Id>(value)) : id(fmt::format("{}", value));
+}
+
+std::int64_t CellReader::time(std::string_view cell) {
+  const ParsedTime parsed = parse_time(cell);
+  if (notes_ != nullptr) {
+    notes_->times.add(cell, parsed, where_);
+  }
+  return times_.of(parsed).seconds;
+}
+
+std::int64_t CellReader::time(std::int64_t value) {
+  return time(std::to_string(value));
+}
+
+std::int64_t CellReader::time(double value) {
+  return time(std::isnan(value) ? std::string() : fmt::format("{}", value));
+}
+
+void CellReader::append_entry(std::string_view entry, RowColumn& column) {
+  std::string_view text = entry;
+  std::optional<double> weight;
+  if (const std::string& separator = spec_.weight_separator; !separator.empty()) {
+    const std::size_t place = entry.rfind(separator);
+    if (place == std::string_view::npos || place == 0) {
+      refuse("the entry {} is not an id, {} and a weight", excerpt(entry), excerpt(separator));
+    }
+    weight = written_number(trimmed(entry.substr(place + separator.size())));
+    if (!weight || !fits_float(*weight)) {
+      refuse("the weight of the entry {} is not a finite number", excerpt(entry));
+    }
+    text = trimmed(entry.substr(0, place));
+  }
+  if (const std::optional<Id> found = id(text)) {
+    column.ids.push_back(*found);
+    if (weight) {
+      column.weights.push_back(static_cast<float>(*weight));
+    }
+  }
+}
+
+void CellReader::append_list(std::string_view cell, RowColumn& column) {
+  if (std::ranges::find(spec_.missing, cell) != spec_.missing.end()) {
+    return;
+  }
   const bool in_brackets = strip_pair(cell, '[', ']');
   while (!cell.empty()) {
-    const std::size_t size = std::min(cell.find(column.separator), cell.size());
-    std::string_view text = trimmed(cell.substr(0, size));
-    cell.remove_prefix(std::min(size + column.separator.size(), cell.size()));
-    if (in_brackets && !strip_pair(text, '\'', '\'')) {
-      strip_pair(text, '"', '"');
+    const std::size_t size = std::min(cell.find(spec_.separator), cell.size());
+    std::string_view entry = trimmed(cell.substr(0, size));
+    cell.remove_prefix(std::min(size + spec_.separator.size(), cell.size()));
+    if (in_brackets && !strip_pair(entry, '\'', '\'')) {
+      strip_pair(entry, '"', '"');
     }
-    if (!text.empty()) {
-      entries.push_back(column.weight_separator.empty() ? ListEntry{text}
-                                                        : weighted_entry(text, column.weight_separator));
+    if (!entry.empty()) {
+      append_entry(entry, column);
     }
   }
 }

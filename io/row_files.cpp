@@ -38,15 +38,16 @@ std::uintmax_t size_of_regular_file(const std::string& path) {
   return bytes;
 }
 
-RowFiles read_all(const std::vector<std::string>& paths, const RowFormat& format, TimeReading times) {
+RowFiles read_all(const std::vector<std::string>& paths, const RowFormat& format, const RowReading& reading) {
   RowFiles found{format};
-  RowNotes notes;
+  const NumberStatistics none(format);
+  RowReader::Survey survey{{}, none};
   RandomKey hash(0);
   RowBlock row = format.empty_block();
   std::vector<std::string> without_rows;
   for (const std::string& path : paths) {
     RowFiles::File file{path, size_of_regular_file(path), found.rows};
-    for (RowReader reader(path, format, times, &notes); reader.next(); ++file.rows) {
+    for (RowReader reader(path, format, reading, none, &survey); reader.next(); ++file.rows) {
       row.clear();
       reader.append_to(row);
       hash = with_row(hash, row);
@@ -58,6 +59,8 @@ RowFiles read_all(const std::vector<std::string>& paths, const RowFormat& format
       without_rows.push_back(printable(path));
     }
   }
+  found.reading = survey.notes.settle(found.rows);
+  found.statistics = survey.statistics;
   if (!without_rows.empty()) {
     const std::string message = without_rows.size() == 1
                                     ? fmt::format("{} has no rows", without_rows.front())
@@ -66,10 +69,9 @@ RowFiles read_all(const std::vector<std::string>& paths, const RowFormat& format
     require(found.rows > 0, "{}", message);
     found.warnings.push_back(message);
   }
-  for (const auto& [column, warning] : notes.odd_ids) {
+  for (const std::string& warning : survey.notes.warnings()) {
     found.warnings.push_back(warning);
   }
-  found.times = notes.times.settle();
   found.fingerprint = hash.bits64(found.rows);
   return found;
 }
@@ -80,7 +82,7 @@ RowFiles survey_rows(const std::vector<std::string>& patterns, const RowFormat& 
   const std::vector<std::string> paths = expand_file_patterns(patterns);
   const RowFiles found = read_all(paths, format, {});
   // The fingerprint is of times as they are meant, which only the end of the first pass tells.
-  return found.times == TimeReading{} ? found : read_all(paths, format, found.times);
+  return found.reading == RowReading{} ? found : read_all(paths, format, found.reading);
 }
 
 }  // namespace shoal

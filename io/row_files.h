@@ -1,8 +1,8 @@
 // Files of one example a row, as a first pass finds them.
 #pragma once
 
-#include "shoal/io/row_format.h"
-#include "shoal/io/time_survey.h"
+#include "shoal/io/number_statistics.h"
+#include "shoal/io/row_notes.h"
 
 namespace shoal {
 
@@ -18,7 +18,8 @@ struct RowFiles {
   RowFormat format;
   std::vector<File> files;  // Those that have rows.
   Index rows = 0;
-  TimeReading times;
+  RowReading reading;
+  NumberStatistics statistics;
   std::uint64_t fingerprint = 0;      // Of the values in order, however they are split into files.
   std::vector<std::string> warnings;  // What was read but looks like a mistake. For the caller to print.
 };

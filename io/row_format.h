@@ -1,6 +1,7 @@
 // How files of one example a row are read.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,23 +9,52 @@
 
 namespace shoal {
 
+// One field of the schema. docs/data.md describes the job keys behind it.
 struct ColumnSpec {
-  enum class Type : std::uint8_t { label, id, id_list, time };
+  enum class Type : std::uint8_t { label, weight, number, bucket, id, id_list, cross, time };
 
   std::string name;  // By which layers read it.
   Type type = Type::id;
-  std::string from;              // A header name, or a column number from 1 in decimal.
-  std::string separator;         // Between the entries of a list.
-  std::string weight_separator;  // Between an entry's id and its weight. Empty: it has none.
+  // Header names, or column numbers from 1 in decimal. A number may have several, and a cross has none.
+  std::vector<std::string> from;
+  std::string separator;             // Between the entries of a list.
+  std::string weight_separator;      // Between an entry's id and its weight. Empty: it has none.
+  std::vector<std::string> missing;  // Further spellings of an empty cell.
+  std::string side;                  // The side file that it comes from, if any.
+
+  std::string group;  // Of a column of the job that has several sources, and so several specs.
+  Index place = 0;    // In the group, from 0.
+
+  std::optional<float> positive_from;  // Of a label.
+  float default_value = 0;             // This and the next two are of a number.
+  bool log1p = false;
+  bool standardize = false;
+  std::vector<float> boundaries;  // Of a bucket; rising.
+  std::vector<std::size_t> of;    // Of a cross: places in RowFormat::columns.
+
+  // Its name in [data.columns].
+  const std::string& key() const { return group.empty() ? name : group; }
+  // Whether a decoder fills it.
+  bool is_decoded() const { return type != Type::cross && side.empty(); }
+  // Whether a decoder puts its cells in RowColumn::numbers.
+  bool is_numeric() const { return type <= Type::bucket; }
 };
 
 struct RowFormat {
-  std::vector<ColumnSpec> columns;  // At most one is a time.
-  std::string delimiter;            // Empty: found from the file.
-  bool header = true;
+  // Which of "1,234" and "1.234" is a thousand and more.
+  enum class DecimalMark : std::uint8_t { automatic, point, comma };
+
+  std::vector<ColumnSpec> columns;    // At most one is a time.
+  std::string delimiter;              // Empty: found from the file.
+  std::optional<bool> header = true;  // Unset: found from the file. Then every source is a number.
+  bool skips_bad_rows = false;
+  DecimalMark decimal_mark = DecimalMark::automatic;
 
   // Both have a field for each column, in the same order.
   BatchSchema schema() const;
+  // A decoder fills a raw block: numbers as they are written, with NaN for a missing one; a bucket's value in
+  // `numbers`; ids unsalted; nothing in a column that is not decoded. RowFinisher does the rest, and only
+  // then does RowBlock::append work.
   RowBlock empty_block() const;
 };
 

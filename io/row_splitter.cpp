@@ -14,16 +14,6 @@ bool is_line_break(char letter) {
   return letter == '\n' || letter == '\r';
 }
 
-Index count_line_breaks(std::string_view text) {
-  Index count = 0;
-  char previous = '\0';
-  for (const char letter : text) {
-    count += letter == '\r' || (letter == '\n' && previous != '\r') ? 1 : 0;
-    previous = letter;
-  }
-  return count;
-}
-
 // Pasted text brings no-break and zero-width spaces, and joined files bring byte-order marks.
 std::string_view without_invisible_padding(std::string_view cell) {
   constexpr std::array<std::string_view, 4> kPadding{" ", "\u00a0", "\u200b", "\ufeff"};

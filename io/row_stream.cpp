@@ -74,7 +74,7 @@ void RowStream::open_file_with(Index row) {
   if (std::filesystem::file_size(file_->path, ignored) != file_->bytes) {
     refuse_changed(*file_);
   }
-  reader_.emplace(file_->path, files_.format, files_.times);
+  reader_.emplace(file_->path, files_.format, files_.reading, files_.statistics);
   next_row_ = file_->first_row;
 }
 

@@ -48,6 +48,27 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::int64_t count_line_breaks(std::string_view text) {
+  if (text.empty()) {
+    return 0;
+  }
+  std::int64_t count = text.back() == '\n' || text.back() == '\r' ? 1 : 0;
+  // Sums that fit a byte let the compiler count a vector of bytes at a time.
+  constexpr std::size_t kStretch = 240;
+  for (std::size_t begin = 0; begin + 1 < text.size(); begin += kStretch) {
+    const std::size_t end = std::min(begin + kStretch, text.size() - 1);
+    std::uint8_t in_stretch = 0;
+    for (std::size_t i = begin; i < end; ++i) {
+      const char letter = text[i];
+      const char next = text[i + 1];
+      const char ending = next == '\n' ? '\n' : '\r';
+      in_stretch += static_cast<std::uint8_t>(letter == '\n') | static_cast<std::uint8_t>(letter == ending);
+    }
+    count += in_stretch;
+  }
+  return count;
+}
+
 bool is_utf8(std::string_view text) {
   while (!text.empty()) {
     const std::size_t size = first_character_size(text);

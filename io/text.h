@@ -38,6 +38,9 @@ constexpr std::string_view without_point_zero(std::string_view text) {
 
 std::string lower_case(std::string_view text);
 
+// A CRLF counts once.
+std::int64_t count_line_breaks(std::string_view text);
+
 bool is_utf8(std::string_view text);
 void append_utf8(std::string& text, char32_t code_point);
 std::string utf8_from_windows_1252(std::string_view text);

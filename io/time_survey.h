@@ -3,11 +3,10 @@
 #pragma once
 
 #include <array>
-#include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "shoal/io/first_cell.h"
 #include "shoal/io/timestamp.h"
 
 namespace shoal {
@@ -27,10 +26,12 @@ struct TimeReading {
 
 class TimeSurvey {
  public:
-  // Gives the file and line of the cell being added.
-  using Locator = std::function<std::string()>;
+  using Locator = shoal::Locator;
 
   void add(std::string_view cell, const ParsedTime& parsed, const Locator& where);
+  void merge(const TimeSurvey& later);
+  void pack_into(std::string& packed) const;
+  void unpack_from(std::string_view& packed);
 
   bool all_are_compact_dates() const { return all_are_compact_dates_; }
 
@@ -38,18 +39,13 @@ class TimeSurvey {
   TimeReading settle() const;
 
  private:
-  struct Example {
-    std::string where;
-    std::string cell;
-  };
-
-  const std::optional<Example>& first(TimeForm form) const { return first_[static_cast<std::size_t>(form)]; }
+  const FirstCell& first(TimeForm form) const { return first_[static_cast<std::size_t>(form)]; }
   void refuse_mix(TimeForm one, TimeForm other, std::string_view fix) const;
 
   bool all_are_compact_dates_ = true;
   bool all_are_spreadsheet_days_ = true;
-  std::optional<Example> first_open_order_;
-  std::array<std::optional<Example>, static_cast<std::size_t>(TimeForm::day_first) + 1> first_;
+  FirstCell first_open_order_;
+  std::array<FirstCell, static_cast<std::size_t>(TimeForm::day_first) + 1> first_;
 };
 
 }  // namespace shoal

@@ -3,42 +3,13 @@
 #include <algorithm>
 
 #include "shoal/framework/error.h"
-#include "shoal/framework/graph_loader.h"
+#include "shoal/io/column_options.h"
 #include "shoal/io/event_samples.h"
 
 namespace shoal {
 namespace {
 
 constexpr Index kMostSteps = Index{1} << 40;
-
-ColumnSpec read_column(const std::string& name, Options options) {
-  require_plain_name(name, options.where());
-  const std::vector<std::string> types{"label", "id", "id_list", "time"};  // As in ColumnSpec::Type.
-  const auto type = std::ranges::find(types, options.choice("type", types)) - types.begin();
-  ColumnSpec column{name, static_cast<ColumnSpec::Type>(type), options.text("from", name)};
-  require(!column.from.empty(), "{}: expected a column's name or number", options.where("from"));
-  if (column.type == ColumnSpec::Type::id_list) {
-    column.separator = options.text("separator");
-    column.weight_separator = options.text("weight_separator", "");
-    require(!column.separator.empty(), "{}: must not be empty", options.where("separator"));
-    require(column.weight_separator.find(column.separator) == std::string::npos,
-            "{}: must not hold the separator", options.where("weight_separator"));
-  }
-  return column;
-}
-
-RowFormat read_row_format(Options& options) {
-  RowFormat format{{}, options.text("delimiter", ""), options.flag("header", true)};
-  Options columns = options.table("columns");
-  for (const std::string& name : columns.keys()) {
-    format.columns.push_back(read_column(name, columns.table(name)));
-  }
-  require(!format.columns.empty(), R"({}: name each column that is used, as in label = {{ type = "label" }})",
-          options.where("columns"));
-  require(std::ranges::count(format.columns, ColumnSpec::Type::time, &ColumnSpec::type) <= 1,
-          "{}: at most one column may be a time", options.where("columns"));
-  return format;
-}
 
 Job::Data read_data(Options options, Index seed) {
   Job::Data data;
@@ -137,7 +108,7 @@ bool is_fixed(std::string_view key, Reuse reuse) {
   if (is_under(key, "layers") || (is_under(key, "tables") && !is_free_table_key(key))) {
     return true;
   }
-  if (key == "data.kind" || (is_under(key, "data.columns") && key.ends_with(".type"))) {
+  if (key == "data.kind" || decides_column_meaning(key)) {
     return true;
   }
   // These order tied events, and so decide which ones were trained on.
@@ -182,6 +153,10 @@ std::vector<JobChange> compare_jobs(const Options& job, const Options& saved, Re
   for (const Options::Difference& difference : job.differences(saved)) {
     // A key that was added since the checkpoint was written has the default that it then had in effect.
     if (difference.theirs.empty() && difference.mine_is_fallback) {
+      continue;
+    }
+    // Jobs used to be saved with a header that is now found from the file.
+    if (difference.key == "data.header" && difference.mine.empty() && difference.theirs == "true") {
       continue;
     }
     const std::string change = fmt::format("{} is {}, but was {} in the checkpoint", difference.key,

@@ -31,7 +31,7 @@ class RowReading : public ::testing::Test {
   }
 
   ScratchFolder folder_;
-  RowFormat format_{{{"label", Type::label, "label"}, {"id", Type::id, "id"}}};
+  RowFormat format_{{{"label", Type::label, {"label"}}, {"id", Type::id, {"id"}}}};
 };
 
 TEST_F(RowReading, EveryInt64IsAnIdAndAnEmptyCellIsNone) {
@@ -62,20 +62,20 @@ TEST_F(RowReading, FilesAsPeopleSaveThemReadLikeCleanOnes) {
 TEST_F(RowReading, ColumnsGoByNumberWithoutAHeader) {
   format_.header = false;
   EXPECT_THAT(refusal_of("1,5\n"), HasSubstr("set data.columns.label.from to a number"));
-  format_.columns[0].from = "1";
-  format_.columns[1].from = "3";
+  format_.columns[0].from = {"1"};
+  format_.columns[1].from = {"3"};
   EXPECT_THAT(read("1,a,\n0,b,6\n").columns[1].offsets, ElementsAre(0, 0, 1));
   EXPECT_THAT(refusal_of("1,5\n"),
               HasSubstr("data.columns.id.from is 3, but the columns are numbered 1 to 2"));
 }
 
 TEST_F(RowReading, ListsMayBeEmptyWeightedOrInBrackets) {
-  format_.columns[1] = {"id", Type::id_list, "id", ","};
+  format_.columns[1] = {"id", Type::id_list, {"id"}, ","};
   const RowColumn plain = read("label;id\n1;3,4,3\n0;\n0;[]\n1;['5', \"6\"]\n1;7,,\n").columns[1];
   EXPECT_THAT(plain.offsets, ElementsAre(0, 3, 3, 3, 5, 6));
   EXPECT_THAT(plain.ids, ElementsAre(3, 4, 3, 5, 6, 7));
 
-  format_.columns[1] = {"id", Type::id_list, "id", "|", ":"};
+  format_.columns[1] = {"id", Type::id_list, {"id"}, "|", ":"};
   const RowColumn weighted = read("label,id\n1,3:0.5|a:b:-2\n0,\n").columns[1];
   EXPECT_THAT(weighted.ids, ElementsAre(3, parse_id("a:b")->id));
   EXPECT_THAT(weighted.weights, ElementsAre(0.5, -2));
@@ -86,7 +86,7 @@ TEST_F(RowReading, ListsMayBeEmptyWeightedOrInBrackets) {
 }
 
 TEST_F(RowReading, TheWholeColumnSettlesHowTimesAreRead) {
-  format_.columns[1] = {"time", Type::time, "time"};
+  format_.columns[1] = {"time", Type::time, {"time"}};
   const auto times = [&](std::string_view first, std::string_view second) {
     return read(fmt::format("label,time\n1,{}\n0,{}\n", first, second)).columns[1].times;
   };

@@ -28,7 +28,7 @@ class RowStreams : public ::testing::Test {
       }
       paths.push_back(folder_.write(fmt::format("{}-{}.csv", sizes.size(), paths.size()), text));
     }
-    return survey_rows(paths, {{{"id", ColumnSpec::Type::id, "id"}}});
+    return survey_rows(paths, {{{"id", ColumnSpec::Type::id, {"id"}}}});
   }
 
   ScratchFolder folder_;

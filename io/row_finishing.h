@@ -1,0 +1,41 @@
+// From the rows that a decoder gives to those that a model reads.
+#pragma once
+
+#include <vector>
+
+#include "shoal/io/number_statistics.h"
+#include "shoal/io/row_format.h"
+
+namespace shoal {
+
+// The most ids that one cross may give in one row.
+constexpr Index kLargestCross = 10'000;
+
+// An InputError, which names no file, if a row of a raw block from `first_row` on has too large a cross.
+// A decoder calls it to name the row; columns from side files count as one id.
+void check_cross_sizes(const RowFormat& format, const RowBlock& raw, Index first_row);
+
+// Several threads may use one at a time.
+class RowFinisher {
+ public:
+  // `statistics` are those of the training rows.
+  RowFinisher(RowFormat format, const NumberStatistics& statistics);
+
+  // Transforms numbers, finds buckets, sets the members of a group apart and makes crosses, for all rows of a
+  // raw block.
+  void finish(RowBlock& block) const;
+
+ private:
+  // For each source of a column that is standardised.
+  struct Scaling {
+    std::vector<float> means;
+    std::vector<float> factors;
+
+    void apply(std::vector<float>& numbers) const;
+  };
+
+  RowFormat format_;
+  std::vector<Scaling> scalings_;  // For each column.
+};
+
+}  // namespace shoal

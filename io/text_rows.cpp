@@ -1,0 +1,218 @@
+#include "shoal/io/text_rows.h"
+
+#include <algorithm>
+
+#include "shoal/framework/error.h"
+#include "shoal/io/cell_columns.h"
+
+namespace shoal {
+namespace {
+
+using Status = RowSplitter::Status;
+
+constexpr std::size_t kLongestRow = DelimitedReader::kLongestRow;
+constexpr std::string_view kLineBreaks = "\r\n";
+
+// Up to the last line break, and with it.
+std::string_view whole_lines(std::string_view text) {
+  return text.substr(0, text.find_last_of(kLineBreaks) + 1);
+}
+
+// With its line break, which it must have.
+std::size_t first_line_size(std::string_view text) {
+  const std::size_t size = text.find_first_of(kLineBreaks);
+  return size + (text.substr(size).starts_with(kLineBreaks) ? 2 : 1);
+}
+
+[[noreturn]] void refuse_long_row(const std::string& name, Index line) {
+  refuse("{}, line {}: the row is longer than the limit of 1 MiB; is this not text?", name, line);
+}
+
+// Splits the first row of whole lines. One whose quote is not closed properly, within the longest row, is
+// taken to end with its first line, so that all passes agree on where the next one begins.
+RowSplitter::Result split_row(RowSplitter& splitter, std::string_view lines) {
+  RowSplitter::Result result = splitter.split(lines);
+  if (result.status != Status::row || (result.size > kLongestRow && result.lines > 1)) {
+    result.size = first_line_size(lines);
+    result.lines = 1;
+    const bool has_zero = lines.substr(0, result.size).find('\0') != std::string_view::npos;
+    result.status = has_zero ? Status::zero_byte : Status::open_quote;
+  }
+  return result;
+}
+
+RowLayout layout_of(const std::string& name, std::string_view head, const RowFormat& format) {
+  if (head.size() >= TextRows::kHeadBytes) {
+    // A CR in the last byte may be half of a CRLF.
+    head =
+        whole_lines(head.substr(0, TextRows::kHeadBytes - (head[TextRows::kHeadBytes - 1] == '\r' ? 1 : 0)));
+    if (head.empty()) {
+      refuse_long_row(name, 1);
+    }
+  }
+  DelimitedReader reader(std::make_unique<MemorySource>(name, head), format.delimiter);
+  RowLayout layout = find_row_layout(reader, format);
+  // The reader ends the text with a line break of its own.
+  layout.preamble.bytes = std::min(layout.preamble.bytes, head.size());
+  layout.preamble.lines = count_line_breaks(head.substr(0, layout.preamble.bytes));
+  return layout;
+}
+
+// One call of TextRows::parse.
+class Parser {
+ public:
+  Parser(const std::string& name, const RowFormat& format, const RowLayout& layout, const RowReading& reading,
+         RowBlock& block, RowNotes* notes)
+      : name_(name),
+        format_(format),
+        layout_(layout),
+        block_(block),
+        notes_(notes),
+        splitter_(layout.delimiter),
+        table_(layout),
+        columns_(name, format, layout, reading, table_) {}
+
+  void parse_lines(std::string_view lines, Index line) {
+    while (!lines.empty()) {
+      TextSpan row{table_.add_plain_row(lines, line), 1};
+      if (row.bytes == 0) {
+        row = add_any_row(lines, line);
+      }
+      lines.remove_prefix(row.bytes);
+      line += row.lines;
+      if (table_.is_full()) {
+        flush();
+      }
+    }
+    flush();
+  }
+
+ private:
+  TextSpan add_any_row(std::string_view lines, Index line) {
+    const RowSplitter::Result result = split_row(splitter_, lines);
+    if (result.status == Status::zero_byte) {
+      flush();
+      refuse("{}, line {}: found a zero byte, so the file is damaged or is not text", name_, line);
+    }
+    if (result.size > kLongestRow) {
+      flush();
+      refuse_long_row(name_, line);
+    }
+    if (result.status == Status::row) {
+      add_cells(splitter_.cells(), line);
+    } else {
+      reject_unsplit(line, "a quote opens and is not closed at the end of its cell");
+    }
+    return {result.size, result.lines};
+  }
+
+  void add_cells(Cells cells, Index line) {
+    const std::size_t filled = filled_width(cells);
+    // Files that were joined with cat repeat their header.
+    if (filled == 0 || std::ranges::equal(cells.first(filled), layout_.header)) {
+      return;
+    }
+    require(layout_.width > 0, "{}, line {}: more than 1 MiB of empty lines comes first", name_, line);
+    // A missing or an extra cell shifts the others, so only empty cells past the last column may come and go.
+    if (cells.size() >= layout_.width && filled <= layout_.padded_width) {
+      table_.add_row(cells, line);
+      return;
+    }
+    reject_unsplit(
+        line, fmt::format(
+                  "the row has {} cell{} where the {} has {}, split at {}{}", cells.size(),
+                  cells.size() == 1 ? "" : "s", layout_.header.empty() ? "first row" : "header",
+                  layout_.width, excerpt(layout_.delimiter),
+                  cells.size() > layout_.width ? "; put quotes around a cell that holds the delimiter" : ""));
+  }
+
+  void reject_unsplit(Index line, std::string_view cause) {
+    flush();  // An earlier row may be bad too.
+    reject(fmt::format("{}, line {}: {}", name_, line, cause), line);
+  }
+
+  void reject(std::string_view fault, Index line) {
+    const bool may_be_header = format_.header == false && line == layout_.preamble.lines + 1;
+    require(format_.skips_bad_rows, "{}{}", fault,
+            may_be_header ? "; if this line is a header, set data.header = true" : "");
+    if (notes_ != nullptr) {
+      notes_->skip_row(fault);
+    }
+  }
+
+  void flush() {
+    if (table_.rows() > 0) {
+      append({0, table_.rows()});
+      table_.clear();
+    }
+  }
+
+  // Halves the rows until a bad one stands alone.
+  void append(Extent rows) {
+    try {
+      columns_.append(rows, block_, notes_);
+      return;
+    } catch (const InputError& error) {
+      if (rows.size() == 1) {
+        reject(error.what(), table_.line(rows.begin));
+        return;
+      }
+    }
+    const Index middle = rows.begin + rows.size() / 2;
+    append({rows.begin, middle});
+    append({middle, rows.end});
+  }
+
+  const std::string& name_;
+  const RowFormat& format_;
+  const RowLayout& layout_;
+  RowBlock& block_;
+  RowNotes* notes_;
+  RowSplitter splitter_;
+  CellTable table_;
+  CellColumns columns_;
+};
+
+}  // namespace
+
+TextRows::TextRows(std::string name, std::string_view head, const RowFormat& format)
+    : name_(std::move(name)), format_(format), layout_(layout_of(name_, head, format)) {}
+
+TextSpan TextRows::whole_rows(std::string_view text, Index first_line) const {
+  // A CR in the last byte may be half of a CRLF.
+  const std::string_view lines = whole_lines(text.substr(0, text.size() - (text.ends_with('\r') ? 1 : 0)));
+  RowSplitter splitter(layout_.delimiter);
+  std::string_view rest = lines;
+  // Only a quote can keep a line from ending its row.
+  for (std::size_t quote = rest.find('"'); quote != std::string_view::npos; quote = rest.find('"')) {
+    rest.remove_prefix(whole_lines(rest.substr(0, quote)).size());
+    const RowSplitter::Result result = splitter.split(rest);
+    if (result.status == Status::open_quote && rest.size() <= kLongestRow) {
+      break;
+    }
+    const bool is_sound = result.status == Status::row && result.size <= kLongestRow;
+    rest.remove_prefix(is_sound ? result.size : first_line_size(rest));
+  }
+  const bool ends_in_quotes = rest.find('"') != std::string_view::npos;
+  const std::string_view rows = lines.substr(0, lines.size() - (ends_in_quotes ? rest.size() : 0));
+  if (text.size() - lines.size() > kLongestRow) {
+    refuse_long_row(name_, first_line + count_line_breaks(lines));
+  }
+  return {rows.size(), count_line_breaks(rows)};
+}
+
+void TextRows::parse(std::string_view text, Index first_line, const RowReading& reading, RowBlock& block,
+                     RowNotes* notes) const {
+  if (notes != nullptr && !layout_.warning.empty()) {
+    notes->oddities.try_emplace("data.header", layout_.warning);
+  }
+  // The splitter needs a line break at the end, which a file may lack.
+  std::string ended;
+  if (whole_lines(text).size() != text.size()) {
+    ended = std::string(text) + '\n';
+    text = ended;
+  }
+  Parser(name_, format_, layout_, reading, block, notes).parse_lines(text, first_line);
+}
+
+}  // namespace shoal
