@@ -17,6 +17,7 @@ shoal_library(framework PUBLIC fmt::fmt OpenMP::OpenMP_CXX PRIVATE deps::toml de
 shoal_library(comm PUBLIC shoal::framework PRIVATE MPI::MPI_C deps::nccl)
 shoal_library(optim PUBLIC shoal::comm)
 shoal_library(io PUBLIC shoal::comm PRIVATE deps::hdf5 deps::text deps::json)
+shoal_use_arrow(shoal_io io/parquet/parquet_file.cpp)
 shoal_library(layers PUBLIC shoal::optim)
 shoal_library(engine FOLDER apps/engine PUBLIC shoal::layers shoal::io PRIVATE deps::json)
 shoal_library(bench FOLDER apps/bench PUBLIC shoal::engine PRIVATE deps::json)

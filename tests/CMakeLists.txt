@@ -42,3 +42,6 @@ find_program(SHOAL_PYTHON python3 REQUIRED)
 add_test(NAME commands COMMAND ${SHOAL_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/apps)
 set_tests_properties(commands PROPERTIES TIMEOUT 1800 ENVIRONMENT
                      "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${test_environment}")
+if(SHOAL_FETCHED_ARROW)
+  set_property(TEST commands PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${SHOAL_FETCHED_ARROW})
+endif()

@@ -71,6 +71,13 @@ if(missing)
   list(APPEND to_fetch libraries)
 endif()
 
+find_program(SHOAL_PYTHON python3)
+include(ShoalArrow)
+if(NOT arrow_libraries)
+  list(APPEND missing Arrow)
+  list(APPEND to_fetch arrow)
+endif()
+
 if(SHOAL_HAS_CUDA)
   find_package(CUDAToolkit REQUIRED)
   shoal_dependency(cuda CUDA::cudart_static CUDA::cublasLt)
@@ -110,3 +117,14 @@ shoal_dependency(json nlohmann_json::nlohmann_json)
 shoal_dependency(text ZLIB::ZLIB LibLZMA::LibLZMA deps::zstd deps::xxhash deps::fast_float)
 # The headers of a parallel HDF5 include mpi.h.
 shoal_dependency(hdf5 HDF5::HDF5 $<$<BOOL:${HDF5_IS_PARALLEL}>:MPI::MPI_C>)
+
+# Only the sources named here see Arrow's headers, which are slow to compile.
+function(shoal_use_arrow target)
+  set(folders ${arrow_include_dirs})
+  list(REMOVE_ITEM folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+  list(TRANSFORM folders PREPEND -isystem)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${folders})
+  foreach(library IN LISTS arrow_libraries)
+    target_link_libraries(${target} INTERFACE $<LINK_ONLY:${library}>)
+  endforeach()
+endfunction()

@@ -61,3 +61,10 @@ fetch_nccl() {
     die "could not fetch NCCL. Set NCCL_HOME to an install, or run scripts/build -DSHOAL_CUDA=OFF."
   ln -sf libnccl.so.2 "$deps/nccl/nvidia/nccl/lib/libnccl.so"
 }
+
+# fetch_arrow PYTHON: the wheel holds the C++ libraries and their headers. ShoalArrow.cmake names its version too.
+fetch_arrow() {
+  say "fetching Apache Arrow's wheel into $deps/arrow"
+  pip_install "$1" "$deps/arrow" --no-deps pyarrow==25.0.1 ||
+    die "could not fetch Apache Arrow. The first build needs the network: run it on a login node."
+}

@@ -52,6 +52,21 @@ install_python() {
   [[ -n $(test_python) ]] || fetch_tools
 }
 
+# With the tests' Python, which can then import the wheel too.
+install_arrow() {
+  install_python
+  if ! "$(test_python)" -m pip --version &>/dev/null && ! "$(test_python)" -c 'import ensurepip' &>/dev/null; then
+    debian_install python3-venv || fetch_tools
+  fi
+  fetch_arrow "$(test_python)"
+}
+
+# The tests write their Parquet files with pyarrow, whichever Arrow the program links.
+install_pyarrow() {
+  PYTHONPATH=$deps/arrow${PYTHONPATH:+:$PYTHONPATH} "$(test_python)" -c 'import pyarrow.parquet' &>/dev/null ||
+    install_arrow
+}
+
 # run_cmake FOLDER [CMAKE_ARGUMENT]...
 run_cmake() {
   local folder=$1 python
@@ -63,6 +78,9 @@ run_cmake() {
   fi
   if [[ -e $deps/libraries/complete ]]; then
     arguments+=("-DSHOAL_FETCHED_LIBRARIES=$deps/libraries")
+  fi
+  if [[ -d $deps/arrow/pyarrow ]]; then
+    arguments+=("-DSHOAL_FETCHED_ARROW=$deps/arrow")
   fi
   mkdir -p "$folder"
   NCCL_HOME=${NCCL_HOME:+$NCCL_HOME:}$deps/nccl/nvidia/nccl cmake "${arguments[@]}" "$@" &>"$folder/configure.log"
@@ -85,12 +103,15 @@ install_nccl() {
 # configure [CMAKE_ARGUMENT]...
 configure() {
   if ! run_cmake "$build" "$@"; then
-    lacks libraries || lacks nccl || configure_failed "$build"
+    lacks libraries || lacks arrow || lacks nccl || configure_failed "$build"
     if lacks libraries; then
       fetch_tools
       fetch_libraries
       # Forget the libraries that were found elsewhere: the fetched headers would hide theirs.
       set -- --fresh "$@"
+    fi
+    if lacks arrow; then
+      install_arrow
     fi
     if lacks nccl; then
       install_nccl
