@@ -133,6 +133,9 @@ class ColumnFinder {
         padded_width_(reader.cells().size()),
         has_header_(is_header(cells_, format, where_)) {}
 
+  ColumnFinder(Cells names, const std::string& where, const EventLogFormat& format)
+      : format_(format), where_(where), cells_(names), padded_width_(names.size()), has_header_(true) {}
+
   EventColumns find() const {
     EventColumns columns{.user = find(kUser, 0),
                          .item = find(kItem, 1),
@@ -213,6 +216,12 @@ std::optional<EventColumns> find_event_columns(DelimitedReader& reader, const Ev
     return std::nullopt;
   }
   return ColumnFinder(reader, format).find();
+}
+
+EventColumns find_event_columns(Cells names, const std::string& where, const EventLogFormat& format) {
+  require(names.size() >= kRoles.size(), "{}: an event needs a user, an item and a time, but the file has only {}",
+          where, listed(names));
+  return ColumnFinder(names, where, format).find();
 }
 
 }  // namespace shoal

@@ -23,4 +23,7 @@ struct EventColumns {
 // Leaves `reader` on the header or, if there is none, on the first event. Nothing if the file has no rows.
 std::optional<EventColumns> find_event_columns(DelimitedReader& reader, const EventLogFormat& format);
 
+// For a file whose columns always have names. `where` begins each message.
+EventColumns find_event_columns(Cells names, const std::string& where, const EventLogFormat& format);
+
 }  // namespace shoal

@@ -1,4 +1,4 @@
-// Reads a log of (user, item, time) events from delimited text, plain or compressed.
+// Reads a log of (user, item, time) events from Parquet or from delimited text, plain or compressed.
 #pragma once
 
 #include <optional>

@@ -8,6 +8,7 @@
 #include "shoal/framework/error.h"
 #include "shoal/framework/suggest.h"
 #include "shoal/io/event_columns.h"
+#include "shoal/io/parquet/parquet_events.h"
 #include "shoal/io/text.h"
 #include "shoal/io/text_source.h"
 #include "shoal/io/time_column.h"
@@ -138,6 +139,17 @@ class FileReader {
   bool has_extra_cells_ = false;
 };
 
+void read_text_events(const std::string& path, const EventLogFormat& format, EventRows& rows, TimeColumn& times) {
+  const std::size_t events_before = rows.pairs.size();
+  FileReader reader(path, format, rows, times);
+  try {
+    reader.read();
+  } catch (const InputError& error) {
+    const std::string hint = rows.pairs.size() == events_before ? movielens_hint(path) : "";
+    refuse("{}{}", hint, error.what());
+  }
+}
+
 // These are ids like any other text, yet each probably stands for many.
 void warn_of_merged_ids(const IdDictionary& ids, std::string_view role, std::vector<std::string>& warnings) {
   bool has_rounded = false;
@@ -170,12 +182,10 @@ EventRows read_event_rows(const std::vector<std::string>& files, const EventLogF
   std::vector<std::string> without_events;
   for (const std::string& path : files) {
     const std::size_t events_before = rows.pairs.size();
-    FileReader reader(path, format, rows, times);
-    try {
-      reader.read();
-    } catch (const InputError& error) {
-      const std::string hint = rows.pairs.size() == events_before ? movielens_hint(path) : "";
-      refuse("{}{}", hint, error.what());
+    if (is_parquet(path)) {
+      read_parquet_events(ParquetFile(path), format, rows, times);
+    } else {
+      read_text_events(path, format, rows, times);
     }
     if (rows.pairs.size() == events_before) {
       without_events.push_back(printable(path));

@@ -135,7 +135,8 @@ std::string decimal_text(std::string digits, int scale) {
   }
   const Index sign = digits.starts_with('-') ? 1 : 0;
   digits.insert(sign, std::max<Index>(0, sign + scale + 1 - count_of(digits)), '0');
-  return digits.insert(digits.size() - scale, ".");
+  digits.insert(digits.end() - scale, '.');
+  return digits;
 }
 
 std::string uuid_text(std::string_view bytes) {
@@ -251,7 +252,8 @@ class Converter {
 // Cuts a column's levels into rows. Its subclasses fetch the levels and the values.
 class LevelCursor : public ParquetCursor {
  public:
-  LevelCursor(const ParquetFile& file, Index group, std::size_t column, const parquet::ColumnDescriptor& stored)
+  LevelCursor(const ParquetFile& file, Index group, std::size_t column,
+              const parquet::ColumnDescriptor& stored)
       : file_(file),
         column_(file.columns()[column]),
         row_(file.first_row(group)),
@@ -350,7 +352,8 @@ class LevelCursor : public ParquetCursor {
         const int definition = definitions_[level];
         total += definition == value_level_ ? 1 : 0;
         offsets[begun] = total;
-        if (static_cast<unsigned>(definition - entry_level_) < static_cast<unsigned>(value_level_ - entry_level_)) {
+        if (static_cast<unsigned>(definition - entry_level_) <
+            static_cast<unsigned>(value_level_ - entry_level_)) {
           values_.gaps.push_back({begun - 1, place});
         }
       }
@@ -491,8 +494,8 @@ bool is_parquet(const std::string& path) {
   std::ifstream(path, std::ios::binary).read(head.data(), head.size());
   const std::string_view magic(head.data(), 4);
   // A header of text may begin with these letters too, but goes on as text.
-  const bool goes_on_as_text = (head[4] >= ' ' && head[4] <= '~') || head[4] == '\t' || head[4] == '\r' ||
-                               head[4] == '\n';
+  const bool goes_on_as_text =
+      (head[4] >= ' ' && head[4] <= '~') || head[4] == '\t' || head[4] == '\r' || head[4] == '\n';
   return magic == "PAR1" && !goes_on_as_text;
 }
 
@@ -559,8 +562,9 @@ std::unique_ptr<ParquetCursor> ParquetFile::open(Index group, std::size_t column
         reader_->file->metadata()->schema()->Column(place)->physical_type() == parquet::Type::BYTE_ARRAY;
     const auto chunks = reader_->file->RowGroup(static_cast<int>(group));
     return make_cursor({*this, group, column,
-                        is_text ? chunks->ColumnWithExposeEncoding(place, parquet::ExposedEncoding::DICTIONARY)
-                                : chunks->Column(place)});
+                        is_text
+                            ? chunks->ColumnWithExposeEncoding(place, parquet::ExposedEncoding::DICTIONARY)
+                            : chunks->Column(place)});
   });
 }
 

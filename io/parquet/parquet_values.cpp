@@ -6,6 +6,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "shoal/framework/error.h"
+
 namespace shoal {
 namespace {
 
@@ -37,8 +39,8 @@ std::string time_text(Timestamp time, bool date_only) {
     return text;
   }
   const std::chrono::hh_mm_ss clock(point - midnight);
-  text +=
-      fmt::format(" {:02}:{:02}:{:02}", clock.hours().count(), clock.minutes().count(), clock.seconds().count());
+  text += fmt::format(" {:02}:{:02}:{:02}", clock.hours().count(), clock.minutes().count(),
+                      clock.seconds().count());
   if (time.nanoseconds != 0) {
     text += fmt::format(".{:09}", time.nanoseconds);
     text.resize(text.find_last_not_of('0') + 1);
@@ -71,6 +73,11 @@ std::optional<Index> ParquetValues::value_at(Index row, Index place) const {
   const Index value = offsets[row] + place - (next_gap - own.begin());
   const bool is_null = next_gap != own.end() && next_gap->place == place;
   return is_null || value >= offsets[row + 1] ? std::nullopt : std::optional(value);
+}
+
+std::optional<Index> ParquetValues::only_value(Index row) const {
+  require(length(row) <= 1, "the cell is a list of {} values, where one is needed", length(row));
+  return value_at(row, 0);
 }
 
 std::string_view ParquetValues::text(Index value, std::string& buffer) const {

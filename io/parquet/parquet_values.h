@@ -66,6 +66,9 @@ struct ParquetValues {
   // The value at a place of a row's list, from 0. Nothing for a null, or past the end.
   std::optional<Index> value_at(Index row, Index place) const;
 
+  // A row's one value, or nothing. An InputError, which names no file, for a longer list.
+  std::optional<Index> only_value(Index row) const;
+
   // A value as the CSV of the same table has it; empty for NaN. It may lie in `buffer`.
   std::string_view text(Index value, std::string& buffer) const;
 };
