@@ -70,7 +70,9 @@ void read_parquet_events(const ParquetFile& file, const EventLogFormat& format, 
                          TimeColumn& times) {
   EventReader reader(file, find_event_columns(file.column_names(), file.name(), format), rows, times);
   for (Index group = 0; group < file.groups(); ++group) {
-    reader.read_group(group);
+    if (file.rows(group) > 0) {
+ reader.read_group(group);
+}
   }
 }
 

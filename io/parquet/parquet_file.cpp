@@ -139,13 +139,27 @@ std::string decimal_text(std::string digits, int scale) {
   return digits;
 }
 
-std::string uuid_text(std::string_view bytes) {
+std::string hex_digits(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text;
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    const bool starts_part = i == 4 || i == 6 || i == 8 || i == 10;
-    text += fmt::format("{}{:02x}", starts_part ? "-" : "", static_cast<unsigned char>(bytes[i]));
+  for (const unsigned char byte : bytes) {
+    text += kDigits[byte / 16];
+    text += kDigits[byte % 16];
   }
   return text;
+}
+
+std::string uuid_text(std::string_view bytes) {
+  std::string text = hex_digits(bytes);
+  for (const int place : {20, 16, 12, 8}) {
+    text.insert(text.begin() + place, '-');
+  }
+  return text;
+}
+
+// Old writers store strings as plain binary too.
+bool is_text(std::string_view bytes) {
+  return std::ranges::none_of(bytes, [](unsigned char byte) { return byte < ' ' && byte != '\t'; }) && is_utf8(bytes);
 }
 
 // Appends stored values to ParquetValues, by their logical type.
@@ -230,7 +244,13 @@ class Converter {
   void add_bytes(const std::uint8_t* bytes, std::size_t size) {
     if (values_.type == Type::text) {
       const std::string_view text(reinterpret_cast<const char*>(bytes), size);
-      is_uuid_ ? add_word(uuid_text(text)) : add_word(text);
+      if (is_uuid_) {
+        add_word(uuid_text(text));
+      } else if (is_binary_ && !is_text(text)) {
+        add_word(hex_digits(text));
+      } else {
+        add_word(text);
+      }
     } else if (values_.type == Type::real) {
       values_.reals.push_back(arrow::util::Float16::FromLittleEndian(bytes).ToDouble());
     } else {
@@ -247,6 +267,7 @@ class Converter {
   const parquet::LogicalType& logical_;
   ParquetValues& values_;
   bool is_uuid_ = logical_.is_UUID();
+  bool is_binary_ = !logical_.is_string();
 };
 
 // Cuts a column's levels into rows. Its subclasses fetch the levels and the values.
@@ -427,8 +448,9 @@ class DictionaryCursor final : public LevelCursor {
     std::int32_t word_count = 0;
     const Index levels = reader_->ReadBatchWithDictionary(kBatch, definitions, repetitions, numbers_.data(),
                                                           &count, &words, &word_count);
-    for (Index word = values_.word_count(); word < word_count; ++word) {
-      values_.add_word({reinterpret_cast<const char*>(words[word].ptr), words[word].len});
+    if (values_.word_count() == 0 && word_count > 0) {
+      Converter(*reader_->descr(), values_).add(std::span(words, word_count));
+      values_.word_numbers.clear();
     }
     std::uint32_t highest = 0;
     for (Index i = 0; i < count; ++i) {
@@ -547,22 +569,26 @@ std::string ParquetFile::where(Index row) const {
   return fmt::format("{}, row {}", name_, row + 1);
 }
 
+void ParquetFile::require_readable(std::size_t column) const {
+  const ParquetColumn& described = columns_[column];
+  require(described.list_depth <= 1, "{}, column {}: its type is {}, and lists of lists cannot be read; flatten it",
+          name_, excerpt(described.name), described.stored_as);
+}
+
 std::unique_ptr<ParquetCursor> ParquetFile::open(Index group, std::size_t column) const {
   const ParquetColumn& described = columns_[column];
   const auto where = [&] {
     return fmt::format("{}, column {}", name_, excerpt(described.name));
   };
-  if (described.list_depth > 1) {
-    refuse("{}: it is a {}, and lists of lists cannot be read; flatten it", where(), described.stored_as);
-  }
+  require_readable(column);
   return guarded(where, [&] {
     const int place = static_cast<int>(column);
-    const bool is_text =
+    const bool has_words =
         described.type == Type::text &&
         reader_->file->metadata()->schema()->Column(place)->physical_type() == parquet::Type::BYTE_ARRAY;
     const auto chunks = reader_->file->RowGroup(static_cast<int>(group));
     return make_cursor({*this, group, column,
-                        is_text
+                        has_words
                             ? chunks->ColumnWithExposeEncoding(place, parquet::ExposedEncoding::DICTIONARY)
                             : chunks->Column(place)});
   });

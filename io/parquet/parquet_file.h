@@ -45,7 +45,10 @@ class ParquetFile {
   // "FILE, row N" for a row from 0.
   std::string where(Index row) const;
 
-  // Refuses lists of lists. The file must outlive the cursor.
+  // Refuses lists of lists.
+  void require_readable(std::size_t column) const;
+
+  // The group must have rows, and the file must outlive the cursor.
   std::unique_ptr<ParquetCursor> open(Index group, std::size_t column) const;
 
  private:
