@@ -83,26 +83,6 @@ bool read_short_id(std::string_view cell, std::size_t shortest_word, Id& id) {
   return letters.has_only_digits_and_letters() && cell.size() >= shortest_word;
 }
 
-void cut_back(const RowFormat& format, Index rows, RowBlock& block) {
-  block.rows = rows;
-  for (std::size_t c = 0; c < format.columns.size(); ++c) {
-    const ColumnSpec& spec = format.columns[c];
-    RowColumn& column = block.columns[c];
-    if (!spec.is_decoded()) {
-      continue;
-    }
-    if (spec.is_numeric()) {
-      column.numbers.resize(rows * column.width);
-    } else if (spec.type == Type::time) {
-      column.times.resize(rows);
-    } else {
-      column.offsets.resize(rows + 1);
-      column.ids.resize(column.offsets.back());
-      column.weights.resize(column.weighted ? column.ids.size() : 0);
-    }
-  }
-}
-
 // The new elements.
 template <class T>
 T* extend(std::vector<T>& values, Index count) {
@@ -210,7 +190,7 @@ void CellColumns::append(Extent rows, RowBlock& block, RowNotes* notes) {
     row_ = rows.begin;
     check_cross_sizes(format_, block, rows_before);
   } catch (const InputError& error) {
-    cut_back(format_, rows_before, block);
+    format_.cut_back(rows_before, block);
     require(c < format_.columns.size(), "{}: {}", where(), error.what());
     refuse("{}, column {} ({}): {}", where(), place_ + 1, format_.columns[c].name, error.what());
   }

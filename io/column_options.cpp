@@ -66,8 +66,17 @@ std::vector<std::string> read_sources(const std::string& name, Options& options)
 }
 
 void read_list_keys(Options& options, ColumnSpec& column) {
-  column.separator = options.text("separator");
   column.weight_separator = options.text("weight_separator", "");
+  // A Parquet list needs no separator.
+  if (!options.has("separator") && column.weight_separator.empty()) {
+    column.weights_from = options.has("weights_from") ? options.text("weights_from") : "";
+    require(column.weights_from.empty() || column.from.size() == 1,
+            "{}: this needs a single column in `from`", options.where("weights_from"));
+    return;
+  }
+  require(!options.has("weights_from"), "{}: this is for a Parquet list, which takes no separator",
+          options.where("weights_from"));
+  column.separator = options.text("separator");
   require(!column.separator.empty(), "{}: must not be empty", options.where("separator"));
   require(column.weight_separator.find(column.separator) == std::string::npos,
           "{}: must not hold the separator", options.where("weight_separator"));

@@ -219,8 +219,8 @@ std::optional<EventColumns> find_event_columns(DelimitedReader& reader, const Ev
 }
 
 EventColumns find_event_columns(Cells names, const std::string& where, const EventLogFormat& format) {
-  require(names.size() >= kRoles.size(), "{}: an event needs a user, an item and a time, but the file has only {}",
-          where, listed(names));
+  require(names.size() >= kRoles.size(),
+          "{}: an event needs a user, an item and a time, but the file has only {}", where, listed(names));
   return ColumnFinder(names, where, format).find();
 }
 

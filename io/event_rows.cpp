@@ -139,7 +139,8 @@ class FileReader {
   bool has_extra_cells_ = false;
 };
 
-void read_text_events(const std::string& path, const EventLogFormat& format, EventRows& rows, TimeColumn& times) {
+void read_text_events(const std::string& path, const EventLogFormat& format, EventRows& rows,
+                      TimeColumn& times) {
   const std::size_t events_before = rows.pairs.size();
   FileReader reader(path, format, rows, times);
   try {

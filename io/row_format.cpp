@@ -1,5 +1,7 @@
 #include "shoal/io/row_format.h"
 
+#include <fmt/core.h>
+
 namespace shoal {
 namespace {
 
@@ -22,6 +24,10 @@ Field field_of(const ColumnSpec& column) {
 
 }  // namespace
 
+std::string ColumnSpec::job_key(std::string_view word) const {
+  return word == "from" && !from_key.empty() ? from_key : fmt::format("data.columns.{}.{}", key(), word);
+}
+
 BatchSchema RowFormat::schema() const {
   BatchSchema result{{}, 1};
   for (const ColumnSpec& column : columns) {
@@ -32,7 +38,7 @@ BatchSchema RowFormat::schema() const {
 
 RowBlock RowFormat::empty_block() const {
   const auto has_weights = [this](std::size_t column) {
-    return !columns[column].weight_separator.empty();
+    return !columns[column].weight_separator.empty() || !columns[column].weights_from.empty();
   };
   RowBlock block;
   for (std::size_t c = 0; c < columns.size(); ++c) {
@@ -41,6 +47,26 @@ RowBlock RowFormat::empty_block() const {
     block.columns.push_back({field.kind, weighted, field.width});
   }
   return block;
+}
+
+void RowFormat::cut_back(Index rows, RowBlock& raw) const {
+  raw.rows = rows;
+  for (std::size_t c = 0; c < columns.size(); ++c) {
+    const ColumnSpec& spec = columns[c];
+    RowColumn& column = raw.columns[c];
+    if (!spec.is_decoded()) {
+      continue;
+    }
+    if (spec.is_numeric()) {
+      column.numbers.resize(rows * column.width);
+    } else if (spec.type == Type::time) {
+      column.times.resize(rows);
+    } else {
+      column.offsets.resize(rows + 1);
+      column.ids.resize(column.offsets.back());
+      column.weights.resize(column.weighted ? column.ids.size() : 0);
+    }
+  }
 }
 
 }  // namespace shoal

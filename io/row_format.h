@@ -19,6 +19,7 @@ struct ColumnSpec {
   std::vector<std::string> from;
   std::string separator;             // Between the entries of a list.
   std::string weight_separator;      // Between an entry's id and its weight. Empty: it has none.
+  std::string weights_from;          // The Parquet list that holds a list's weights, if any.
   std::vector<std::string> missing;  // Further spellings of an empty cell.
   std::string side;                  // The side file that it comes from, if any.
 
@@ -31,13 +32,26 @@ struct ColumnSpec {
   bool standardize = false;
   std::vector<float> boundaries;  // Of a bucket; rising.
   std::vector<std::size_t> of;    // Of a cross: places in RowFormat::columns.
+  std::string from_key;           // The job key behind `from`, if it is not in [data.columns].
 
   // Its name in [data.columns].
   const std::string& key() const { return group.empty() ? name : group; }
+  // One of its keys in the job, dotted, for messages.
+  std::string job_key(std::string_view word) const;
   // Whether a decoder fills it.
   bool is_decoded() const { return type != Type::cross && side.empty(); }
   // Whether a decoder puts its cells in RowColumn::numbers.
   bool is_numeric() const { return type <= Type::bucket; }
+};
+
+// A table of features that is joined by id.
+struct SideSpec {
+  std::string name;
+  std::vector<std::string> files;  // Names or globs.
+  std::string key;                 // A header name, or a column number from 1 in decimal.
+  std::string on;                  // The id column of the job, or the field of an event, that it joins.
+  std::string delimiter;           // These two are as in RowFormat.
+  std::optional<bool> header;
 };
 
 struct RowFormat {
@@ -49,6 +63,8 @@ struct RowFormat {
   std::optional<bool> header = true;  // Unset: found from the file. Then every source is a number.
   bool skips_bad_rows = false;
   DecimalMark decimal_mark = DecimalMark::automatic;
+  std::vector<SideSpec> sides;
+  std::string table = "data";  // The job's table that has `delimiter` and `header`, for messages.
 
   // Both have a field for each column, in the same order.
   BatchSchema schema() const;
@@ -56,6 +72,8 @@ struct RowFormat {
   // `numbers`; ids unsalted; nothing in a column that is not decoded. RowFinisher does the rest, and only
   // then does RowBlock::append work.
   RowBlock empty_block() const;
+  // Keeps the first rows of a raw block, whose columns may hold parts of later ones.
+  void cut_back(Index rows, RowBlock& raw) const;
 };
 
 }  // namespace shoal

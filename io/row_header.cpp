@@ -176,6 +176,11 @@ RowLayout find_row_layout(DelimitedReader& reader, const RowFormat& format) {
     return layout;
   }
   const std::vector<Source> sources = sources_of(format);
+  for (const Source& source : sources) {
+    require(source.spec->type != ColumnSpec::Type::id_list || !source.spec->separator.empty(),
+            "{}: a list in text needs {}, which stands between its entries", reader.name(),
+            source.spec->job_key("separator"));
+  }
   const auto named = std::ranges::find_if(sources, &Source::has_name);
   bool has_header = true;
   if (named == sources.end()) {

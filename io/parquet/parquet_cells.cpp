@@ -52,8 +52,8 @@ bool spread(const std::vector<T>& values, const Index* offsets, Extent rows, flo
 // `offsets` are those of the ids that are about to be appended.
 void append_offsets(const std::vector<Index>& offsets, Extent rows, RowColumn& column) {
   const Index shift = count_of(column.ids) - offsets[rows.begin];
-  const auto first =
-      column.offsets.insert(column.offsets.end(), offsets.begin() + rows.begin + 1, offsets.begin() + rows.end + 1);
+  const auto first = column.offsets.insert(column.offsets.end(), offsets.begin() + rows.begin + 1,
+                                           offsets.begin() + rows.end + 1);
   std::for_each(first, column.offsets.end(), [shift](Index& offset) { offset += shift; });
 }
 
@@ -82,7 +82,8 @@ bool ParquetCells::write_plain_numbers(float* numbers, Index stride) const {
   if (values_.type == Stored::real) {
     return spread(values_.reals, values_.offsets.data(), rows_, numbers, stride);
   }
-  return values_.type <= Stored::integer && spread(values_.integers, values_.offsets.data(), rows_, numbers, stride);
+  return values_.type <= Stored::integer &&
+         spread(values_.integers, values_.offsets.data(), rows_, numbers, stride);
 }
 
 void ParquetCells::write_numbers(float* numbers, Index stride) {

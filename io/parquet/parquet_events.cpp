@@ -47,8 +47,8 @@ class EventReader {
       times_.add(cell(++role, row), where_);
       rows_.pairs.push_back({user, item});
     } catch (const InputError& error) {
-      refuse("{}, column {} (the {}): {}", where_(), excerpt(file_.columns()[places_[role]].name), kRoles[role],
-             error.what());
+      refuse("{}, column {} (the {}): {}", where_(), excerpt(file_.columns()[places_[role]].name),
+             kRoles[role], error.what());
     }
   }
 
@@ -71,8 +71,8 @@ void read_parquet_events(const ParquetFile& file, const EventLogFormat& format, 
   EventReader reader(file, find_event_columns(file.column_names(), file.name(), format), rows, times);
   for (Index group = 0; group < file.groups(); ++group) {
     if (file.rows(group) > 0) {
- reader.read_group(group);
-}
+      reader.read_group(group);
+    }
   }
 }
 

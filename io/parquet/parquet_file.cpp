@@ -159,7 +159,8 @@ std::string uuid_text(std::string_view bytes) {
 
 // Old writers store strings as plain binary too.
 bool is_text(std::string_view bytes) {
-  return std::ranges::none_of(bytes, [](unsigned char byte) { return byte < ' ' && byte != '\t'; }) && is_utf8(bytes);
+  return std::ranges::none_of(bytes, [](unsigned char byte) { return byte < ' ' && byte != '\t'; }) &&
+         is_utf8(bytes);
 }
 
 // Appends stored values to ParquetValues, by their logical type.
@@ -571,8 +572,9 @@ std::string ParquetFile::where(Index row) const {
 
 void ParquetFile::require_readable(std::size_t column) const {
   const ParquetColumn& described = columns_[column];
-  require(described.list_depth <= 1, "{}, column {}: its type is {}, and lists of lists cannot be read; flatten it",
-          name_, excerpt(described.name), described.stored_as);
+  require(described.list_depth <= 1,
+          "{}, column {}: its type is {}, and lists of lists cannot be read; flatten it", name_,
+          excerpt(described.name), described.stored_as);
 }
 
 std::unique_ptr<ParquetCursor> ParquetFile::open(Index group, std::size_t column) const {

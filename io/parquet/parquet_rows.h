@@ -8,8 +8,8 @@
 
 namespace shoal {
 
-// Keeps the file open. Several threads may use one at a time, each with a ParquetGroup of its own. Bad input is
-// an InputError with the file, row, column and cause.
+// Keeps the file open. Several threads may use one at a time, each with a ParquetGroup of its own. Bad input
+// is an InputError with the file, row, column and cause.
 class ParquetRows {
  public:
   // The format must outlive the object.

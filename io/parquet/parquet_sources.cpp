@@ -23,8 +23,8 @@ class SourceFinder {
       sources.push_back(find(spec.weights_from, spec.job_key("weights_from")));
       const ParquetColumn& weights = file_.columns()[sources.back().column];
       const bool has_numbers = weights.type <= Stored::decimal && !sources.back().entry;
-      require(has_numbers, "{}: {} must hold numbers, but {} is a {}", file_.name(), spec.job_key("weights_from"),
-              excerpt(weights.name), weights.stored_as);
+      require(has_numbers, "{}: {} must hold numbers, but {} is a {}", file_.name(),
+              spec.job_key("weights_from"), excerpt(weights.name), weights.stored_as);
     }
     return sources;
   }
@@ -33,8 +33,8 @@ class SourceFinder {
   std::optional<std::size_t> named(std::string_view name, const std::string& key) const {
     const std::vector<std::size_t> places = columns_named(names_, name);
     if (places.size() > 1) {
-      refuse("{}: {} may be column {} or {}; set {} to its number", file_.name(), excerpt(name), places[0] + 1,
-             places[1] + 1, key);
+      refuse("{}: {} may be column {} or {}; set {} to its number", file_.name(), excerpt(name),
+             places[0] + 1, places[1] + 1, key);
     }
     return places.empty() ? std::nullopt : std::optional(places.front());
   }
@@ -58,8 +58,8 @@ class SourceFinder {
     }
     for (const std::string_view name : names_) {
       require(!name.starts_with(fmt::format("{}.", from)),
-              "{}: {} is a struct or a map; set {} to one of its parts, such as {}", file_.name(), excerpt(from),
-              key, excerpt(name));
+              "{}: {} is a struct or a map; set {} to one of its parts, such as {}", file_.name(),
+              excerpt(from), key, excerpt(name));
     }
     refuse("{}: found no column {} among {}; set {} to its name or number", file_.name(), excerpt(from),
            listed(names_), key);
@@ -71,7 +71,8 @@ class SourceFinder {
     const std::string fact =
         fmt::format("{}, column {}: its type is {}", file_.name(), excerpt(column.name), column.stored_as);
     const bool is_time = column.type == Stored::date || column.type == Stored::timestamp;
-    require(!is_time || !spec.is_numeric(), R"({}, not a number; set {} to "time")", fact, spec.job_key("type"));
+    require(!is_time || !spec.is_numeric(), R"({}, not a number; set {} to "time")", fact,
+            spec.job_key("type"));
     if (spec.type != ColumnSpec::Type::id_list) {
       return;
     }
@@ -91,7 +92,8 @@ class SourceFinder {
 
 }  // namespace
 
-std::vector<std::vector<ParquetSource>> find_parquet_sources(const ParquetFile& file, const RowFormat& format) {
+std::vector<std::vector<ParquetSource>> find_parquet_sources(const ParquetFile& file,
+                                                             const RowFormat& format) {
   const SourceFinder finder(file);
   std::vector<std::vector<ParquetSource>> sources;
   for (const ColumnSpec& spec : format.columns) {

@@ -13,8 +13,9 @@ struct ParquetSource {
   std::optional<Index> entry;  // "NAME.3" takes one entry of a list; from 0.
 };
 
-// For each column of the format, its sources and then, if it has them, its weights. None if it is not decoded.
-// Refuses a column whose stored type can never give what the job asks of it.
-std::vector<std::vector<ParquetSource>> find_parquet_sources(const ParquetFile& file, const RowFormat& format);
+// For each column of the format, its sources and then, if it has them, its weights. None if it is not
+// decoded. Refuses a column whose stored type can never give what the job asks of it.
+std::vector<std::vector<ParquetSource>> find_parquet_sources(const ParquetFile& file,
+                                                             const RowFormat& format);
 
 }  // namespace shoal
