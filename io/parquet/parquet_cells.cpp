@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "shoal/framework/error.h"
 
@@ -122,7 +123,7 @@ std::optional<Id> ParquetCells::id_of(Index value, WordIds& words) {
     return words.of(word, [&] { return reader_.id(values_.word(word)); });
   }
   if (values_.type == Stored::integer) {
-    return reader_.id(values_.integers[value]);
+    return std::as_const(reader_).id(values_.integers[value]);
   }
   if (values_.type == Stored::uint64) {
     return reader_.id(static_cast<std::uint64_t>(values_.integers[value]));
