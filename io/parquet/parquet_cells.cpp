@@ -117,11 +117,7 @@ void ParquetCells::append_times(std::vector<std::int64_t>& times, TimeSurvey* su
   }
 }
 
-std::optional<Id> ParquetCells::id_of(Index value, WordIds& words) {
-  if (values_.words_are_dictionary) {
-    const Index word = values_.word_numbers[value];
-    return words.of(word, [&] { return reader_.id(values_.word(word)); });
-  }
+std::optional<Id> ParquetCells::id_of(Index value) {
   if (values_.type == Stored::integer) {
     return std::as_const(reader_).id(values_.integers[value]);
   }
@@ -140,14 +136,57 @@ void ParquetCells::append_plain_ids(RowColumn& column) const {
                     values_.integers.begin() + values_.offsets[rows_.end]);
 }
 
+// It goes by value and not by row, and so has no branch on which rows are null.
+void ParquetCells::append_words(WordIds& words, RowColumn& column) {
+  using State = WordIds::State;
+  if (!values_.words_are_dictionary) {
+    words.states.clear();
+  }
+  words.ids.resize(values_.word_count());
+  words.states.resize(values_.word_count(), State::unknown);
+  const Index* offsets = values_.offsets.data();
+  const Index first = offsets[rows_.begin];
+  const Index count = offsets[rows_.end] - first;
+  const std::int32_t* numbers = values_.word_numbers.data() + first;
+
+  row_ = rows_.begin;
+  const State* states = words.states.data();
+  for (Index i = 0; i < count; ++i) {
+    if (const Index word = numbers[i]; states[word] == State::unknown) {
+      while (offsets[row_ + 1] <= first + i) {
+        ++row_;
+      }
+      const std::optional<Id> id = reader_.id(values_.word(word));
+      words.ids[word] = id.value_or(0);
+      words.states[word] = id ? State::present : State::missing;
+    }
+  }
+
+  std::vector<Index> kept_before(count + 1);
+  Index kept = kept_before[0] = count_of(column.ids);
+  column.ids.resize(kept + count);
+  for (Index i = 0; i < count; ++i) {
+    column.ids[kept] = words.ids[numbers[i]];
+    kept += static_cast<Index>(states[numbers[i]] == State::present);
+    kept_before[i + 1] = kept;
+  }
+  column.ids.resize(kept);
+  column.offsets.resize(column.offsets.size() + rows_.size());
+  std::transform(offsets + rows_.begin + 1, offsets + rows_.end + 1, column.offsets.end() - rows_.size(),
+                 [&](Index offset) { return kept_before[offset - first]; });
+}
+
 void ParquetCells::append_ids(WordIds& words, RowColumn& column) {
-  words.make_room(values_.words_are_dictionary ? values_.word_count() : 0);
   const bool takes_all = spec_.type == Type::id_list || has_single_values();
   if (takes_all && values_.type == Stored::integer && spec_.missing.empty()) {
     append_plain_ids(column);
     return;
   }
   const bool splits = values_.type == Stored::text && !spec_.separator.empty();
+  if (takes_all && values_.type == Stored::text && !splits) {
+    append_words(words, column);
+    return;
+  }
   for (row_ = rows_.begin; row_ < rows_.end; ++row_) {
     Extent taken{values_.offsets[row_], values_.offsets[row_ + 1]};
     if (!takes_all) {
@@ -157,7 +196,7 @@ void ParquetCells::append_ids(WordIds& words, RowColumn& column) {
     for (Index value = taken.begin; value < taken.end; ++value) {
       if (splits) {
         reader_.append_list(values_.text(value, buffer_), column);
-      } else if (const std::optional<Id> id = id_of(value, words)) {
+      } else if (const std::optional<Id> id = id_of(value)) {
         column.ids.push_back(*id);
       }
     }
@@ -165,15 +204,14 @@ void ParquetCells::append_ids(WordIds& words, RowColumn& column) {
   }
 }
 
-void ParquetCells::append_weighted_ids(WordIds& words, const ParquetValues& weights, RowColumn& column) {
-  words.make_room(values_.words_are_dictionary ? values_.word_count() : 0);
+void ParquetCells::append_weighted_ids(const ParquetValues& weights, RowColumn& column) {
   for (row_ = rows_.begin; row_ < rows_.end; ++row_) {
     const Index length = values_.length(row_);
     require(length == weights.length(row_), "the list has {} entries, but {} weights", length,
             weights.length(row_));
     for (Index place = 0; place < length; ++place) {
       const std::optional<Index> value = values_.value_at(row_, place);
-      const std::optional<Id> id = value ? id_of(*value, words) : std::nullopt;
+      const std::optional<Id> id = value ? id_of(*value) : std::nullopt;
       if (!id) {
         continue;
       }

@@ -8,30 +8,11 @@
 namespace shoal {
 
 // The ids of a dictionary's words, each found when it is first met.
-class WordIds {
- public:
-  // So that the words are met again, by notes that start anew.
-  void forget() { ++generation_; }
+struct WordIds {
+  enum class State : std::uint8_t { missing, present, unknown };
 
-  void make_room(Index words) { entries_.resize(words); }
-
-  template <class Find>
-  const std::optional<Id>& of(Index word, const Find& find) {
-    Entry& entry = entries_[word];
-    if (entry.generation != generation_) {
-      entry = {find(), generation_};
-    }
-    return entry.id;
-  }
-
- private:
-  struct Entry {
-    std::optional<Id> id;
-    Index generation = 0;
-  };
-
-  std::vector<Entry> entries_;
-  Index generation_ = 1;
+  std::vector<Id> ids;
+  std::vector<State> states;
 };
 
 // Reads some rows of one source. The common cases take a loop without calls, and all others CellReader. A bad
@@ -47,14 +28,15 @@ class ParquetCells {
   void write_numbers(float* numbers, Index stride);
   void append_times(std::vector<std::int64_t>& times, TimeSurvey* survey, const Locator& where);
   void append_ids(WordIds& words, RowColumn& column);
-  void append_weighted_ids(WordIds& words, const ParquetValues& weights, RowColumn& column);
+  void append_weighted_ids(const ParquetValues& weights, RowColumn& column);
 
  private:
   bool has_single_values() const;
   std::optional<Index> single_value() const;
-  std::optional<Id> id_of(Index value, WordIds& words);
+  std::optional<Id> id_of(Index value);
   bool write_plain_numbers(float* numbers, Index stride) const;
   void append_plain_ids(RowColumn& column) const;
+  void append_words(WordIds& words, RowColumn& column);
 
   const ColumnSpec& spec_;
   CellReader& reader_;

@@ -96,7 +96,10 @@ void ParquetGroup::append(Extent rows, RowBlock& block, RowNotes* notes) {
     check_cross_sizes(format, block, rows_before);
   } catch (const InputError& error) {
     format.cut_back(rows_before, block);
-    std::ranges::for_each(word_ids_, &WordIds::forget);
+    if (!new_notes.oddities.empty()) {
+      // The odd word must be met again, by notes that are kept.
+      std::ranges::fill(word_ids_, WordIds());
+    }
     require(c < format.columns.size(), "{}: {}", where(), error.what());
     refuse("{}, column {}: {}", where(), excerpt(rows_.file_.columns()[place_].name), error.what());
   }
@@ -128,7 +131,7 @@ void ParquetGroup::append_column(std::size_t index, Extent rows, RowColumn& colu
     cells_of(sources.front()).append_ids(word_ids_[index], column);
   } else {
     const ParquetValues& weights = *columns_.at(sources.back().column).values;
-    cells_of(sources.front()).append_weighted_ids(word_ids_[index], weights, column);
+    cells_of(sources.front()).append_weighted_ids(weights, column);
   }
 }
 
