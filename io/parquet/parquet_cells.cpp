@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <limits>
-#include <utility>
 
 #include "shoal/framework/error.h"
 
@@ -119,7 +118,7 @@ void ParquetCells::append_times(std::vector<std::int64_t>& times, TimeSurvey* su
 
 std::optional<Id> ParquetCells::id_of(Index value) {
   if (values_.type == Stored::integer) {
-    return std::as_const(reader_).id(values_.integers[value]);
+    return reader_.id(values_.integers[value]);
   }
   if (values_.type == Stored::uint64) {
     return reader_.id(static_cast<std::uint64_t>(values_.integers[value]));
