@@ -6,6 +6,7 @@ namespace shoal {
 
 // The entries of one field's bags, numbered from the first token's, and which token each belongs to.
 struct BagEntries {
+  BagEntries() = default;
   BagEntries(const Batch& batch, int field)
       : offsets(batch.bags[field].offsets), weights(batch.bags[field].weights), tokens(batch.jagged.tokens) {}
 
@@ -29,9 +30,9 @@ struct BagEntries {
     return low;
   }
 
-  const std::int32_t* offsets;
-  const float* weights;
-  Index tokens;
+  const std::int32_t* offsets = nullptr;
+  const float* weights = nullptr;
+  Index tokens = 0;
 };
 
 }  // namespace shoal
