@@ -13,6 +13,8 @@
 namespace shoal {
 namespace {
 
+CoreShare claimed;
+
 // Only the other ranks know whether their bindings overlap this one's.
 std::vector<RankBinding> gather_node_bindings() {
   int mpi_started = 0;
@@ -39,7 +41,19 @@ int claim_cores(int node_rank, int node_size) {
     // The kernel may have granted less.
     share.threads = std::min(share.threads, static_cast<int>(affinity_of(0).count()));
   }
-  return threads_from_environment().value_or(std::max(share.threads, 1));
+  share.threads = threads_from_environment().value_or(std::max(share.threads, 1));
+  claimed = share;
+  return share.threads;
+}
+
+int claimed_threads() {
+  return std::max(claimed.threads, 1);
+}
+
+void roam_claimed_cores() {
+  if (claimed.cpus.any()) {
+    set_thread_affinity(0, claimed.cpus);
+  }
 }
 
 }  // namespace shoal

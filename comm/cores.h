@@ -10,4 +10,11 @@ namespace shoal {
 // quota caps the threads, and OMP_NUM_THREADS overrides them.
 int claim_cores(int node_rank, int node_size);
 
+// What `claim_cores` returned, or 1 before that.
+int claimed_threads();
+
+// Lets the calling thread use any of the rank's CPUs. A new thread has its parent's, and OpenMP may have
+// bound that to one.
+void roam_claimed_cores();
+
 }  // namespace shoal

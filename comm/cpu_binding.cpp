@@ -17,16 +17,6 @@ namespace {
 
 using KernelMask = std::array<cpu_set_t, kMostCpus / CPU_SETSIZE>;
 
-void set_thread_affinity(pid_t thread, const CpuSet& cpus) {
-  KernelMask mask{};
-  for (int cpu = 0; cpu < kMostCpus; ++cpu) {
-    if (cpus[cpu]) {
-      CPU_SET_S(cpu, sizeof(mask), mask.data());
-    }
-  }
-  sched_setaffinity(thread, sizeof(mask), mask.data());
-}
-
 // The kernel trims a request for every CPU to the cgroup's cpuset.
 CpuSet permitted_cpus() {
   const CpuSet before = affinity_of(0);
@@ -142,6 +132,16 @@ CpuSet affinity_of(pid_t process) {
     }
   }
   return cpus;
+}
+
+void set_thread_affinity(pid_t thread, const CpuSet& cpus) {
+  KernelMask mask{};
+  for (int cpu = 0; cpu < kMostCpus; ++cpu) {
+    if (cpus[cpu]) {
+      CPU_SET_S(cpu, sizeof(mask), mask.data());
+    }
+  }
+  sched_setaffinity(thread, sizeof(mask), mask.data());
 }
 
 void set_process_affinity(const CpuSet& cpus) {

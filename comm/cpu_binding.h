@@ -18,6 +18,8 @@ RankBinding read_rank_binding();
 // 0 is the calling thread. Empty if the process is gone.
 CpuSet affinity_of(pid_t process);
 
+void set_thread_affinity(pid_t thread, const CpuSet& cpus);
+
 // Moves every thread of this process, as far as the kernel allows.
 void set_process_affinity(const CpuSet& cpus);
 

@@ -1,4 +1,4 @@
-// Turns the file names and globs of a job into files.
+// Turns the file names, globs and folders of a job into files.
 #pragma once
 
 #include <string>
@@ -7,7 +7,8 @@
 namespace shoal {
 
 // The files of each pattern in turn, a glob's matches sorted bytewise, and no file twice. A name that exists
-// is taken literally, whatever characters it has. A folder, or a pattern with no match, is an InputError.
+// is taken literally, whatever characters it has. A folder stands for the files in it and below it, sorted
+// alike, but for hidden ones and others that are not data. A pattern that gives no file is an InputError.
 std::vector<std::string> expand_file_patterns(const std::vector<std::string>& patterns);
 
 }  // namespace shoal

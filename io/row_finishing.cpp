@@ -114,11 +114,14 @@ void RowFinisher::Scaling::apply(std::vector<float>& numbers) const {
   }
 }
 
-RowFinisher::RowFinisher(RowFormat format, const NumberStatistics& statistics) : format_(std::move(format)) {
+RowFinisher::RowFinisher(RowFormat format, const NumberStatistics& statistics)
+    : RowFinisher(std::move(format), [&](const ColumnSpec& spec) { return statistics.moments(spec); }) {}
+
+RowFinisher::RowFinisher(RowFormat format, const MomentsOf& moments_of) : format_(std::move(format)) {
   for (const ColumnSpec& spec : format_.columns) {
     Scaling& scaling = scalings_.emplace_back();
     if (spec.standardize) {
-      for (const NumberStatistics::Moments& moments : statistics.moments(spec)) {
+      for (const NumberStatistics::Moments& moments : moments_of(spec)) {
         scaling.means.push_back(moments.mean);
         scaling.factors.push_back(1 / moments.deviation);
       }

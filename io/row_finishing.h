@@ -1,6 +1,7 @@
 // From the rows that a decoder gives to those that a model reads.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "shoal/io/number_statistics.h"
@@ -20,6 +21,9 @@ class RowFinisher {
  public:
   // `statistics` are those of the training rows.
   RowFinisher(RowFormat format, const NumberStatistics& statistics);
+  // The same, from what a checkpoint keeps of them.
+  using MomentsOf = std::function<std::vector<NumberStatistics::Moments>(const ColumnSpec&)>;
+  RowFinisher(RowFormat format, const MomentsOf& moments_of);
 
   // Transforms numbers, finds buckets, sets the members of a group apart and makes crosses, for all rows of a
   // raw block.

@@ -30,7 +30,11 @@ class SampleOrder {
   std::vector<Index> order_;
 };
 
-// Makes `order` the numbers below `count`, ascending or as `key` shuffles them.
-void arrange(std::vector<Index>& order, Index count, bool shuffle, RandomKey key);
+template <class T>
+void shuffle_in_place(std::span<T> values, RandomKey key) {
+  for (Index i = count_of(values) - 1; i > 0; --i) {
+    std::swap(values[i], values[key.below(i, i + 1)]);
+  }
+}
 
 }  // namespace shoal

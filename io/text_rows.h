@@ -17,6 +17,9 @@ class TextRows {
   // `head` is the first kHeadBytes or more of the text from open_text, or all of it. `name` is for messages.
   // The format must outlive the object.
   TextRows(std::string name, std::string_view head, const RowFormat& format);
+  // The same, with the `layout` that another has found.
+  TextRows(std::string name, RowLayout layout, const RowFormat& format)
+      : name_(std::move(name)), format_(format), layout_(std::move(layout)) {}
 
   // Titles and the header. The rows begin after these bytes, on the line after these lines.
   TextSpan preamble() const { return layout_.preamble; }

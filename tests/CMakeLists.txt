@@ -7,7 +7,7 @@ target_link_libraries(test_support PUBLIC shoal::comm GTest::gtest GTest::gmock)
 # Waiting threads sleep, since tests run more of them than there may be cores.
 set(test_environment
     OMP_WAIT_POLICY=passive OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
-    OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo)
+    OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 # One program for a folder of tests. Suites named Distributed* also run under mpirun on 1 to 4 ranks.
 function(shoal_tests folder)

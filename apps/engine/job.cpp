@@ -11,6 +11,17 @@ namespace {
 
 constexpr Index kMostSteps = Index{1} << 40;
 
+void read_streaming(Options& options, Job::Data& data) {
+  data.validation_files = options.paths("validation");
+  data.validation_fraction = options.number("validation_fraction", 0, {0, 1});
+  require(data.validation_files.empty() || data.validation_fraction == 0,
+          "{}: set this or data.validation, not both", options.where("validation_fraction"));
+  data.threads = static_cast<int>(options.integer("threads", 0, {0, 1024}));
+  const std::vector<std::string> cache = options.paths("cache");
+  require(cache.size() <= 1, "{}: expected one folder", options.where("cache"));
+  data.cache = cache.empty() ? "" : cache.front();
+}
+
 Job::Data read_data(Options options, Index seed) {
   Job::Data data;
   const bool has_rows = options.choice("kind", {"events", "rows"}, "events") == "rows";
@@ -18,6 +29,7 @@ Job::Data read_data(Options options, Index seed) {
   data.test = options.paths("test");
   if (has_rows) {
     data.rows = read_row_format(options);
+    read_streaming(options, data);
     return data;
   }
   require(!options.has("columns"), R"({}: this needs data.kind = "rows")", options.where("columns"));
@@ -115,8 +127,9 @@ bool is_fixed(std::string_view key, Reuse reuse) {
   if (key == "seed" || key == "data.ties") {
     return true;
   }
-  return reuse == Reuse::resume && (key == "data.max_history" || key == "data.hold_out_validation" ||
-                                    key == "train.shuffle" || key == "train.shuffle_window");
+  return reuse == Reuse::resume &&
+         (key == "data.max_history" || key == "data.hold_out_validation" ||
+          key == "data.validation_fraction" || key == "train.shuffle" || key == "train.shuffle_window");
 }
 
 }  // namespace

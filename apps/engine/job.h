@@ -18,6 +18,11 @@ struct Job {
     EventLogFormat format;
     Index max_history = 0;
     bool validation = false;
+    // Of rows.
+    std::vector<std::string> validation_files;
+    double validation_fraction = 0;
+    int threads = 0;    // 0: as many as suit the rank.
+    std::string cache;  // Empty: the default folder.
 
     BatchSchema schema() const;
   };

@@ -6,14 +6,14 @@
 namespace shoal {
 
 JobData open_data(Context& context, const Job& job, Model& model, Purpose purpose,
-                  const std::optional<RunState>& /*saved*/) {
+                  const std::optional<RunState>& saved) {
   require(purpose != Purpose::train || !job.data.train.empty(),
           "no data to train on: name a file with --set data.train=FILE, or in [data]");
+  if (job.data.rows) {
+    return open_rows(context, job, model, purpose, saved);
+  }
   JobData data;
-  collectively(context.ranks(), [&] {
-    data =
-        job.data.rows ? open_rows(context, job, model, purpose) : open_events(context, job, model, purpose);
-  });
+  collectively(context.ranks(), [&] { data = open_events(context, job, model, purpose); });
   return data;
 }
 

@@ -58,7 +58,8 @@ struct JobData {
 
 enum class Purpose : std::uint8_t { train, evaluate };
 
-// The name of `Facts::order_version` among a run's counters.
+// The names of `Facts::fingerprint` and `Facts::order_version` among a run's counters.
+constexpr const char* kFingerprint = "data_fingerprint";
 constexpr const char* kOrderVersion = "order_version";
 
 // Collective. Reads and checks the job's files. `saved` is the state of the run that goes on or is evaluated,

@@ -1,96 +1,205 @@
 #include "shoal/engine/row_data.h"
 
+#include <algorithm>
+#include <cmath>
+
+#include "shoal/comm/cores.h"
+#include "shoal/engine/row_batches.h"
 #include "shoal/engine/row_evaluator.h"
-#include "shoal/framework/batch_builder.h"
-#include "shoal/io/row_stream.h"
 
 namespace shoal {
 namespace {
 
-// Puts this rank's share of each global batch of a stream on its device.
-class RowFeeder {
- public:
-  RowFeeder(Context& context, const BatchSchema& schema)
-      : group_(context.data_group()), builder_(context.device(), schema, context.device().is_cuda()) {}
+// Names in a checkpoint's run state.
+constexpr const char* kBlocks = "blocks_fingerprint";
 
-  RowStream::Share take(RowStream& stream) const { return stream.next_batch(group_.rank(), group_.size()); }
-
-  const Batch& feed(const RowStream::Share& share, Index step) {
-    return builder_.build(share.rows, BatchShare(share.batch_size, group_.size(), group_.rank()),
-                          {step, 1.0F / static_cast<float>(share.batch_size)});
-  }
-
- private:
-  Group& group_;
-  BatchBuilder builder_;
-};
-
-std::optional<RowStream::Shuffle> shuffle_of(const Job& job) {
-  if (!job.train.shuffle) {
-    return {};
-  }
-  return RowStream::Shuffle{job.train.shuffle_window, job.seed};
+std::string sum_name(const ColumnSpec& spec, std::size_t source, std::string_view moment) {
+  return fmt::format("columns.{}.{}.{}", spec.name, source + 1, moment);
 }
 
-class RowBatches final : public TrainingBatches {
- public:
-  RowBatches(Context& context, const Job& job, RowFiles files)
-      : files_(std::move(files)),
-        stream_(files_, job.train.batch_size, shuffle_of(job)),
-        feeder_(context, job.data.schema()),
-        probe_feeder_(context, job.data.schema()),
-        unshuffled_(files_, job.train.batch_size),
-        first_rows_(probe_feeder_.take(unshuffled_)) {}
+using Sums = std::map<std::string, double>;
 
-  Facts facts() const override {
-    const std::size_t files = files_.files.size();
-    return {fmt::format("{} row{} in {} file{}", files_.rows, files_.rows == 1 ? "" : "s", files,
-                        files == 1 ? "" : "s"),
-            "rows", files_.fingerprint, RowStream::kOrderVersion};
-  }
-
-  const ItemNames& item_names() const override { return no_names_; }
-  BatchCursor& cursor() override { return stream_.cursor(); }
-  const Batch& next(Index step) override { return feeder_.feed(feeder_.take(stream_), step); }
-  const Batch& probe(Index step) override { return probe_feeder_.feed(first_rows_, step); }
-
- private:
-  RowFiles files_;
-  RowStream stream_;
-  RowFeeder feeder_;
-  RowFeeder probe_feeder_;
-  RowStream unshuffled_;
-  RowStream::Share first_rows_;
-  ItemNames no_names_;  // A dictionary would grow with the files.
-};
-
-RowPass pass_over(Context& context, const Job& job, RowFiles files) {
-  const auto feeder = std::make_shared<RowFeeder>(context, job.data.schema());
-  return [&job, feeder, files = std::move(files)](const std::function<void(const Batch&)>& visit) {
-    for (RowStream stream(files, job.train.batch_size); stream.cursor().position().epoch == 0;) {
-      visit(feeder->feed(feeder->take(stream), 0));
+Sums sums_of(const RowFormat& format, const NumberStatistics& statistics) {
+  Sums sums;
+  for (const ColumnSpec& spec : format.columns) {
+    if (!spec.standardize) {
+      continue;
     }
-  };
+    const std::vector<NumberStatistics::Moments> moments = statistics.moments(spec);
+    for (std::size_t source = 0; source < moments.size(); ++source) {
+      sums[sum_name(spec, source, "mean")] = moments[source].mean;
+      sums[sum_name(spec, source, "deviation")] = moments[source].deviation;
+    }
+  }
+  return sums;
 }
+
+std::vector<NumberStatistics::Moments> moments_in(const Sums& sums, const ColumnSpec& spec) {
+  std::vector<NumberStatistics::Moments> moments;
+  for (std::size_t source = 0; source < spec.from.size(); ++source) {
+    const auto mean = sums.find(sum_name(spec, source, "mean"));
+    const auto deviation = sums.find(sum_name(spec, source, "deviation"));
+    require(mean != sums.end() && deviation != sums.end(),
+            "data.columns.{}: the checkpoint has no mean and deviation of its number {}", spec.name,
+            source + 1);
+    moments.push_back({static_cast<float>(mean->second), static_cast<float>(deviation->second)});
+  }
+  return moments;
+}
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+class RowOpener {
+ public:
+  RowOpener(Context& context, const Job& job, Model& model, const std::optional<RunState>& saved)
+      : context_(context), job_(job), model_(model), saved_(saved) {
+    const int threads = job.data.threads > 0 ? job.data.threads : usual_read_threads(context.device());
+    Group& group = context.data_group();
+    readers_ = std::make_shared<Readers>(group.host(), ReadSettings{threads, job.data.cache}, group.nodes());
+  }
+
+  JobData open(Purpose purpose) && {
+    if (purpose == Purpose::train) {
+      open_training();
+    } else {
+      make_finisher(saved_ ? saved_->sums : Sums());
+    }
+    if (!job_.data.test.empty()) {
+      data_.test = evaluator_of(job_.data.test);
+    } else if (job_.eval.every > 0 && purpose == Purpose::train && !data_.validation) {
+      data_.warnings.emplace_back("eval.every has no effect, as data.test is not set");
+    }
+    return std::move(data_);
+  }
+
+ private:
+  std::shared_ptr<const RowFiles> survey(const std::vector<std::string>& patterns) {
+    auto files = std::make_shared<const RowFiles>(*readers_, patterns, *job_.data.rows);
+    std::ranges::copy(files->warnings(), std::back_inserter(data_.warnings));
+    return files;
+  }
+
+  void make_finisher(const Sums& sums) {
+    finisher_ = std::make_shared<const RowFinisher>(
+        *job_.data.rows, [&](const ColumnSpec& spec) { return moments_in(sums, spec); });
+  }
+
+  Index rows_to_train_on(Index rows) const {
+    if (job_.data.validation_fraction == 0) {
+      return rows;
+    }
+    const Index held_out =
+        std::max<Index>(std::llround(job_.data.validation_fraction * static_cast<double>(rows)), 1);
+    require(held_out < rows, "data.validation_fraction leaves none of {} to train on", counted(rows, "row"));
+    return rows - held_out;
+  }
+
+  // Checkpoints from before the counter have the first order.
+  bool has_first_order() const {
+    return saved_ && (!saved_->counters.contains(kOrderVersion) ||
+                      saved_->counters.at(kOrderVersion) == Shuffle::kWindowsOnly);
+  }
+
+  std::uint64_t fingerprint_of(const RowFiles& files) const {
+    std::uint64_t fingerprint = files.fingerprint();
+    if (has_first_order()) {
+      on_first_rank(readers_->ranks(), [&] { fingerprint = chained_fingerprint(files); });
+      readers_->ranks().broadcast(&fingerprint, sizeof(fingerprint), 0);
+    }
+    return fingerprint;
+  }
+
+  // Other rows are the trainer's to refuse.
+  void require_saved_blocks(const TrainingBatches::Facts& facts) const {
+    const auto is_as_saved = [this](const char* name, std::int64_t value) {
+      const auto found = saved_->counters.find(name);
+      return found == saved_->counters.end() || found->second == value;
+    };
+    require(!saved_ || is_as_saved(kBlocks, facts.counters.at(kBlocks)) ||
+                !is_as_saved(kFingerprint, static_cast<std::int64_t>(facts.fingerprint)),
+            "data.train: the rows are the same, but their Parquet row groups are not, so they would come in "
+            "another order; a resumed run keeps its data");
+  }
+
+  void open_training() {
+    const std::shared_ptr<const RowFiles> files = survey(job_.data.train);
+    const Extent rows{0, rows_to_train_on(files->rows())};
+    TrainingBatches::Facts facts{
+        fmt::format("{} in {}", counted(files->rows(), "row"), counted(files->files_with_rows(), "file")),
+        "rows", fingerprint_of(*files),
+        has_first_order() ? Shuffle::kWindowsOnly : Shuffle::kBlocksAndWindows};
+    if (saved_) {
+      std::ranges::copy_if(saved_->sums, std::inserter(facts.sums, facts.sums.end()),
+                           [](const auto& sum) { return sum.first.starts_with("columns."); });
+    } else {
+      facts.sums = sums_of(files->format(), files->statistics(*readers_, rows.end));
+    }
+    make_finisher(facts.sums);
+
+    RowPlan plan{files, finisher_, rows, job_.train.batch_size, job_.train.micro_batches};
+    if (job_.train.shuffle) {
+      plan.shuffle = Shuffle{job_.train.shuffle_window, job_.seed, facts.order_version};
+    }
+    facts.counters[kBlocks] =
+        static_cast<std::int64_t>(BlockOrder(files->stretches(rows), plan.shuffle, 1).fingerprint());
+    require_saved_blocks(facts);
+
+    if (rows.end < files->rows()) {
+      facts.summary += fmt::format(", the last {} for validation", files->rows() - rows.end);
+      data_.validation = evaluator_of(files, {rows.end, files->rows()});
+    } else if (!job_.data.validation_files.empty()) {
+      data_.validation = evaluator_of(job_.data.validation_files);
+    }
+    data_.train = std::make_unique<RowBatches>(readers_, context_.device(), job_, plan, std::move(facts));
+  }
+
+  std::unique_ptr<Evaluator> evaluator_of(const std::vector<std::string>& patterns) {
+    const std::shared_ptr<const RowFiles> files = survey(patterns);
+    return evaluator_of(files, {0, files->rows()});
+  }
+
+  std::unique_ptr<Evaluator> evaluator_of(std::shared_ptr<const RowFiles> files, Extent rows) {
+    struct Split {
+      Split(std::shared_ptr<Readers> shared, Device& device, RowPlan plan)
+          : readers(std::move(shared)), batches(*readers, device, std::move(plan)) {}
+
+      std::shared_ptr<Readers> readers;
+      BatchStream batches;
+    };
+    const Index batch_size = ceil_div(job_.train.batch_size, job_.train.micro_batches);
+    const auto split = std::make_shared<Split>(readers_, context_.device(),
+                                               RowPlan{std::move(files), finisher_, rows, batch_size});
+    return make_row_evaluator(context_, job_, model_,
+                              [split](const std::function<void(const Batch&)>& visit) {
+                                for (split->batches.start_epoch(); split->batches.has_more();) {
+                                  visit(split->batches.next(0));
+                                }
+                              });
+  }
+
+  Context& context_;
+  const Job& job_;
+  Model& model_;
+  const std::optional<RunState>& saved_;
+  std::shared_ptr<Readers> readers_;
+  std::shared_ptr<const RowFinisher> finisher_;
+  JobData data_;
+};
 
 }  // namespace
 
-JobData open_rows(Context& context, const Job& job, Model& model, Purpose purpose) {
-  JobData data;
-  const auto survey = [&](const std::vector<std::string>& patterns) {
-    RowFiles files = survey_rows(patterns, *job.data.rows);
-    data.warnings.insert(data.warnings.end(), files.warnings.begin(), files.warnings.end());
-    return files;
-  };
-  if (purpose == Purpose::train) {
-    data.train = std::make_unique<RowBatches>(context, job, survey(job.data.train));
-  }
-  if (!job.data.test.empty()) {
-    data.test = make_row_evaluator(context, job, model, pass_over(context, job, survey(job.data.test)));
-  } else if (job.eval.every > 0) {
-    data.warnings.emplace_back("eval.every has no effect, as data.test is not set");
-  }
-  return data;
+JobData open_rows(Context& context, const Job& job, Model& model, Purpose purpose,
+                  const std::optional<RunState>& saved) {
+  return RowOpener(context, job, model, saved).open(purpose);
+}
+
+// A GPU needs one core to feed it, and its driver another. On a CPU, readers sleep while they are ahead.
+int usual_read_threads(const Device& device) {
+  constexpr int kMostThreads = 32;
+  const int cores = claimed_threads();
+  return std::min(device.is_cuda() ? cores - std::min(cores / 2, 2) : device.threads(), kMostThreads);
 }
 
 }  // namespace shoal

@@ -18,7 +18,6 @@ namespace {
 // Names in a checkpoint's run state.
 constexpr const char* kEpoch = "epoch";
 constexpr const char* kNextSample = "next_sample";
-constexpr const char* kFingerprint = "data_fingerprint";
 constexpr const char* kUnloggedSteps = "unlogged_steps";
 constexpr const char* kUnloggedLoss = "unlogged_loss";
 

@@ -46,13 +46,29 @@ TEST_F(FilePatterns, ListsAFileOnce) {
   EXPECT_THAT(expand_file_patterns({file, path("*.csv"), path("./a.csv")}), ElementsAre(file));
 }
 
+TEST_F(FilePatterns, AFolderGivesTheDataFilesInItAndBelowIt) {
+  for (const char* folder : {"day=2", "_day=1", "_temporary", ".git"}) {
+    std::filesystem::create_directory(path(folder));
+  }
+  std::filesystem::create_directory_symlink(path(""), path("day=2/loop"));
+  for (const char* name :
+       {"_SUCCESS", ".a.csv.crc", "README.txt", "a.csv~", "_temporary/a", ".git/a", "day=2/_metadata"}) {
+    make(name);
+  }
+  const std::vector<std::string> want{make("_day=1/z.csv"), make("a.csv"), make("day=2/a.csv")};
+  EXPECT_EQ(expand_file_patterns({path("")}), want);
+  EXPECT_THAT(refusal([&] { expand_file_patterns({path("day=2/_*")}); }), HasSubstr("no file matches"));
+}
+
 TEST_F(FilePatterns, RefusesWhatNamesNoFile) {
   const auto refusal_of = [](const std::vector<std::string>& patterns) {
     return refusal([&] { expand_file_patterns(patterns); });
   };
   EXPECT_THAT(refusal_of({make("a.csv"), path("b.csv")}), HasSubstr("b.csv: no such file"));
   EXPECT_THAT(refusal_of({path("*.tsv")}), HasSubstr("*.tsv: no file matches"));
-  EXPECT_THAT(refusal_of({path("")}), HasSubstr("is a folder"));
+  std::filesystem::create_directories(path("table/_delta_log"));
+  EXPECT_THAT(refusal_of({path("table/_delta_log")}), HasSubstr("no data file in this folder"));
+  EXPECT_THAT(refusal_of({path("")}), HasSubstr("is a Delta table"));
   EXPECT_THAT(refusal_of({""}), HasSubstr("name is empty"));
   EXPECT_THAT(refusal_of({}), HasSubstr("no data file"));
 }

@@ -1,10 +1,10 @@
-#include "shoal/io/row_files.h"
+#include "shoal/io/stream/row_files.h"
 
 #include <gmock/gmock.h>
 
+#include "io/row_fixtures.h"
 #include "io/text_fixtures.h"
 #include "shoal/io/ids.h"
-#include "shoal/io/row_stream.h"
 #include "support/refusal.h"
 #include "support/scratch_folder.h"
 
@@ -17,14 +17,10 @@ using Type = ColumnSpec::Type;
 
 class RowReading : public ::testing::Test {
  protected:
-  RowFiles survey(std::string_view text) const {
-    return survey_rows({folder_.write("rows.csv", text)}, format_);
+  Surveyed survey(std::string_view text) const {
+    return read_rows({folder_.write("rows.csv", text)}, format_);
   }
-
-  RowBlock read(std::string_view text) const {
-    const RowFiles files = survey(text);
-    return RowStream(files, files.rows).next_batch(0, 1).rows;
-  }
+  RowBlock read(std::string_view text) const { return survey(text).rows; }
 
   std::string refusal_of(std::string_view text) const {
     return refusal([&] { survey(text); });
