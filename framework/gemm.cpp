@@ -9,6 +9,7 @@
 #include "shoal/framework/pack.h"
 #include "shoal/framework/parallel.h"
 #include "shoal/framework/reduce.h"
+#include "shoal/framework/wide_gemm.h"
 
 namespace shoal {
 namespace {
@@ -140,6 +141,8 @@ void gemm(Device& device, const Product& product) {
 #endif
   if (out.rows * out.cols <= kTile * kTile && a.cols() > kDepthRun) {
     multiply_by_depth(device, product);
+  } else if (prefers_wide_gemm(product)) {
+    wide_gemm(device, product);
   } else {
     multiply_by_tiles(device, product);
   }

@@ -2,11 +2,13 @@
 #include <numeric>
 
 #include "shoal/framework/gemm.h"
+#include "shoal/framework/parallel.h"
 #include "shoal/framework/reduce.h"
 #include "shoal/framework/replay.h"
 #include "shoal/framework/scatter_sum.h"
 #include "shoal/framework/segments.h"
 #include "shoal/framework/sort.h"
+#include "shoal/framework/wide_gemm.h"
 #include "support/devices.h"
 #include "support/numbers.h"
 
@@ -23,6 +25,7 @@ class Kernels : public DeviceTest {
     const bool flip_a = (variant & 1) != 0;
     const bool flip_b = (variant & 2) != 0;
     const bool adds = (variant & 4) != 0;
+    const bool relu = variant == 1 || variant == 6;
     const RandomKey key(variant);
     const RandomMatrix a(device(), key.with(1), flip_a ? k : m, flip_a ? m : k, type);
     const RandomMatrix b(device(), key.with(2), flip_b ? n : k, flip_b ? k : n, type);
@@ -33,7 +36,8 @@ class Kernels : public DeviceTest {
                     {b.tensor, flip_b},
                     out.tensor,
                     adds ? addend.tensor : Tensor{},
-                    adds ? bias.tensor : Tensor{}});
+                    adds ? bias.tensor : Tensor{},
+                    relu});
     std::vector<double> want;
     for (Index r = 0; r < m; ++r) {
       for (Index c = 0; c < n; ++c) {
@@ -41,7 +45,7 @@ class Kernels : public DeviceTest {
         for (Index i = 0; i < k; ++i) {
           sum += (flip_a ? a.at(i, r) : a.at(r, i)) * (flip_b ? b.at(c, i) : b.at(i, c));
         }
-        want.push_back(sum);
+        want.push_back(relu ? std::max(sum, 0.0) : sum);
       }
     }
     EXPECT_TRUE(is_close(read_tensor(device(), out.tensor), want, type == DType::bf16 ? 1e-2 : 1e-5))
@@ -50,14 +54,33 @@ class Kernels : public DeviceTest {
 };
 
 TEST_P(Kernels, ProductsOfEveryFormAndShape) {
-  const std::vector<std::array<Index, 3>> shapes{
-      {1, 1, 1}, {0, 3, 2}, {300, 7, 261}, {5, 1500, 9}, {301, 140, 50}};
+  const std::vector<std::array<Index, 3>> shapes{{1, 1, 1},      {0, 3, 2},     {300, 7, 261}, {5, 1500, 9},
+                                                 {301, 140, 50}, {59, 523, 70}, {33, 261, 290}};
   for (const DType type : types()) {
     for (const auto& [m, k, n] : shapes) {
       for (Index variant = 0; variant < 8; ++variant) {
         check_product(m, k, n, variant, type);
       }
     }
+  }
+}
+
+TEST(WideProducts, HaveTheSameBitsOnAnyThreadsAndVectors) {
+  if (!cpu_has_avx2()) {
+    GTEST_SKIP() << "this CPU has no AVX2";
+  }
+  const std::unique_ptr<Device> one = make_cpu_device(1);
+  const std::unique_ptr<Device> many = make_cpu_device(5);
+  const RandomMatrix a(*one, RandomKey(1), 300, 300);
+  const RandomMatrix b(*one, RandomKey(2), 300, 300);
+  const RandomMatrix out(*one, RandomKey(3), 300, 300);
+  for (const bool flips : {false, true}) {
+    const Product product{{a.tensor, flips}, {b.tensor, flips}, out.tensor};
+    wide_gemm(*one, product);
+    const std::vector<float> widest = read_tensor(*one, out.tensor);
+    zero_tensor(*one, out.tensor);
+    wide_gemm(*many, product, VectorWidth::avx2);
+    EXPECT_EQ(read_tensor(*one, out.tensor), widest);
   }
 }
 

@@ -35,7 +35,7 @@ std::vector<Case> row_cases(Index rows, Index dim) {
     {name = "body", type = "linear", inputs = ["items"], dim = 5},)";
   const std::vector<std::pair<std::string, std::string>> all{
       {"mlp",
-       R"({name = "body", type = "mlp", inputs = ["items", "numbers"], dims = [9, 4], dropout = 0.2})"},
+       R"({name = "body", type = "mlp", inputs = ["items", "numbers"], dims = [7, 4], dropout = 0.2})"},
       {"mlp of width one", body("mlp", R"(dims = [1, 3, 1], activation = "tanh")")},
       {"joined twice", lookups + R"(
         {name = "first", type = "concat", inputs = ["items", "many"]},
