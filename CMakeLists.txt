@@ -21,6 +21,7 @@ shoal_use_arrow(shoal_io io/parquet/parquet_file.cpp)
 shoal_library(layers PUBLIC shoal::optim)
 shoal_library(engine FOLDER apps/engine PUBLIC shoal::layers shoal::io PRIVATE deps::json)
 shoal_library(bench FOLDER apps/bench PUBLIC shoal::engine PRIVATE deps::json)
+shoal_use_arrow(shoal_bench apps/bench/criteo_parquet.cpp)
 shoal_embed_examples(shoal_bench movielens_hstu movielens_hstu_large movielens_sasrec)
 
 shoal_sources(cli_sources ${PROJECT_SOURCE_DIR}/apps/cli)

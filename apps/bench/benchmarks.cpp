@@ -9,12 +9,13 @@
 #include "shoal/bench/dcn.h"
 #include "shoal/bench/embedding.h"
 #include "shoal/bench/movielens.h"
+#include "shoal/bench/reading.h"
 #include "shoal/framework/options.h"
 
 namespace shoal {
 namespace {
 
-const std::map<std::string, std::function<BenchmarkResult(Context&)>>& benchmarks() {
+std::map<std::string, std::function<BenchmarkResult(Context&)>> benchmarks(const std::string& data = {}) {
   const auto step_of = [](std::string_view job) {
     return [job](Context& context) {
       return time_movielens_step(context, job);
@@ -25,7 +26,12 @@ const std::map<std::string, std::function<BenchmarkResult(Context&)>>& benchmark
       return time_embedding_step(context, which);
     };
   };
-  static const std::map<std::string, std::function<BenchmarkResult(Context&)>> all{
+  const auto reading = [&data](ReadingCase which) {
+    return [which, data](Context& context) {
+      return time_reading(context, which, data);
+    };
+  };
+  return {
       {"dcn", time_dcn_step},
       {"embedding", tables(EmbeddingCase::plain)},
       {"embedding-adam", tables(EmbeddingCase::adam)},
@@ -40,8 +46,9 @@ const std::map<std::string, std::function<BenchmarkResult(Context&)>>& benchmark
       {"movielens", step_of(examples::movielens_hstu)},
       {"movielens-large", step_of(examples::movielens_hstu_large)},
       {"movielens-sasrec", step_of(examples::movielens_sasrec)},
+      {"read-parquet", reading(ReadingCase::parquet)},
+      {"read-tsv", reading(ReadingCase::tsv)},
   };
-  return all;
 }
 
 struct Spread {
@@ -70,8 +77,9 @@ std::string BenchmarkResult::to_json() const {
 
 std::string BenchmarkResult::to_text() const {
   const Spread spread(milliseconds);
-  return fmt::format("{:<18} {:8.3f} ms  ({:.3f} to {:.3f}; floor {:.3f}; peak {}) on {}", name,
-                     spread.median, spread.least, spread.most, floor_ms, describe_bytes(peak_bytes), device);
+  return fmt::format("{:<18} {:8.3f} ms  ({:.3f} to {:.3f}; floor {:.3f}; peak {}) on {}{}", name,
+                     spread.median, spread.least, spread.most, floor_ms, describe_bytes(peak_bytes), device,
+                     remark);
 }
 
 std::vector<std::string> choose_benchmarks(const std::vector<std::string>& names) {
@@ -85,9 +93,9 @@ std::vector<std::string> choose_benchmarks(const std::vector<std::string>& names
   return names.empty() ? known : names;
 }
 
-BenchmarkResult run_benchmark(const std::string& name, Context& context) {
+BenchmarkResult run_benchmark(const std::string& name, Context& context, const std::string& data) {
   context.device().reset_peak_bytes();
-  BenchmarkResult result = benchmarks().at(name)(context);
+  BenchmarkResult result = benchmarks(data).at(name)(context);
   result.name = name;
   result.device = context.device().name();
   return result;

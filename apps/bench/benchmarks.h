@@ -17,7 +17,8 @@ struct BenchmarkResult {
   std::vector<double> milliseconds;
   Index peak_bytes = 0;
   double floor_ms = 0;
-  Metrics details;  // Shown in JSON alone.
+  Metrics details;     // Shown in JSON alone.
+  std::string remark;  // Ends the text.
 
   std::string to_json() const;
   std::string to_text() const;
@@ -26,8 +27,8 @@ struct BenchmarkResult {
 // All names if none is given. Refuses an unknown one.
 std::vector<std::string> choose_benchmarks(const std::vector<std::string>& names);
 
-// Collective. Fails if the tuned kernels disagree with the reference ones.
-BenchmarkResult run_benchmark(const std::string& name, Context& context);
+// Collective. Fails if the tuned kernels disagree with the reference ones. `data` is for those that read.
+BenchmarkResult run_benchmark(const std::string& name, Context& context, const std::string& data = {});
 
 // Wall time from an idle device until it has finished `work`.
 double time_ms(Device& device, const std::function<void()>& work);

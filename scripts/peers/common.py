@@ -24,8 +24,8 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 2**31 - 1)
 
 
-def time_shoal(program: str, benchmark: str, device: str, threads: int) -> float:
-    command = [program, "bench", benchmark, "--device", device, "--json"]
+def time_shoal(program: str, benchmark: str, device: str, threads: int, *flags: str) -> float:
+    command = [program, "bench", benchmark, "--device", device, "--json", *flags]
     environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
     try:
         result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)

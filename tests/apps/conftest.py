@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -40,6 +41,18 @@ def shoal(*arguments, ranks=None, status=0, **options):
     )
     assert status is None or done.returncode == status, done.stderr
     return done
+
+
+def peak_kibibytes_of(*arguments):
+    """A child's peak starts at its parent's, so a small process stands between."""
+    watcher = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(
+        subprocess.check_output([sys.executable, "-c", watcher, *command_line(*arguments)], timeout=300)
+    )
 
 
 def the_error(done):

@@ -4,13 +4,21 @@ import gzip
 import json
 import os
 import random
-import subprocess
 from collections import Counter
 
 import h5py
 import numpy as np
 import pytest
-from conftest import HSTU, MINIMAL, RowRun, command_line, measures_memory, shoal, the_error, write_rows
+from conftest import (
+    HSTU,
+    MINIMAL,
+    RowRun,
+    measures_memory,
+    peak_kibibytes_of,
+    shoal,
+    the_error,
+    write_rows,
+)
 
 IDS = [0, -1, -(2**63), 2**63 - 1, *range(1, 27)]
 
@@ -187,10 +195,7 @@ def test_memory_does_not_grow_with_the_file(row_run, tmp_path):
         with path.open("w") as file:
             file.writelines(["label,id\n", *["1,5\n0,text\n" * 500] * thousands])
         arguments = row_run(path).arguments("train.batch_size=4096", "train.log_every=1000")
-        with subprocess.Popen(command_line(*arguments), stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss
+        return peak_kibibytes_of(*arguments)
 
     assert peak_kibibytes(6000) < peak_kibibytes(600) + 16 * 1024
 

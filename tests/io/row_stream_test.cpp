@@ -81,7 +81,7 @@ TEST(BlockOrders, StayAsReleased) {
   for (const Id row : rows) {
     hash = hash.with(row);
   }
-  EXPECT_EQ(hash.bits64(0), 0U);
+  EXPECT_EQ(hash.bits64(0), 13'729'480'698'928'167'371U);
 }
 
 TEST(RowRecords, HoldEveryKindOfColumnInAnyOrder) {
