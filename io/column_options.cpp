@@ -8,6 +8,7 @@
 #include "shoal/framework/error.h"
 #include "shoal/framework/graph_loader.h"
 #include "shoal/io/header_names.h"
+#include "shoal/io/side/side_options.h"
 #include "shoal/io/text.h"
 
 namespace shoal {
@@ -186,6 +187,10 @@ std::vector<ColumnSpec> read_columns(Options columns) {
   return specs;
 }
 
+RowFormat::DecimalMark read_decimal_mark(Options& data) {
+  return data.choice_of("decimal_mark", {"auto", ".", ","}, RowFormat::DecimalMark::automatic);
+}
+
 }  // namespace
 
 RowFormat read_row_format(Options& data) {
@@ -199,13 +204,43 @@ RowFormat read_row_format(Options& data) {
   });
   format.header = data.has("header") || has_names ? std::optional(data.flag("header", true)) : std::nullopt;
   format.skips_bad_rows = data.choice("bad_rows", {"error", "skip"}, "error") == "skip";
-  format.decimal_mark = data.choice_of("decimal_mark", {"auto", ".", ","}, RowFormat::DecimalMark::automatic);
+  format.decimal_mark = read_decimal_mark(data);
+  std::vector<std::string> joinable;
+  for (const ColumnSpec& column : format.columns) {
+    if (column.type == Type::id && column.is_decoded()) {
+      joinable.push_back(column.name);
+    }
+  }
+  format.sides = read_sides(data, format.columns, joinable);
+  return format;
+}
+
+RowFormat read_event_features(Options& data, const BatchSchema& events) {
+  if (!data.has("columns") && !data.has("side")) {
+    return {};
+  }
+  Options columns = data.table("columns");
+  RowFormat format{read_columns(columns)};
+  for (const ColumnSpec& column : format.columns) {
+    require(
+        !column.is_decoded(),
+        R"({}: this needs data.kind = "rows"; an event log takes only columns with a `side`, and their crosses)",
+        columns.where(column.key()));
+    require(std::ranges::count(events.fields, column.key(), &Field::name) == 0,
+            "{}: events have a field of this name; choose another, and set `from`",
+            columns.where(column.key()));
+  }
+  format.decimal_mark = read_decimal_mark(data);
+  format.sides = read_sides(data, format.columns, {"user", "item", "next_item"});
   return format;
 }
 
 bool decides_column_meaning(std::string_view key) {
   constexpr std::array<std::string_view, 9> kKeys{
       "type", "positive_from", "default", "log1p", "standardize", "boundaries", "of", "missing", "side"};
+  if (key.starts_with("data.side.")) {
+    return key.ends_with(".on");
+  }
   return key.starts_with("data.columns.") &&
          std::ranges::find(kKeys, key.substr(key.rfind('.') + 1)) != kKeys.end();
 }

@@ -12,6 +12,9 @@ constexpr Index kMostSources = 10'000;
 // `data` is the job's [data].
 RowFormat read_row_format(Options& data);
 
+// The side features of an event log, which has the fields of `events` already. No columns if there are none.
+RowFormat read_event_features(Options& data, const BatchSchema& events);
+
 // Whether a dotted key of a job says what a column's values mean to the model, and not just where or how
 // they are written.
 bool decides_column_meaning(std::string_view key);

@@ -28,12 +28,14 @@ BatchSchema EventSamples::schema(Index max_history) {
           max_history};
 }
 
-EventSamples::EventSamples(const EventLog& log, Index from_end, Index max_history) : log_(log) {
+EventSamples::EventSamples(const EventLog& log, Index from_end, Index max_history,
+                           const EventFeatures* features)
+    : log_(log), features_(features) {
   for (std::size_t user = 0; user < log.users.size(); ++user) {
     const Index following = log.offsets[user + 1] - 1 - from_end;
     const Index length = std::min(max_history, following - log.offsets[user]);
     if (length > 0) {
-      windows_.push_back({following - length, length});
+      windows_.push_back({following - length, length, log.users[user]});
     }
   }
 }
@@ -60,6 +62,7 @@ Index count_last_events_in(const EventLog& test, const EventLog& train) {
 EventLog with_earlier_events(const EventLog& later, const EventLog& earlier) {
   EventLog joined;
   joined.users = later.users;
+  joined.catalogue = later.catalogue;
   joined.warnings = later.warnings;
   const auto append = [&](const EventLog& log, Index event) {
     joined.items.push_back(log.items[event]);

@@ -8,6 +8,8 @@
 
 namespace shoal {
 
+class EventFeatures;
+
 // At most one sample for each user: a history, and the event that follows it. Token i of a sample is event
 // i, and predicts event i + 1.
 class EventSamples {
@@ -16,12 +18,16 @@ class EventSamples {
   static BatchSchema schema(Index max_history);
 
   // Each user's following event is the one `from_end` before their last, and its history is up to
-  // `max_history` events before it. A user with none is left out. The log must outlive the samples.
-  EventSamples(const EventLog& log, Index from_end, Index max_history);
+  // `max_history` events before it. A user with none is left out. The log, and the side features
+  // if there are any, must outlive the samples.
+  EventSamples(const EventLog& log, Index from_end, Index max_history,
+               const EventFeatures* features = nullptr);
 
   Index size() const { return count_of(windows_); }
   Index length(Index sample) const { return windows_[sample].length; }
+  Id user(Index sample) const { return windows_[sample].user; }
   SampleView view(Index sample) const;
+  const EventFeatures* features() const { return features_; }
 
   // The history and then the following item.
   std::span<const Id> items(Index sample) const;
@@ -30,9 +36,11 @@ class EventSamples {
   struct Window {
     Index first;
     Index length;
+    Id user;
   };
 
   const EventLog& log_;
+  const EventFeatures* features_;
   std::vector<Window> windows_;
 };
 

@@ -8,6 +8,7 @@
 #include "shoal/framework/error.h"
 #include "shoal/framework/random.h"
 #include "shoal/io/number_transform.h"
+#include "shoal/io/side/side_table.h"
 
 // Saved tables hold the ids that are made here, so these must never change.
 
@@ -117,7 +118,9 @@ void RowFinisher::Scaling::apply(std::vector<float>& numbers) const {
 RowFinisher::RowFinisher(RowFormat format, const NumberStatistics& statistics)
     : RowFinisher(std::move(format), [&](const ColumnSpec& spec) { return statistics.moments(spec); }) {}
 
-RowFinisher::RowFinisher(RowFormat format, const MomentsOf& moments_of) : format_(std::move(format)) {
+RowFinisher::RowFinisher(RowFormat format, const MomentsOf& moments_of,
+                         std::shared_ptr<const std::vector<SideTable>> sides)
+    : format_(std::move(format)), sides_(std::move(sides)) {
   for (const ColumnSpec& spec : format_.columns) {
     Scaling& scaling = scalings_.emplace_back();
     if (spec.standardize) {
@@ -130,6 +133,11 @@ RowFinisher::RowFinisher(RowFormat format, const MomentsOf& moments_of) : format
 }
 
 void RowFinisher::finish(RowBlock& block) const {
+  if (sides_) {
+    for (const SideTable& side : *sides_) {
+      side.join(block);
+    }
+  }
   for (std::size_t c = 0; c < format_.columns.size(); ++c) {
     const ColumnSpec& spec = format_.columns[c];
     RowColumn& column = block.columns[c];

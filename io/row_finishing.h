@@ -2,12 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "shoal/io/number_statistics.h"
 #include "shoal/io/row_format.h"
 
 namespace shoal {
+
+class SideTable;
 
 // The most ids that one cross may give in one row.
 constexpr Index kLargestCross = 10'000;
@@ -21,9 +24,10 @@ class RowFinisher {
  public:
   // `statistics` are those of the training rows.
   RowFinisher(RowFormat format, const NumberStatistics& statistics);
-  // The same, from what a checkpoint keeps of them.
+  // The same, from what a checkpoint keeps of them. Any `sides` are joined to each block.
   using MomentsOf = std::function<std::vector<NumberStatistics::Moments>(const ColumnSpec&)>;
-  RowFinisher(RowFormat format, const MomentsOf& moments_of);
+  RowFinisher(RowFormat format, const MomentsOf& moments_of,
+              std::shared_ptr<const std::vector<SideTable>> sides = {});
 
   // Transforms numbers, finds buckets, sets the members of a group apart and makes crosses, for all rows of a
   // raw block.
@@ -39,6 +43,7 @@ class RowFinisher {
   };
 
   RowFormat format_;
+  std::shared_ptr<const std::vector<SideTable>> sides_;
   std::vector<Scaling> scalings_;  // For each column.
 };
 

@@ -36,7 +36,8 @@ std::vector<Source> sources_of(const RowFormat& format) {
 
 // Moves past titles and comments, to the first row that names every column. If there is none, the row that
 // comes nearest is taken for the header that was meant.
-void move_to_named_header(DelimitedReader& reader, const std::vector<Source>& sources) {
+void move_to_named_header(DelimitedReader& reader, const RowFormat& format,
+                          const std::vector<Source>& sources) {
   const auto is_missing = [&](const Source& source) {
     return source.has_name() && columns_named(reader.cells(), source.from).empty();
   };
@@ -52,9 +53,11 @@ void move_to_named_header(DelimitedReader& reader, const std::vector<Source>& so
       fewest_missing = missing;
       const Source& source = *std::ranges::find_if(sources, is_missing);
       refusal = fmt::format(
-          "{}: found no column {} among {}, split at {}; set data.columns.{}.from to its name or number{}",
-          reader.where(), excerpt(source.from), listed(reader.cells()), excerpt(reader.delimiter()),
-          source.spec->key(), missing == names ? ", and data.header = false if the file has no header" : "");
+          "{}: found no column {} among {}, split at {}; set {} to its name or number{}", reader.where(),
+          excerpt(source.from), listed(reader.cells()), excerpt(reader.delimiter()),
+          source.spec->job_key("from"),
+          missing == names ? fmt::format(", and {}.header = false if the file has no header", format.table)
+                           : "");
     }
     if (!reader.next()) {
       break;
@@ -141,27 +144,27 @@ bool is_at_header(const DelimitedReader& reader, const RowFormat& format, const 
   const Likeness likeness(cells, sources);
   if (!format.header) {
     require(likeness.is_header() || (likeness.is_data() && !counts_from_zero(cells)),
-            "{}: cannot tell whether {} is a header or the first row; set data.header to true or false",
-            reader.where(), listed(cells));
+            "{}: cannot tell whether {} is a header or the first row; set {}.header to true or false",
+            reader.where(), listed(cells), format.table);
     return likeness.is_header();
   }
   if (*format.header && likeness.is_data() && likeness.words == 0 && !counts_from_zero(cells)) {
-    warning = fmt::format("{}: the header {} looks like a row of data; if it is one, set data.header = false",
-                          reader.where(), listed(cells));
+    warning = fmt::format("{}: the header {} looks like a row of data; if it is one, set {}.header = false",
+                          reader.where(), listed(cells), format.table);
   }
   return *format.header;
 }
 
 std::size_t place_of(const Source& source, const DelimitedReader& reader, std::size_t width) {
   if (!source.has_name()) {
-    require(source.place() < width, "{}: data.columns.{}.from is {}, but the columns are numbered 1 to {}",
-            reader.where(), source.spec->key(), source.from, width);
+    require(source.place() < width, "{}: {} is {}, but the columns are numbered 1 to {}", reader.where(),
+            source.spec->job_key("from"), source.from, width);
     return source.place();
   }
   const std::vector<std::size_t> places = columns_named(reader.cells(), source.from);
   if (places.size() > 1) {
-    refuse("{}: {} may be column {} or {}; set data.columns.{}.from to its number", reader.where(),
-           excerpt(source.from), places[0] + 1, places[1] + 1, source.spec->key());
+    refuse("{}: {} may be column {} or {}; set {} to its number", reader.where(), excerpt(source.from),
+           places[0] + 1, places[1] + 1, source.spec->job_key("from"));
   }
   return places.front();
 }
@@ -186,15 +189,15 @@ RowLayout find_row_layout(DelimitedReader& reader, const RowFormat& format) {
   if (named == sources.end()) {
     const std::string first_line = reader.where();
     require(move_past_titles(reader, sources, format.header != false),
-            "{}: no row has more than one cell, split at {}; set data.delimiter", first_line,
-            excerpt(reader.delimiter()));
+            "{}: no row has more than one cell, split at {}; set {}.delimiter", first_line,
+            excerpt(reader.delimiter()), format.table);
     has_header = is_at_header(reader, format, sources, layout.warning);
   } else {
     require(format.header != false,
-            "{}: with data.header = false the columns have no names; set data.columns.{}.from to a number "
+            "{}: with {}.header = false the columns have no names; set {} to a number "
             "from 1",
-            reader.where(), named->spec->key());
-    move_to_named_header(reader, sources);
+            reader.where(), format.table, named->spec->job_key("from"));
+    move_to_named_header(reader, format, sources);
   }
   if (has_header) {
     const Cells names = reader.cells().first(filled_width(reader.cells()));

@@ -133,8 +133,9 @@ class Parser {
 
   void reject(std::string_view fault, Index line) {
     const bool may_be_header = format_.header == false && line == layout_.preamble.lines + 1;
-    require(format_.skips_bad_rows, "{}{}", fault,
-            may_be_header ? "; if this line is a header, set data.header = true" : "");
+    require(
+        format_.skips_bad_rows, "{}{}", fault,
+        may_be_header ? fmt::format("; if this line is a header, set {}.header = true", format_.table) : "");
     if (notes_ != nullptr) {
       notes_->skip_row(fault);
     }

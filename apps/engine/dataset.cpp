@@ -24,16 +24,20 @@ std::optional<EventLog> with_history(std::optional<EventLog> test_events, const 
 
 }  // namespace
 
-Dataset::Dataset(const Job& job)
-    : Dataset{job.data, read_event_log(job.data.train, job.data.format), read_test_events(job)} {}
+Dataset::Dataset(const Job& job, const RowFinisher::MomentsOf& saved)
+    : Dataset{job.data, read_event_log(job.data.train, job.data.format), read_test_events(job), saved} {}
 
-Dataset::Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events)
+Dataset::Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events,
+                 const RowFinisher::MomentsOf& saved)
     : events_(std::move(events)),
       test_events_(with_history(std::move(test_events), events_)),
-      train_(events_, (test_events_ ? 0 : 1) + (settings.validation ? 1 : 0), settings.max_history),
-      test_(test_events_ ? *test_events_ : events_, 0, settings.max_history) {
+      features_(settings.features.sides.empty() ? nullptr
+                                                : std::make_unique<EventFeatures>(settings.features, saved)),
+      train_(events_, (test_events_ ? 0 : 1) + (settings.validation ? 1 : 0), settings.max_history,
+             features()),
+      test_(test_events_ ? *test_events_ : events_, 0, settings.max_history, features()) {
   if (settings.validation) {
-    validation_.emplace(events_, test_events_ ? 0 : 1, settings.max_history);
+    validation_.emplace(events_, test_events_ ? 0 : 1, settings.max_history, features());
   }
   require(test_.size() > 0, "{}: no user has two events, so there is nothing to predict",
           test_events_ ? "data.test" : "data.train");
@@ -44,12 +48,17 @@ std::vector<std::string> Dataset::warnings() const {
   if (test_events_) {
     all.insert(all.end(), test_events_->warnings.begin(), test_events_->warnings.end());
   }
+  if (features_) {
+    const std::array logs{&events_, test_events_ ? &*test_events_ : &events_};
+    std::ranges::move(features_->warnings(logs), std::back_inserter(all));
+  }
   return all;
 }
 
 std::uint64_t Dataset::fingerprint() const {
   // A test file frees each user's last event for training.
-  return events_.fingerprint + (test_events_ ? 1 : 0);
+  const std::uint64_t of_events = events_.fingerprint + (test_events_ ? 1 : 0);
+  return features_ ? fingerprint_with(of_events, features_->sides()) : of_events;
 }
 
 BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad, Index micro_batches)
@@ -64,12 +73,19 @@ const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Inde
   }
   const BatchShare mine(count_of(global_batch), group_->size(), group_->rank(), micro_batches_);
   views_.clear();
+  token_ids_.clear();
   for (const BatchShare::Part& part : mine.parts()) {
     for (const Index sample : global_batch.subspan(part.mine.begin, part.mine.size())) {
       views_.push_back(samples.view(sample));
+      if (samples.features() != nullptr) {
+        token_ids_.append(samples.user(sample), samples.items(sample));
+      }
     }
   }
-  return builder_.build(views_, mine, {step, 1.0F / static_cast<float>(tokens)});
+  if (samples.features() != nullptr) {
+    samples.features()->describe(token_ids_, features_);
+  }
+  return builder_.build(views_, mine, {step, 1.0F / static_cast<float>(tokens)}, features_);
 }
 
 }  // namespace shoal

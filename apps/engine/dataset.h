@@ -3,20 +3,24 @@
 #include "shoal/engine/context.h"
 #include "shoal/engine/job.h"
 #include "shoal/io/event_samples.h"
+#include "shoal/io/side/event_features.h"
 
 namespace shoal {
 
 // A job's events, split into samples. Every rank holds all of it.
 class Dataset {
  public:
-  // Reads the job's files.
-  explicit Dataset(const Job& job);
-  Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events = {});
+  // Reads the job's files. `saved` has the moments of a run that is evaluated or goes on.
+  explicit Dataset(const Job& job, const RowFinisher::MomentsOf& saved = {});
+  Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events = {},
+          const RowFinisher::MomentsOf& saved = {});
   Dataset(const Dataset&) = delete;
   Dataset& operator=(const Dataset&) = delete;
   ~Dataset() = default;
 
   const EventLog& events() const { return events_; }
+  // Null if the job has no side features.
+  const EventFeatures* features() const { return features_.get(); }
   const EventSamples& train() const { return train_; }
   const std::optional<EventSamples>& validation() const { return validation_; }
   const EventSamples& test() const { return test_; }
@@ -28,6 +32,7 @@ class Dataset {
  private:
   EventLog events_;
   std::optional<EventLog> test_events_;
+  std::unique_ptr<const EventFeatures> features_;
   EventSamples train_;
   std::optional<EventSamples> validation_;
   EventSamples test_;
@@ -50,6 +55,8 @@ class BatchFeeder {
   Index micro_batches_;
   BatchBuilder builder_;
   std::vector<SampleView> views_;
+  TokenIds token_ids_;
+  RowBlock features_;
 };
 
 }  // namespace shoal

@@ -1,6 +1,7 @@
 #include "shoal/engine/event_data.h"
 
 #include "shoal/engine/retrieval_evaluator.h"
+#include "shoal/engine/saved_moments.h"
 #include "shoal/io/sample_order.h"
 
 namespace shoal {
@@ -17,9 +18,13 @@ class EventBatches final : public TrainingBatches {
 
   Facts facts() const override {
     const EventLog& events = data_->events();
-    return {fmt::format("{} events of {} users on {} items", events.items.size(), events.users.size(),
-                        events.catalogue.size()),
-            "events", data_->fingerprint(), SampleOrder::kVersion};
+    Facts facts{fmt::format("{} events of {} users on {} items", events.items.size(), events.users.size(),
+                            events.catalogue.size()),
+                "events", data_->fingerprint(), SampleOrder::kVersion};
+    if (data_->features() != nullptr) {
+      facts.sums = sums_of(job_.data.features, data_->features()->statistics());
+    }
+    return facts;
   }
 
   const ItemNames& item_names() const override { return data_->events().item_names; }
@@ -54,8 +59,15 @@ class EventEvaluator final : public Evaluator {
 
 }  // namespace
 
-JobData open_events(Context& context, const Job& job, Model& model, Purpose purpose) {
-  const auto dataset = std::make_shared<const Dataset>(job);
+JobData open_events(Context& context, const Job& job, Model& model, Purpose purpose,
+                    const std::optional<RunState>& saved) {
+  RowFinisher::MomentsOf saved_moments;
+  if (saved) {
+    saved_moments = [&](const ColumnSpec& spec) {
+      return moments_in(saved->sums, spec);
+    };
+  }
+  const auto dataset = std::make_shared<const Dataset>(job, saved_moments);
   const auto evaluator_of = [&](const EventSamples& samples) {
     // The samples keep their whole dataset alive.
     return std::make_unique<EventEvaluator>(context, job, model,

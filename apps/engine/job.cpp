@@ -32,8 +32,8 @@ Job::Data read_data(Options options, Index seed) {
     read_streaming(options, data);
     return data;
   }
-  require(!options.has("columns"), R"({}: this needs data.kind = "rows")", options.where("columns"));
   data.max_history = options.integer("max_history", 200, {1, Index{1} << 20});
+  data.features = read_event_features(options, EventSamples::schema(data.max_history));
   data.validation = options.flag("hold_out_validation", false);
   data.format.user_column = options.text("user_column", "");
   data.format.item_column = options.text("item_column", "");
@@ -151,7 +151,12 @@ Job::Job(Options job) : options(std::move(job)) {
 }
 
 BatchSchema Job::Data::schema() const {
-  return rows ? rows->schema() : EventSamples::schema(max_history);
+  if (rows) {
+    return rows->schema();
+  }
+  BatchSchema events = EventSamples::schema(max_history);
+  std::ranges::copy(features.schema().fields, std::back_inserter(events.fields));
+  return events;
 }
 
 bool JobChange::affects_evaluation() const {

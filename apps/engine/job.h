@@ -14,8 +14,9 @@ struct Job {
   struct Data {
     std::vector<std::string> train;
     std::vector<std::string> test;
-    std::optional<RowFormat> rows;  // Unset for an event log, which the next three are about.
+    std::optional<RowFormat> rows;  // Unset for an event log, which the next four are about.
     EventLogFormat format;
+    RowFormat features;  // From side files.
     Index max_history = 0;
     bool validation = false;
     // Of rows.

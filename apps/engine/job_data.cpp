@@ -13,7 +13,7 @@ JobData open_data(Context& context, const Job& job, Model& model, Purpose purpos
     return open_rows(context, job, model, purpose, saved);
   }
   JobData data;
-  collectively(context.ranks(), [&] { data = open_events(context, job, model, purpose); });
+  collectively(context.ranks(), [&] { data = open_events(context, job, model, purpose, saved); });
   return data;
 }
 

@@ -6,46 +6,15 @@
 #include "shoal/comm/cores.h"
 #include "shoal/engine/row_batches.h"
 #include "shoal/engine/row_evaluator.h"
+#include "shoal/engine/saved_moments.h"
+#include "shoal/io/side/side_table.h"
+#include "shoal/io/stream/range_reader.h"
 
 namespace shoal {
 namespace {
 
 // Names in a checkpoint's run state.
 constexpr const char* kBlocks = "blocks_fingerprint";
-
-std::string sum_name(const ColumnSpec& spec, std::size_t source, std::string_view moment) {
-  return fmt::format("columns.{}.{}.{}", spec.name, source + 1, moment);
-}
-
-using Sums = std::map<std::string, double>;
-
-Sums sums_of(const RowFormat& format, const NumberStatistics& statistics) {
-  Sums sums;
-  for (const ColumnSpec& spec : format.columns) {
-    if (!spec.standardize) {
-      continue;
-    }
-    const std::vector<NumberStatistics::Moments> moments = statistics.moments(spec);
-    for (std::size_t source = 0; source < moments.size(); ++source) {
-      sums[sum_name(spec, source, "mean")] = moments[source].mean;
-      sums[sum_name(spec, source, "deviation")] = moments[source].deviation;
-    }
-  }
-  return sums;
-}
-
-std::vector<NumberStatistics::Moments> moments_in(const Sums& sums, const ColumnSpec& spec) {
-  std::vector<NumberStatistics::Moments> moments;
-  for (std::size_t source = 0; source < spec.from.size(); ++source) {
-    const auto mean = sums.find(sum_name(spec, source, "mean"));
-    const auto deviation = sums.find(sum_name(spec, source, "deviation"));
-    require(mean != sums.end() && deviation != sums.end(),
-            "data.columns.{}: the checkpoint has no mean and deviation of its number {}", spec.name,
-            source + 1);
-    moments.push_back({static_cast<float>(mean->second), static_cast<float>(deviation->second)});
-  }
-  return moments;
-}
 
 std::string counted(Index count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -61,6 +30,7 @@ class RowOpener {
   }
 
   JobData open(Purpose purpose) && {
+    read_sides();
     if (purpose == Purpose::train) {
       open_training();
     } else {
@@ -75,15 +45,46 @@ class RowOpener {
   }
 
  private:
+  void read_sides() {
+    collectively(readers_->ranks(), [&] {
+      sides_ = std::make_shared<const std::vector<SideTable>>(read_side_tables(*job_.data.rows));
+    });
+    for (const SideTable& side : *sides_) {
+      std::ranges::copy(side.warnings(), std::back_inserter(data_.warnings));
+    }
+  }
+
+  // The index of the files knows nothing of side tables, and a pass of its own over all rows would take long.
+  void warn_of_absent_keys(const RowFiles& files, const std::string& name) {
+    constexpr Index kMostRows = 250'000;
+    const Index rows = std::min(files.rows(), kMostRows);
+    std::vector<Index> absent(sides_->size());
+    RangeReader(files).read({0, rows}, [&](const RowBlock& raw, Extent wanted) {
+      for (std::size_t side = 0; side < absent.size(); ++side) {
+        absent[side] += (*sides_)[side].count_absent(raw, wanted);
+      }
+    });
+    const std::string which =
+        fmt::format("{}{} of {}", rows < files.rows() ? "first " : "", counted(rows, "row"), name);
+    for (std::size_t side = 0; side < absent.size(); ++side) {
+      if (absent[side] > 0) {
+        data_.warnings.push_back((*sides_)[side].absence_warning(absent[side], which));
+      }
+    }
+  }
+
   std::shared_ptr<const RowFiles> survey(const std::vector<std::string>& patterns) {
     auto files = std::make_shared<const RowFiles>(*readers_, patterns, *job_.data.rows);
     std::ranges::copy(files->warnings(), std::back_inserter(data_.warnings));
+    if (!sides_->empty()) {
+      on_first_rank(readers_->ranks(), [&] { warn_of_absent_keys(*files, printable(patterns.front())); });
+    }
     return files;
   }
 
   void make_finisher(const Sums& sums) {
     finisher_ = std::make_shared<const RowFinisher>(
-        *job_.data.rows, [&](const ColumnSpec& spec) { return moments_in(sums, spec); });
+        *job_.data.rows, [&](const ColumnSpec& spec) { return moments_in(sums, spec); }, sides_);
   }
 
   Index rows_to_train_on(Index rows) const {
@@ -108,7 +109,7 @@ class RowOpener {
       on_first_rank(readers_->ranks(), [&] { fingerprint = chained_fingerprint(files); });
       readers_->ranks().broadcast(&fingerprint, sizeof(fingerprint), 0);
     }
-    return fingerprint;
+    return fingerprint_with(fingerprint, *sides_);
   }
 
   // Other rows are the trainer's to refuse.
@@ -134,7 +135,9 @@ class RowOpener {
       std::ranges::copy_if(saved_->sums, std::inserter(facts.sums, facts.sums.end()),
                            [](const auto& sum) { return sum.first.starts_with("columns."); });
     } else {
-      facts.sums = sums_of(files->format(), files->statistics(*readers_, rows.end));
+      NumberStatistics statistics = files->statistics(*readers_, rows.end);
+      statistics.merge(statistics_of(*sides_));
+      facts.sums = sums_of(files->format(), statistics);
     }
     make_finisher(facts.sums);
 
@@ -184,6 +187,7 @@ class RowOpener {
   Model& model_;
   const std::optional<RunState>& saved_;
   std::shared_ptr<Readers> readers_;
+  std::shared_ptr<const std::vector<SideTable>> sides_;
   std::shared_ptr<const RowFinisher> finisher_;
   JobData data_;
 };
