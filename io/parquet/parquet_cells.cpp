@@ -206,7 +206,7 @@ void ParquetCells::append_ids(WordIds& words, RowColumn& column) {
 void ParquetCells::append_weighted_ids(const ParquetValues& weights, RowColumn& column) {
   for (row_ = rows_.begin; row_ < rows_.end; ++row_) {
     const Index length = values_.length(row_);
-    require(length == weights.length(row_), "the list has {} entries, but {} weights", length,
+    require(length == weights.length(row_), "the list has length {}, but its weights have length {}", length,
             weights.length(row_));
     for (Index place = 0; place < length; ++place) {
       const std::optional<Index> value = values_.value_at(row_, place);
