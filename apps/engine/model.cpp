@@ -1,5 +1,6 @@
 #include "shoal/engine/model.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "shoal/framework/reduce.h"
@@ -61,7 +62,15 @@ Model::Model(Context& context, Job& job)
 
 void Model::set_catalogue(const std::vector<Id>& items) {
   for (Lookup& lookup : embeddings_.all()) {
-    lookup.set_catalogue(items);
+    // Bags come from side files, and their ids are no items.
+    if (std::ranges::none_of(lookup.features(), &Feature::is_bag)) {
+      lookup.set_catalogue(items);
+      continue;
+    }
+    require(
+        lookup.sources().empty(),
+        "tables.{}: every row of this table is ranked as an item, so a side feature needs a table of its own",
+        lookup.table().spec().name);
   }
 }
 

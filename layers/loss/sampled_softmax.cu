@@ -137,10 +137,9 @@ class SampledSoftmax final : public Layer {
       return batch.jagged.tokens;
     };
     targets.write = [this, target_field](const Batch& batch, Id* ids, std::int32_t* occurrences) {
-      // A bag from a side file may share the table, but counts no token.
-      const bool tokens_are_counted = !std::ranges::all_of(lookup_.features(), &Feature::is_bag);
       for_each(graph_.device(), batch.jagged.tokens,
-               AskForTargets{batch.jagged, batch.fields[target_field], tokens_are_counted, ids, occurrences});
+               AskForTargets{batch.jagged, batch.fields[target_field], !lookup_.features().empty(), ids,
+                             occurrences});
     };
     targets_ = lookup_.add_source(std::move(targets));
 

@@ -88,19 +88,22 @@ def test_each_token_gets_the_features_of_its_item_and_user(new_run, job):
 
     for ranks in (2, 3, 4):
         shared = new_run()
-        # The last batch leaves a rank empty.
         shared.train(*ONE_EPOCH, job=job, ranks=ranks)
         np.testing.assert_allclose(shared.losses(), run.losses(), rtol=1e-4)
         assert shared.by_id("counts", "taste") == run.by_id("counts", "taste")
 
 
-def test_each_event_counts_once_when_a_bag_shares_the_table_of_the_loss(new_run, job):
+def test_features_of_the_next_item_leave_the_counts_of_items_alone(new_run, job):
     run = new_run()
-    moved = ["layers.of_genres.table=item", "layers.items.table=genre", "data.side.movies.on=next_item"]
-    run.train(*ONE_EPOCH, *moved, job=job)
-    targets = [item for items in trained_events().values() for item in items[1:]]
-    genres = [genre for item in targets if item in MOVIES for genre in MOVIES[item][0]]
-    assert {key: count for key, count in run.by_id("counts", "item").items() if count} == Counter(targets + genres)
+    run.train(*ONE_EPOCH, "data.side.movies.on=next_item", job=job)
+    targets = [item for items in trained_events().values() for item in items[1:] if item in MOVIES]
+    assert run.by_id("counts", "genre") == Counter(genre for item in targets for genre in MOVIES[item][0])
+    assert Counter(run.by_id("counts", "item")) == Counter(sum(trained_events().values(), []))
+
+
+def test_a_side_feature_cannot_join_the_items_that_are_ranked(new_run, job):
+    done = new_run().train("layers.of_genres.table=item", "layers.items.table=genre", job=job, status=2)
+    assert "a side feature needs a table of its own" in the_error(done)
 
 
 def test_a_resume_needs_the_same_values_in_any_order(new_run, job):
