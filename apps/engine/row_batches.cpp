@@ -14,11 +14,16 @@ RowPlan in_file_order(RowPlan plan) {
   return plan;
 }
 
+std::string range_of(const std::vector<Index>& bytes) {
+  const std::string least = describe_bytes(std::ranges::min(bytes));
+  const std::string most = describe_bytes(std::ranges::max(bytes));
+  return fmt::format("{}{}{}", least, least == most ? "" : " to " + most, bytes.size() > 1 ? " each" : "");
+}
+
 std::string by_rank(const std::vector<Index>& bytes) {
   constexpr std::size_t kMostListed = 16;
   if (bytes.size() > kMostListed) {
-    const auto [least, most] = std::ranges::minmax(bytes);
-    return fmt::format("{} to {}", describe_bytes(least), describe_bytes(most));
+    return range_of(bytes);
   }
   std::vector<std::string> sizes;
   std::ranges::transform(bytes, std::back_inserter(sizes), describe_bytes);
@@ -66,7 +71,7 @@ std::string RowBatches::costs() {
   return fmt::format("waited for input {:.2f} s of {:.2f} s ({:.1f}%); {} {}{}", waited, seconds,
                      100 * waited / seconds, ranks.size() == 1 ? "decoded" : "the ranks decoded",
                      by_rank(training),
-                     std::ranges::max(checking) == 0 ? "" : "; in the first pass " + by_rank(checking));
+                     std::ranges::max(checking) == 0 ? "" : "; in the first pass " + range_of(checking));
 }
 
 }  // namespace shoal

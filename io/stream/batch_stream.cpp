@@ -9,7 +9,6 @@ namespace shoal {
 namespace {
 
 constexpr Index kMostBatchesAhead = 16;
-constexpr Index kBeforeAllStages = 0;
 
 }  // namespace
 
@@ -39,7 +38,7 @@ void BatchStream::begin_packing(Slot& slot) {
     lock.lock();
     spare_blocks_.push_back(std::move(rows));
   };
-  slot.task.add(pack, kBeforeAllStages);
+  slot.task.add(pack, TaskPool::kUrgent);
 }
 
 // A claim may communicate, so the depth depends on nothing in which ranks differ.

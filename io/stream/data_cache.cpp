@@ -49,7 +49,7 @@ fs::path default_folder() {
   // Containers and compute nodes often have no home that can be written.
   std::error_code ignored;
   fs::path temporary = fs::temp_directory_path(ignored) / fmt::format("shoal-cache-{}", geteuid());
-  struct stat status {};
+  struct stat status{};
   const bool is_foreign = lstat(temporary.c_str(), &status) == 0 && status.st_uid != geteuid();
   return is_foreign ? own : temporary;
 }

@@ -199,7 +199,7 @@ std::byte* RecordBuffer::extend(Index bytes) {
   return data() + size_ - bytes;
 }
 
-void append_records(const RowBlock& block, Extent rows, RecordBuffer& buffer) {
+void append_records(const RowBlock& block, Extent rows, RecordBuffer& buffer, std::vector<Index>& starts) {
   std::array<Index, kTileRows> size_room{};
   std::array<std::byte*, kTileRows> end_room{};
   for (Index first = rows.begin; first < rows.end; first += kTileRows) {
@@ -216,10 +216,16 @@ void append_records(const RowBlock& block, Extent rows, RecordBuffer& buffer) {
     }
     std::byte* next = buffer.extend(total);
     for (std::size_t row = 0; row < sizes.size(); next += sizes[row++]) {
+      starts.push_back(next - buffer.data());
       ends[row] = next;
       put(ends[row], static_cast<std::uint32_t>(sizes[row]));
     }
+    // The memory of the next tile is cold, and is fetched meanwhile.
+    const Index lines_each = ceil_div(total / kCacheLine, count_of(block.columns));
     for (const RowColumn& column : block.columns) {
+      for (Index line = 0; line < lines_each; ++line, next += kCacheLine) {
+        __builtin_prefetch(next, 1);
+      }
       put_column(column, first, ends);
     }
   }

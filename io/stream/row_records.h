@@ -35,7 +35,8 @@ class RecordBuffer {
   Index capacity_ = 0;
 };
 
-void append_records(const RowBlock& block, Extent rows, RecordBuffer& buffer);
+// Adds to `starts` where in the buffer each begins.
+void append_records(const RowBlock& block, Extent rows, RecordBuffer& buffer, std::vector<Index>& starts);
 
 // Replaces the rows of `block`, which has the columns that the records were made from. They must lie in
 // RecordBuffers.

@@ -32,15 +32,15 @@ void RowStage::begin(Index epoch, Extent places, Index first_place, std::vector<
 void RowStage::decode(Slice& slice, RecordBuffer& buffer) {
   const std::shared_ptr<RangeReader> reader = std::move(slice.reader);
   buffer.clear();
+  std::vector<Index> starts;
+  starts.reserve(slice.rows.size());
   reader->read(slice.rows, [&](RowBlock& block, Extent wanted) {
     plan_.finisher->finish(block);
-    append_records(block, wanted, buffer);
+    append_records(block, wanted, buffer, starts);
+    readers_.pool().give_way();
   });
-  Record record = buffer.data();
-  for (Record& place : std::span(records_).subspan(slice.offset, slice.rows.size())) {
-    place = record;
-    record += size_of_record(record);
-  }
+  std::ranges::transform(starts, records_.begin() + slice.offset,
+                         [&](Index start) { return buffer.data() + start; });
 }
 
 // What stands there is left from the stage's last use.

@@ -34,7 +34,7 @@ void TaskPool::stop() {
   }
 }
 
-std::multimap<Index, TaskPool::Task>::iterator TaskPool::first_runnable() {
+TaskPool::Queue::iterator TaskPool::first_runnable() {
   return std::ranges::find_if(waiting_, [this](const auto& entry) {
     return entry.second.strand == nullptr || std::ranges::count(busy_strands_, entry.second.strand) == 0;
   });
@@ -47,29 +47,41 @@ void TaskPool::serve() {
     const auto next = first_runnable();
     if (next == waiting_.end()) {
       wake_.wait(lock);
-      continue;
+    } else {
+      run(next, lock);
     }
-    Task task = std::move(waiting_.extract(next).mapped());
-    if (task.strand != nullptr) {
-      busy_strands_.push_back(task.strand);
-    }
-    // Each thread wakes the next, which spares the one that adds the tasks.
-    const bool more_can_run = first_runnable() != waiting_.end();
-    lock.unlock();
-    if (more_can_run) {
-      wake_.notify_one();
-    }
-    std::exception_ptr error;
-    try {
-      task.work();
-    } catch (...) {
-      error = std::current_exception();
-    }
-    task.work = nullptr;
-    lock.lock();
-    std::erase(busy_strands_, task.strand);
-    task.group->finish(task.number, std::move(error));
   }
+}
+
+void TaskPool::give_way() {
+  std::unique_lock lock(mutex_);
+  for (auto next = first_runnable(); next != waiting_.end() && next->first == kUrgent;
+       next = first_runnable()) {
+    run(next, lock);
+  }
+}
+
+void TaskPool::run(Queue::iterator next, std::unique_lock<std::mutex>& lock) {
+  Task task = std::move(waiting_.extract(next).mapped());
+  if (task.strand != nullptr) {
+    busy_strands_.push_back(task.strand);
+  }
+  // Each thread wakes the next, which spares the one that adds the tasks.
+  const bool more_can_run = first_runnable() != waiting_.end();
+  lock.unlock();
+  if (more_can_run) {
+    wake_.notify_one();
+  }
+  std::exception_ptr error;
+  try {
+    task.work();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  task.work = nullptr;
+  lock.lock();
+  std::erase(busy_strands_, task.strand);
+  task.group->finish(task.number, std::move(error));
 }
 
 TaskGroup::~TaskGroup() {

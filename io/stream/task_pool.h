@@ -18,12 +18,17 @@ class TaskGroup;
 
 class TaskPool {
  public:
+  static constexpr Index kUrgent = -1;  // The turn of short tasks that long ones give way to.
+
   explicit TaskPool(int threads);
   TaskPool(const TaskPool&) = delete;
   TaskPool& operator=(const TaskPool&) = delete;
   ~TaskPool();
 
   int threads() const { return static_cast<int>(threads_.size()); }
+
+  // For a long task to call now and then: runs the urgent ones that wait.
+  void give_way();
 
  private:
   friend class TaskGroup;
@@ -35,13 +40,16 @@ class TaskPool {
     const void* strand = nullptr;
   };
 
+  using Queue = std::multimap<Index, Task>;
+
   void serve();
+  void run(Queue::iterator next, std::unique_lock<std::mutex>& lock);
   void stop();
-  std::multimap<Index, Task>::iterator first_runnable();
+  Queue::iterator first_runnable();
 
   std::mutex mutex_;  // Guards the groups too.
   std::condition_variable wake_;
-  std::multimap<Index, Task> waiting_;
+  Queue waiting_;
   std::vector<const void*> busy_strands_;
   bool stopping_ = false;
   std::vector<std::thread> threads_;

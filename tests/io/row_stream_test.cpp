@@ -108,17 +108,18 @@ TEST(RowRecords, HoldEveryKindOfColumnInAnyOrder) {
     block.columns[4].numbers.push_back(static_cast<float>(-row));
   }
   RecordBuffer buffer;
-  append_records(block, {0, 70}, buffer);
-  append_records(block, {70, 200}, buffer);
-  std::vector<Record> backwards{buffer.data()};
+  std::vector<Index> starts;
+  append_records(block, {0, 70}, buffer, starts);
+  append_records(block, {70, 200}, buffer, starts);
+  std::vector<Record> backwards;
   RowBlock want = empty;
   for (Index row = 199; row >= 0; --row) {
-    backwards.insert(backwards.begin(), backwards.front() + size_of_record(backwards.front()));
+    backwards.push_back(buffer.data() + starts[row]);
     want.append(block, row);
   }
   RowBlock got = empty;
   unpack_records(std::span(backwards).last(3), got);
-  unpack_records(std::span(backwards).last(200), got);
+  unpack_records(backwards, got);
   for (std::size_t c = 0; c < got.columns.size(); ++c) {
     const auto members = [c](const RowBlock& rows) {
       const RowColumn& column = rows.columns[c];
