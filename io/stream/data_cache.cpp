@@ -91,9 +91,12 @@ void DataCache::Draft::append(std::string_view bytes) {
   writing_to_cache(entry_, [&] { file_->append(bytes); });
 }
 
+void DataCache::Draft::sync() {
+  writing_to_cache(entry_, [&] { file_->sync(); });
+}
+
 void DataCache::Draft::commit() {
   writing_to_cache(entry_, [&] {
-    file_->sync();
     file_.reset();
     const std::array<timespec, 2> times{{{0, UTIME_NOW}, {kSealedTime, 0}}};
     ensure(utimensat(AT_FDCWD, path_.c_str(), times.data(), 0) == 0, "a file's time cannot be set there");

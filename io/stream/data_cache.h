@@ -25,6 +25,9 @@ class DataCache {
     ~Draft();
 
     void append(std::string_view bytes);
+    // For an entry that is not checked as a whole when it is opened, so that it is whole after a power cut
+    // too.
+    void sync();
     // Replaces the entry.
     void commit();
 

@@ -67,7 +67,8 @@ class Surveyor {
   };
 
   std::string progress() const {
-    return fmt::format("checking rows: {}% of {}", 100 * done_bytes_ / std::max<Index>(total_bytes_, 1),
+    const Index done = std::min(done_bytes_ + round_bytes_ * readers_.ranks().size(), total_bytes_);
+    return fmt::format("checking rows: {}% of {}", 100 * done / std::max<Index>(total_bytes_, 1),
                        describe_bytes(total_bytes_));
   }
 
@@ -171,6 +172,7 @@ class Surveyor {
       }
     }
     const auto results = readers_.share(count_of(parts), [&](Index item) { return decode(parts[item]); });
+    round_bytes_ = 0;
     for (std::size_t i = 0; i < parts.size(); ++i) {
       join(parts[i], results[i]);
     }
@@ -211,6 +213,7 @@ class Surveyor {
         const std::shared_ptr<const ParquetRows> file = shelf_.open(*part.job->file);
         findings.index = survey_group(*file, part.number, format_, reading_);
         decoded_bytes_ += file->bytes(part.number);
+        round_bytes_ += part.job->file->bytes() / part.job->file->groups;
       }
     } catch (const InputError& error) {
       part.job->file->require_unchanged();
@@ -256,6 +259,8 @@ class Surveyor {
   ParquetShelf shelf_;
   Index total_bytes_ = 0;
   Index done_bytes_ = 0;
+  std::atomic<Index> round_bytes_ =
+      0;  // Of the row groups that this rank has done in a round, which may be long.
   std::atomic<Index> decoded_bytes_ = 0;
   Readers::Progress progress_;
   FirstPass found_;

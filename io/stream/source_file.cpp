@@ -217,6 +217,7 @@ class Copier {
     readers_.share(count_of(files_), mine, [this](Index item) {
       DataCache::Draft draft(readers_.cache(), files_[item]->cached_copy);
       write(*files_[item], [&](std::string_view bytes) { draft.append(bytes); });
+      draft.sync();
       draft.commit();
       return std::string();
     });
