@@ -217,7 +217,7 @@ def test_a_pipe_is_refused(row_run, tmp_path):
     ("assignment", "message"),
     [
         ("data.columns.id.from=item", "set data.columns.id.from"),
-        ("data.columns.id.type=number", "unknown value 'number'"),
+        ("data.columns.id.type=colour", "unknown value 'colour'"),
         ("data.columns.id.type=id_list", "separator"),
         ("data.kind=events", 'needs data.kind = "rows"'),
         ("data.max_history=5", "max_history"),
