@@ -127,6 +127,14 @@ configure_failed() {
   die "CMake could not configure $1; docs/building.md says how each dependency is found"
 }
 
+# lend_openmp_header FOLDER
+# Lends clang GCC's omp.h, less an attribute that it rejects: LLVM's own can be installed for one version only.
+lend_openmp_header() {
+  [[ ! -e $1/omp.h ]] || return 0
+  mkdir -p "$1"
+  sed 's/__malloc__ (omp_free)/__malloc__/' "$(g++ -print-file-name=include/omp.h)" >"$1/omp.h"
+}
+
 # compile TARGET
 compile() {
   cmake --build "$build" --parallel "$(parallel_jobs)" --target "$1" >&2 || die "the build failed"
