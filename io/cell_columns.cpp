@@ -69,10 +69,31 @@ bool read_short_number(std::string_view cell, float& number) {
   return letters.has_only_digits();
 }
 
-// As parse_id, for a cell that is not empty. Words of fewer than `shortest_word` letters are left out.
-bool read_short_id(std::string_view cell, std::size_t shortest_word, Id& id) {
+// As parse_id, for a cell of more than eight letters.
+bool read_long_id(std::string_view cell, Id& id) {
+  constexpr std::size_t kMostSafeDigits = 18;
+  constexpr std::uint64_t kScale = 100'000'000;
+  std::uint64_t value = 0;
+  bool has_only_digits = true;
+  std::size_t size = (cell.size() - 1) % ShortCell::kLongest + 1;
+  for (std::size_t end = size; end <= cell.size(); size = ShortCell::kLongest, end += size) {
+    const ShortCell letters({cell.data(), end}, size);
+    if (!letters.has_only_digits_and_letters()) {
+      return false;
+    }
+    has_only_digits = has_only_digits && letters.has_only_digits();
+    value = value * kScale + letters.value();
+  }
+  const bool is_number = has_only_digits && cell.front() != '0';
+  id = static_cast<Id>(is_number ? value : XXH3_64bits(cell.data(), cell.size()));
+  return !is_number || cell.size() <= kMostSafeDigits;
+}
+
+// As parse_id, for a cell that is not empty and has only digits and letters. Words of fewer than
+// `shortest_word` letters are left out.
+bool read_simple_id(std::string_view cell, std::size_t shortest_word, Id& id) {
   if (cell.size() > ShortCell::kLongest) {
-    return false;
+    return read_long_id(cell, id);
   }
   const ShortCell letters(cell, cell.size());
   if (letters.has_only_digits() && (cell.front() != '0' || cell.size() == 1)) {
@@ -141,7 +162,7 @@ void CellColumns::append_ids(const ColumnSpec& spec, CellReader& reader, bool ta
   const std::size_t shortest_word = takes_notes ? kLongestMissingWord + 1 : 1;
   Id* ids = extend(column.ids, count);
   for (Index i = 0; i < count; ++i) {
-    if (!read_short_id(cells[filled[i]], shortest_word, ids[i])) {
+    if (!read_simple_id(cells[filled[i]], shortest_word, ids[i])) {
       row_ = filled[i];
       ids[i] = reader.id(cells[row_]).value_or(0);
     }

@@ -7,8 +7,8 @@
 
 namespace shoal {
 
-// It goes a column at a time, as the cells of one are alike. Short integers and short words are read without
-// a loop over their letters, and all other cells by CellReader.
+// It goes a column at a time, as the cells of one are alike. Integers and words are read eight letters at a
+// time, and all other cells by CellReader.
 class CellColumns {
  public:
   // All arguments must outlive it. `name` is the file's.

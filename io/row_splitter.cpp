@@ -14,16 +14,16 @@ bool is_line_break(char letter) {
   return letter == '\n' || letter == '\r';
 }
 
-// Pasted text brings no-break and zero-width spaces, and joined files bring byte-order marks.
 std::string_view without_invisible_padding(std::string_view cell) {
-  constexpr std::array<std::string_view, 4> kPadding{" ", "\u00a0", "\u200b", "\ufeff"};
+  const auto strip = [&cell](std::string_view padding) {
+    cell.remove_prefix(cell.starts_with(padding) ? padding.size() : 0);
+    cell.remove_suffix(cell.ends_with(padding) ? padding.size() : 0);
+  };
   std::size_t size_before = 0;
   while (cell.size() != size_before) {
     size_before = cell.size();
-    for (const std::string_view padding : kPadding) {
-      cell.remove_prefix(cell.starts_with(padding) ? padding.size() : 0);
-      cell.remove_suffix(cell.ends_with(padding) ? padding.size() : 0);
-    }
+    strip(" ");
+    std::ranges::for_each(RowSplitter::kInvisibleLetters, strip);
   }
   return cell;
 }

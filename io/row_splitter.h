@@ -29,6 +29,10 @@ class RowSplitter {
     Index lines = 1;
   };
 
+  // Dropped around a cell, like blanks. Pasted text brings no-break and zero-width spaces, and joined files
+  // bring byte-order marks.
+  static constexpr std::array<std::string_view, 3> kInvisibleLetters{"\u00a0", "\u200b", "\ufeff"};
+
   explicit RowSplitter(std::string delimiter);
 
   // From now on, a quote that is not closed on its line is text.

@@ -15,13 +15,34 @@ constexpr std::string_view kLineBreaks = "\r\n";
 
 // Up to the last line break, and with it.
 std::string_view whole_lines(std::string_view text) {
-  return text.substr(0, text.find_last_of(kLineBreaks) + 1);
+  const auto last = std::find_if(text.rbegin(), text.rend(), [](char c) { return c == '\n' || c == '\r'; });
+  return text.substr(0, text.rend() - last);
 }
 
 // With its line break, which it must have.
 std::size_t first_line_size(std::string_view text) {
-  const std::size_t size = text.find_first_of(kLineBreaks);
-  return size + (text.substr(size).starts_with(kLineBreaks) ? 2 : 1);
+  // In stretches, or a file with only one kind of line break would be searched to its end for the other.
+  constexpr std::size_t kStretch = 512;
+  for (std::size_t begin = 0;; begin += kStretch) {
+    const std::string_view stretch = text.substr(begin, kStretch);
+    const std::size_t feed = stretch.find('\n');
+    const std::size_t place = std::min(feed, stretch.substr(0, feed).find('\r'));
+    if (place != std::string_view::npos) {
+      return begin + place + (text.substr(begin + place).starts_with(kLineBreaks) ? 2 : 1);
+    }
+  }
+}
+
+// A cell that stays open begins with an odd run of quotes, and has only even ones after that.
+bool may_end_in_quotes(std::string_view line, std::string_view delimiter) {
+  for (std::size_t last = line.rfind('"'); last != std::string_view::npos; last = line.rfind('"')) {
+    line = line.substr(0, line.find_last_not_of('"', last) + 1);
+    if ((last + 1 - line.size()) % 2 == 1) {
+      return line.empty() || line.ends_with(delimiter) || line.ends_with(' ') || line.ends_with('\t') ||
+             line.ends_with("\ufeff");
+    }
+  }
+  return false;
 }
 
 [[noreturn]] void refuse_long_row(const std::string& name, Index line) {
@@ -185,17 +206,19 @@ TextSpan TextRows::whole_rows(std::string_view text, Index first_line) const {
   RowSplitter splitter(layout_.delimiter);
   std::string_view rest = lines;
   // Only a quote can keep a line from ending its row.
-  for (std::size_t quote = rest.find('"'); quote != std::string_view::npos; quote = rest.find('"')) {
-    rest.remove_prefix(whole_lines(rest.substr(0, quote)).size());
-    const RowSplitter::Result result = splitter.split(rest);
-    if (result.status == Status::open_quote && rest.size() <= kLongestRow) {
-      break;
+  while (!rest.empty()) {
+    rest.remove_prefix(whole_lines(rest.substr(0, rest.find('"'))).size());
+    std::size_t size = rest.empty() ? 0 : first_line_size(rest);
+    if (may_end_in_quotes(rest.substr(0, size), layout_.delimiter)) {
+      const RowSplitter::Result result = splitter.split(rest);
+      if (result.status == Status::open_quote && rest.size() <= kLongestRow) {
+        break;
+      }
+      size = result.status == Status::row && result.size <= kLongestRow ? result.size : size;
     }
-    const bool is_sound = result.status == Status::row && result.size <= kLongestRow;
-    rest.remove_prefix(is_sound ? result.size : first_line_size(rest));
+    rest.remove_prefix(size);
   }
-  const bool ends_in_quotes = rest.find('"') != std::string_view::npos;
-  const std::string_view rows = lines.substr(0, lines.size() - (ends_in_quotes ? rest.size() : 0));
+  const std::string_view rows = lines.substr(0, lines.size() - rest.size());
   if (text.size() - lines.size() > kLongestRow) {
     refuse_long_row(name_, first_line + count_line_breaks(lines));
   }

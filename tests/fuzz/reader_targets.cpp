@@ -20,8 +20,9 @@ using namespace std::string_literals;
 // The path of a file in memory, which each call fills anew.
 std::string file_with(std::string_view bytes) {
   static const int descriptor = memfd_create("input", 0);
-  ensure(ftruncate(descriptor, 0) == 0 && pwrite(descriptor, bytes.data(), bytes.size(), 0) == count_of(bytes),
-         "cannot write the input");
+  ensure(
+      ftruncate(descriptor, 0) == 0 && pwrite(descriptor, bytes.data(), bytes.size(), 0) == count_of(bytes),
+      "cannot write the input");
   return fmt::format("/proc/self/fd/{}", descriptor);
 }
 
@@ -54,14 +55,16 @@ const RowFormat& format_picked_by(unsigned char choice) {
 void check_finished(const RowBlock& block) {
   for (const RowColumn& column : block.columns) {
     const bool has_bags = column.kind == Field::Kind::bags;
-    ensure(count_of(column.numbers) == (column.kind == Field::Kind::numbers ? block.rows * column.width : 0) &&
-               count_of(column.times) == (column.kind == Field::Kind::times ? block.rows : 0) &&
-               count_of(column.offsets) == (has_bags ? block.rows : 0) + 1 &&
-               column.offsets.back() == count_of(column.ids) &&
-               column.weights.size() == (column.weighted ? column.ids.size() : 0),
-           "a column has the wrong size");
+    ensure(
+        count_of(column.numbers) == (column.kind == Field::Kind::numbers ? block.rows * column.width : 0) &&
+            count_of(column.times) == (column.kind == Field::Kind::times ? block.rows : 0) &&
+            count_of(column.offsets) == (has_bags ? block.rows : 0) + 1 &&
+            column.offsets.back() == count_of(column.ids) &&
+            column.weights.size() == (column.weighted ? column.ids.size() : 0),
+        "a column has the wrong size");
     for (const std::vector<float>* numbers : {&column.numbers, &column.weights}) {
-      ensure(std::ranges::all_of(*numbers, [](float x) { return std::isfinite(x); }), "a number is not finite");
+      ensure(std::ranges::all_of(*numbers, [](float x) { return std::isfinite(x); }),
+             "a number is not finite");
     }
   }
 }
@@ -143,14 +146,17 @@ const FuzzTarget& text_target() {
       "1,1,3,-1,68fd1e64,a:1|b:0.5,1706715000,some text\n"
       "0,0.5,,2.5,17,,2024-01-31 15:30,\"two\nlines\"\n"
       "yes,2,NA,1e3,\"x\"\"y\",NA:1,1706715000250,\n"
-      "0,1,12345678,0,,7:2,1706715001,a cell that is long enough to fill a vector register or two of any kind\n";
+      "0,1,12345678,0,,7:2,1706715001,a cell that is long enough to fill a vector register or two of any "
+      "kind\n";
   static const std::string numbered =
       "1\t5\t68fd1e64\t3,4\n0\t\t80e26c9b\t\n0\t-1\t\t['a', 'b']\n1\t0,5\t12\t9\n"
       "0\t7\t05db9164\tfb936136\n1\t1\t2\ta cell that is long enough to fill a vector register or two\n";
   static const FuzzTarget target{
       read_rows,
       {"\x00"s + named, "\x12" + named, "\x21" + numbered, "\x83" + numbered, "\x08" + gzip(named),
-       "\x09" + xz(numbered), "\x0b" + zstd(numbered), "\x05 1  2 a \"b c\"\n0 3 d e\n", "\x07" "1::2::a:b::c\r",
+       "\x09" + xz(numbered), "\x0b" + zstd(numbered), "\x05 1  2 a \"b c\"\n0 3 d e\n",
+       "\x07"
+       "1::2::a:b::c\r",
        "\x11" + utf16(u"\ufeffTitle;;;\r\nClick;N;A;B\r\n1;1.234,5;é;\U0001f41f\r\n;;;\r\n", false)},
       words_of_files()};
   return target;
