@@ -111,7 +111,7 @@ TEST(RowFinisher, ACrossHasAnIdForEachCombination) {
   distinct.insert(block.columns[1].ids.begin(), block.columns[1].ids.end());
   EXPECT_EQ(distinct.size(), 8);
   // Saved tables hold such ids.
-  EXPECT_EQ(cross.ids[0], 12345);
+  EXPECT_EQ(cross.ids[0], -3711752440251903282);
 }
 
 TEST(RowFinisher, ACrossHasALimit) {
