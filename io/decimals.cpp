@@ -114,7 +114,7 @@ void DecimalSurvey::unpack_from(std::string_view& packed) {
   }
 }
 
-bool DecimalSurvey::needs_decimal_comma() const {
+bool DecimalSurvey::needs_decimal_comma(const DecimalSurvey& all) const {
   constexpr std::string_view kFix = R"(set data.decimal_mark to "." or ",")";
   const FirstCell& point = first(DecimalForm::point);
   const FirstCell& comma = first(DecimalForm::comma);
@@ -127,6 +127,10 @@ bool DecimalSurvey::needs_decimal_comma() const {
   if (open_comma && !point && !comma) {
     refuse("{}: the number {} may have a decimal comma or a thousands mark, and no other row tells; {}",
            open.where, open.cell, kFix);
+  }
+  if (const FirstCell& elsewhere = all.first(DecimalForm::comma); open && !point && !comma && elsewhere) {
+    refuse("{}: the point in {} may be a thousands mark, as another column has {} in {}; {}", open.where,
+           open.cell, elsewhere.cell, elsewhere.where, kFix);
   }
   return open && comma;
 }

@@ -38,7 +38,8 @@ class DecimalSurvey {
   void unpack_from(std::string_view& packed);
 
   // Whether it has open forms, and they have a decimal comma. An InputError if the column does not tell.
-  bool needs_decimal_comma() const;
+  // `all` is the merged survey of all columns.
+  bool needs_decimal_comma(const DecimalSurvey& all) const;
 
  private:
   const FirstCell& first(DecimalForm form) const { return first_[static_cast<std::size_t>(form)]; }

@@ -26,8 +26,12 @@ RowReading RowNotes::settle(Index kept_rows) const {
   require(skipped_rows <= kept_rows, "{} of {} rows are bad, too many to skip; the first is {}", skipped_rows,
           skipped_rows + kept_rows, first_skipped);
   RowReading reading{times.settle()};
+  DecimalSurvey all;
   for (const auto& [column, survey] : decimals) {
-    if (survey.needs_decimal_comma()) {
+    all.merge(survey);
+  }
+  for (const auto& [column, survey] : decimals) {
+    if (survey.needs_decimal_comma(all)) {
       reading.decimal_commas.insert(column);
     }
   }

@@ -78,6 +78,8 @@ TEST(TextRows, TheColumnTellsADecimalCommaFromAThousandsMark) {
               AllOf(HasSubstr("line 3: the number \"1,234\" may have"), HasSubstr("data.decimal_mark")));
   EXPECT_THAT(refusal_of(kNumber, file_of("1.234/0,5/0.5")),
               HasSubstr("line 2: the number \"1.234\" is ambig"));
+  EXPECT_THAT(refusal_of("columns = {x = {type = 'number'}, y = {type = 'number'}}", "x;y\n1.700;0,5\n"),
+              HasSubstr("the point in \"1.700\" may be a thousands mark"));
   EXPECT_THAT(numbers("1,234", fmt::format("decimal_mark = ','\n{}", kNumber)), ElementsAre(1.234F));
   EXPECT_THAT(numbers("1,234", fmt::format("decimal_mark = '.'\n{}", kNumber)), ElementsAre(1234));
 }
