@@ -28,7 +28,7 @@ class SmallDevice final : public Device {
   void synchronize() override {}
 
  private:
-  static constexpr Index kBytes = Index{4} << 20;
+  static constexpr Index kBytes = Index{24} << 20;
 
   class SmallReservation final : public Reservation {
    public:

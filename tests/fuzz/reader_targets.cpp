@@ -69,12 +69,24 @@ void check_finished(const RowBlock& block) {
   }
 }
 
-// The rows and the notes, or the refusal.
+// Which cell a message takes as its example may depend on the cuts, where a column has several sources.
+std::string verdict(const RowNotes& notes, Index rows) {
+  try {
+    const RowReading reading = notes.settle(rows);
+    return fmt::format("{} {} {}", reading.times.day_first, reading.times.compact_dates,
+                       fmt::join(reading.decimal_commas, " "));
+  } catch (const InputError&) {
+    return "open";
+  }
+}
+
+// The rows and what the notes say, or the refusal.
 std::string outcome(const RowFormat& format, std::string_view text, std::size_t piece) {
   try {
     RowNotes notes;
     const RowBlock block = parse_in_pieces(format, text, piece, {}, &notes);
-    return printed(block) + notes.serialized();
+    return fmt::format("{}\n{} {} {} {}", printed(block), verdict(notes, block.rows), notes.oddities.size(),
+                       notes.skipped_rows, notes.first_skipped);
   } catch (const InputError& error) {
     return error.what();
   }
