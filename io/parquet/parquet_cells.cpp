@@ -6,12 +6,16 @@
 #include <limits>
 
 #include "shoal/framework/error.h"
+#include "shoal/io/ids.h"
+#include "shoal/io/short_cell.h"
 
 namespace shoal {
 namespace {
 
 using Stored = ParquetColumn::Type;
 using Type = ColumnSpec::Type;
+
+static_assert(ShortCell::kLongest <= ParquetValues::kMargin);
 
 constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
 constexpr float kLargest = std::numeric_limits<float>::max();
@@ -149,13 +153,20 @@ void ParquetCells::append_words(WordIds& words, RowColumn& column) {
   const std::int32_t* numbers = values_.word_numbers.data() + first;
 
   row_ = rows_.begin;
+  const bool takes_any = spec_.missing.empty();
   const State* states = words.states.data();
   for (Index i = 0; i < count; ++i) {
     if (const Index word = numbers[i]; states[word] == State::unknown) {
+      // Shorter words may be "NA" or "null", which the notes must see.
+      const std::string_view text = values_.word(word);
+      if (takes_any && !text.empty() && read_simple_id(text, kLongestMissingWord + 1, words.ids[word])) {
+        words.states[word] = State::present;
+        continue;
+      }
       while (offsets[row_ + 1] <= first + i) {
         ++row_;
       }
-      const std::optional<Id> id = reader_.id(values_.word(word));
+      const std::optional<Id> id = reader_.id(text);
       words.ids[word] = id.value_or(0);
       words.states[word] = id ? State::present : State::missing;
     }

@@ -10,6 +10,7 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/suggest.h"
@@ -210,6 +211,10 @@ class Converter {
   }
 
   void add(std::span<const parquet::ByteArray> stored) {
+    if (logical_.is_string()) {
+      add_strings(stored);
+      return;
+    }
     for (const parquet::ByteArray& value : stored) {
       add_bytes(value.ptr, value.len);
     }
@@ -240,6 +245,23 @@ class Converter {
   void add_word(std::string_view text) {
     values_.word_numbers.push_back(static_cast<std::int32_t>(values_.word_count()));
     values_.add_word(text);
+  }
+
+  // As add_word does, but with room made once.
+  void add_strings(std::span<const parquet::ByteArray> stored) {
+    const auto first_word = static_cast<std::int32_t>(values_.word_count());
+    values_.word_numbers.resize(values_.word_numbers.size() + stored.size());
+    std::iota(values_.word_numbers.end() - count_of(stored), values_.word_numbers.end(), first_word);
+    values_.word_offsets.resize(values_.word_offsets.size() + stored.size());
+    std::size_t* offsets = values_.word_offsets.data() + first_word;
+    for (std::size_t i = 0; i < stored.size(); ++i) {
+      offsets[i + 1] = offsets[i] + stored[i].len;
+    }
+    values_.letters.resize(values_.word_offsets.back());
+    char* next = values_.letters.data() + offsets[0];
+    for (const parquet::ByteArray& value : stored) {
+      next = std::copy_n(reinterpret_cast<const char*>(value.ptr), value.len, next);
+    }
   }
 
   void add_bytes(const std::uint8_t* bytes, std::size_t size) {
@@ -517,8 +539,8 @@ bool is_parquet(const std::string& path) {
   std::ifstream(path, std::ios::binary).read(head.data(), head.size());
   const std::string_view magic(head.data(), 4);
   // A header of text may begin with these letters too, but goes on as text.
-  const bool goes_on_as_text =
-      (head[4] >= ' ' && head[4] <= '~') || head[4] == '\t' || head[4] == '\r' || head[4] == '\n';
+  const auto next = static_cast<unsigned char>(head[4]);
+  const bool goes_on_as_text = next >= ' ' || next == '\t' || next == '\r' || next == '\n';
   return magic == "PAR1" && !goes_on_as_text;
 }
 

@@ -59,7 +59,7 @@ void ParquetValues::clear() {
   word_numbers.clear();
   if (!words_are_dictionary) {
     word_offsets.resize(1);
-    letters.clear();
+    letters.resize(kMargin);
   }
 }
 

@@ -23,6 +23,8 @@ struct ParquetColumn {
 
 // Nulls are left out. Only the members for the column's type hold anything.
 struct ParquetValues {
+  static constexpr std::size_t kMargin = 8;  // Readable bytes before the first word.
+
   // A null inside a list.
   struct Gap {
     Index row;
@@ -41,8 +43,8 @@ struct ParquetValues {
   // Text and decimals: value v is the word `word_numbers[v]`. The words of a dictionary stay, with their
   // numbers, to the end of the row group.
   std::vector<std::int32_t> word_numbers;
-  std::vector<std::size_t> word_offsets{0};
-  std::string letters;
+  std::vector<std::size_t> word_offsets{kMargin};
+  std::string letters = std::string(kMargin, ' ');
   bool words_are_dictionary = false;
 
   Index rows() const { return count_of(offsets) - 1; }
