@@ -18,6 +18,8 @@ using Type = ColumnSpec::Type;
 
 constexpr Bounds<double> kFloats{std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max()};
 constexpr std::size_t kMostCrossed = 8;
+// As in ColumnSpec::Type.
+constexpr std::array kTypeNames{"label", "weight", "number", "bucket", "id", "id_list", "cross", "time"};
 
 // One end of a range: "C07" is "C", 7 and two digits.
 struct NumberedName {
@@ -96,8 +98,7 @@ std::vector<float> read_boundaries(Options& options) {
 
 ColumnSpec read_column(const std::string& name, Options options) {
   require_plain_name(name, options.where());
-  const std::vector<std::string> types{"label", "weight",  "number", "bucket",
-                                       "id",    "id_list", "cross",  "time"};
+  const std::vector<std::string> types(kTypeNames.begin(), kTypeNames.end());
   options.choice("type", types);  // It has no default.
   ColumnSpec column{name, options.choice_of("type", types, Type::id)};
   if (column.type == Type::cross) {
@@ -233,6 +234,10 @@ RowFormat read_event_features(Options& data, const BatchSchema& events) {
   format.decimal_mark = read_decimal_mark(data);
   format.sides = read_sides(data, format.columns, {"user", "item", "next_item"});
   return format;
+}
+
+std::string_view name_of(Type type) {
+  return kTypeNames[static_cast<std::size_t>(type)];
 }
 
 bool decides_column_meaning(std::string_view key) {

@@ -15,6 +15,9 @@ RowFormat read_row_format(Options& data);
 // The side features of an event log, which has the fields of `events` already. No columns if there are none.
 RowFormat read_event_features(Options& data, const BatchSchema& events);
 
+// As a job's `type` spells it.
+std::string_view name_of(ColumnSpec::Type type);
+
 // Whether a dotted key of a job says what a column's values mean to the model, and not just where or how
 // they are written.
 bool decides_column_meaning(std::string_view key);

@@ -42,17 +42,35 @@ bool fits_float(double value) {
   return std::abs(value) <= std::numeric_limits<float>::max();
 }
 
+[[noreturn]] void refuse_label(const std::string& shown) {
+  refuse("{} is not a label; write 0 or 1, or false or true, or set the column's positive_from", shown);
+}
+
+}  // namespace
+
 std::optional<double> truth_value(std::string_view text) {
   constexpr std::array<std::string_view, 8> kWords{"false", "true", "no", "yes", "f", "t", "n", "y"};
   const auto* word = std::ranges::find(kWords, lower_case(text));
   return word == kWords.end() ? std::nullopt : std::optional<double>((word - kWords.begin()) % 2);
 }
 
-[[noreturn]] void refuse_label(const std::string& shown) {
-  refuse("{} is not a label; write 0 or 1, or false or true, or set the column's positive_from", shown);
-}
+ListEntries::ListEntries(std::string_view cell, std::string_view separator)
+    : rest_(cell), separator_(separator), in_brackets_(strip_pair(rest_, '[', ']')) {}
 
-}  // namespace
+std::optional<std::string_view> ListEntries::next() {
+  while (!rest_.empty()) {
+    const std::size_t size = std::min(rest_.find(separator_), rest_.size());
+    std::string_view entry = trimmed(rest_.substr(0, size));
+    rest_.remove_prefix(std::min(size + separator_.size(), rest_.size()));
+    if (in_brackets_ && !strip_pair(entry, '\'', '\'')) {
+      strip_pair(entry, '"', '"');
+    }
+    if (!entry.empty()) {
+      return entry;
+    }
+  }
+  return std::nullopt;
+}
 
 CellReader::CellReader(const RowFormat& format, const ColumnSpec& spec, const RowReading& reading,
                        RowNotes* notes, Locator where)
@@ -221,17 +239,9 @@ void CellReader::append_list(std::string_view cell, RowColumn& column) {
   if (std::ranges::find(spec_.missing, cell) != spec_.missing.end()) {
     return;
   }
-  const bool in_brackets = strip_pair(cell, '[', ']');
-  while (!cell.empty()) {
-    const std::size_t size = std::min(cell.find(spec_.separator), cell.size());
-    std::string_view entry = trimmed(cell.substr(0, size));
-    cell.remove_prefix(std::min(size + spec_.separator.size(), cell.size()));
-    if (in_brackets && !strip_pair(entry, '\'', '\'')) {
-      strip_pair(entry, '"', '"');
-    }
-    if (!entry.empty()) {
-      append_entry(entry, column);
-    }
+  ListEntries entries(cell, spec_.separator);
+  while (const std::optional<std::string_view> entry = entries.next()) {
+    append_entry(*entry, column);
   }
 }
 

@@ -10,6 +10,22 @@
 
 namespace shoal {
 
+// 0 or 1 for false or true, no or yes, or their first letters, in any case.
+std::optional<double> truth_value(std::string_view text);
+
+// Those of a list that is written as text, without the empty ones.
+class ListEntries {
+ public:
+  ListEntries(std::string_view cell, std::string_view separator);
+
+  std::optional<std::string_view> next();
+
+ private:
+  std::string_view rest_;
+  std::string_view separator_;
+  bool in_brackets_;
+};
+
 // Reads the cells of one column, on one thread. A bad cell is an InputError that gives the cause but no
 // place. Whether a cell is bad depends neither on the reading nor on the notes. Pass a null as empty text.
 class CellReader {

@@ -108,17 +108,6 @@ struct Likeness {
   bool is_data() const { return values > 0 || (words == 0 && number_ids > 0 && text_ids == 0); }
 };
 
-// A data frame without names saves "0,1,2" as its header.
-bool counts_from_zero(Cells cells) {
-  cells = cells.subspan(cells.front().empty() ? 1 : 0);
-  for (std::size_t place = 0; place < cells.size(); ++place) {
-    if (cells[place] != std::to_string(place)) {
-      return false;
-    }
-  }
-  return cells.size() > 2;
-}
-
 // Where columns go by number, a title is a lone cell of words above a table. False at the end of the file.
 bool move_past_titles(DelimitedReader& reader, const std::vector<Source>& sources, bool may_have_header) {
   const bool needs_more = std::ranges::any_of(sources, [](const Source& one) { return one.place() > 0; });
@@ -170,6 +159,16 @@ std::size_t place_of(const Source& source, const DelimitedReader& reader, std::s
 }
 
 }  // namespace
+
+bool counts_from_zero(Cells cells) {
+  cells = cells.subspan(cells.front().empty() ? 1 : 0);
+  for (std::size_t place = 0; place < cells.size(); ++place) {
+    if (cells[place] != std::to_string(place)) {
+      return false;
+    }
+  }
+  return cells.size() > 2;
+}
 
 RowLayout find_row_layout(DelimitedReader& reader, const RowFormat& format) {
   RowLayout layout{reader.delimiter()};

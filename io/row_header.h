@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shoal/io/delimited_reader.h"
+#include "shoal/io/header_names.h"
 #include "shoal/io/row_format.h"
 
 namespace shoal {
@@ -16,6 +17,9 @@ struct RowLayout {
   std::vector<std::string> header;  // Empty if the file has none.
   std::string warning;              // About a header that looks like a row of data.
 };
+
+// A data frame without names saves "0,1,2" as its header.
+bool counts_from_zero(Cells cells);
 
 // Reads up to the header or, if there is none, the first row.
 RowLayout find_row_layout(DelimitedReader& reader, const RowFormat& format);

@@ -7,6 +7,7 @@
 namespace shoal::cli {
 
 // Each of these adds a subcommand, which runs on every rank once the whole line has been parsed.
+void add_init(CLI::App& app, const World& world);
 void add_train(CLI::App& app, const World& world);
 void add_eval(CLI::App& app, const World& world);
 void add_inspect(CLI::App& app, const World& world);

@@ -40,6 +40,7 @@ void run(int argc, char** argv, const World& world) {
   CLI::App app("Shoal trains recommenders with sharded embedding tables, alone or under mpirun.", "shoal");
   app.set_version_flag("--version", "shoal " SHOAL_VERSION);
   app.require_subcommand(0, 1);
+  add_init(app, world);
   add_train(app, world);
   add_eval(app, world);
   add_inspect(app, world);
@@ -54,7 +55,7 @@ void run(int argc, char** argv, const World& world) {
   } catch (const CLI::ParseError& error) {
     refuse("{} (see --help)", error.what());
   }
-  require(!app.get_subcommands().empty(), "name a command: train, eval, inspect or bench (see --help)");
+  require(!app.get_subcommands().empty(), "name a command: init, train, eval, inspect or bench (see --help)");
 }
 
 int run_and_report(int argc, char** argv) {

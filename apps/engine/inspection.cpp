@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "shoal/engine/data_report.h"
 #include "shoal/framework/error.h"
 #include "shoal/io/checkpoint.h"
-#include "shoal/io/event_log.h"
 
 namespace shoal {
 namespace {
@@ -54,23 +54,17 @@ Json describe_checkpoint(const std::filesystem::path& path, bool verify) {
           {"job", checkpoint.state().job}};
 }
 
-Json describe_events(const std::filesystem::path& path) {
-  const EventLog log = read_event_log({path.string()}, {});
-  Index longest = 0;
-  for (std::size_t user = 0; user < log.users.size(); ++user) {
-    longest = std::max(longest, log.offsets[user + 1] - log.offsets[user]);
+// A run that has not saved yet, or a damaged step, must not be taken for a folder of data.
+bool means_checkpoint(const std::filesystem::path& path) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error)) {
+    return path.extension() == ".h5";
   }
-  const auto [first, last] = std::minmax_element(log.times.begin(), log.times.end());
-  return {{"kind", "events"},
-          {"path", path.string()},
-          {"events", log.items.size()},
-          {"users", log.users.size()},
-          {"items", log.catalogue.size()},
-          {"items_with_text_ids", log.item_names.size()},
-          {"most_events_of_a_user", longest},
-          {"first_time", *first},
-          {"last_time", *last},
-          {"warnings", log.warnings}};
+  const std::filesystem::directory_iterator entries(path, error);
+  return entries == end(entries) || !find_checkpoint(path).empty() ||
+         std::any_of(begin(entries), end(entries), [](const std::filesystem::directory_entry& entry) {
+           return entry.path().extension() == ".h5" || entry.path().filename() == "checkpoints";
+         });
 }
 
 // Names in files need not be valid UTF-8.
@@ -86,11 +80,14 @@ std::string as_text(const Json& report) {
       for (const auto& [name, member] : value.items()) {
         lines.push_back(fmt::format("  {:<36} {}", name, dump(member)));
       }
+    } else if (key == "columns") {
+      lines.push_back('\n' + columns_as_text(value));
     } else if (key == "job") {
       lines.push_back(fmt::format("job\n{}", value.get<std::string>()));
     } else {
       lines.push_back(
-          fmt::format("{:<22} {}", key, value.is_string() ? value.get<std::string>() : dump(value)));
+          fmt::format("{:<22} {}", key,
+                      value.is_string() && key != "delimiter" ? value.get<std::string>() : dump(value)));
     }
   }
   return fmt::format("{}", fmt::join(lines, "\n"));
@@ -98,11 +95,11 @@ std::string as_text(const Json& report) {
 
 }  // namespace
 
-std::string inspect(const std::filesystem::path& path, bool verify, bool as_json) {
-  std::error_code ignored;
-  const bool is_checkpoint = std::filesystem::is_directory(path, ignored) || path.extension() == ".h5";
-  const Json report = is_checkpoint ? describe_checkpoint(path, verify) : describe_events(path);
-  return as_json ? dump(report) : as_text(report);
+std::string inspect(const InspectRequest& request) {
+  const bool is_checkpoint = request.paths.size() == 1 && means_checkpoint(request.paths.front());
+  const Json report = is_checkpoint ? describe_checkpoint(request.paths.front(), request.verify)
+                                    : describe_data(request.paths, request.rows);
+  return request.as_json ? dump(report) : as_text(report);
 }
 
 }  // namespace shoal

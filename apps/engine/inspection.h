@@ -1,11 +1,20 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
+#include <vector>
+
+#include "shoal/framework/base.h"
 
 namespace shoal {
 
-// Describes a checkpoint or an event log, as text or as one JSON object.
-std::string inspect(const std::filesystem::path& path, bool verify, bool as_json);
+struct InspectRequest {
+  std::vector<std::string> paths;  // One checkpoint, or files, globs and folders of data.
+  bool verify = false;             // Of a checkpoint: read and check all of it.
+  bool as_json = false;
+  Index rows = 5;  // Of data: how many values of each column to show.
+};
+
+// Does not communicate.
+std::string inspect(const InspectRequest& request);
 
 }  // namespace shoal

@@ -86,6 +86,23 @@ def write_rows(path, rows, header="label,id"):
     return path
 
 
+def write_criteo(path, count, seed):
+    """The first count and the first category tell the label. Many cells are empty."""
+    generator = random.Random(seed)
+    lines = []
+    for _ in range(count):
+        counts = [int(generator.expovariate(0.2)) - 1 for _ in range(13)]
+        keys = [generator.randrange(6) for _ in range(26)]
+        clicked = generator.random() < 0.05 + 0.6 * (keys[0] % 2) + 0.3 * (counts[0] > 3)
+        cells = [*map(str, counts), *(f"{0xABCDEF00 + key:x}" for key in keys)]
+        kept = [
+            cell if place in (0, 13) or generator.random() < 0.8 else "" for place, cell in enumerate(cells)
+        ]
+        lines.append("\t".join([str(int(clicked)), *kept]) + "\n")
+    path.write_text("".join(lines))
+    return path
+
+
 class Run:
     """A run's folder."""
 

@@ -19,7 +19,7 @@ TEST_F(Inspection, ShowsTheCountFilterOfTheTablesThatHaveOne) {
   };
   write_checkpoint(all, folder, {}, {}, {filtered, make_shard({.name = "user", .dim = 3}, {1})});
 
-  const std::string report = inspect(run, true, true);
+  const std::string report = inspect({{run.string()}, true, true});
   EXPECT_THAT(report, HasSubstr(R"("format_version":2)"));
   EXPECT_THAT(report, HasSubstr(R"("item":{"rows":1,"dim":2,"waiting":2,"sketch_words":8})"));
   EXPECT_THAT(report, HasSubstr(R"("user":{"rows":1,"dim":3})"));

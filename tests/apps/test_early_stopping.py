@@ -1,12 +1,13 @@
 """Runs that end with their best step."""
 
 import json
+import random
 import shutil
 import subprocess
 import time
 
 import pytest
-from conftest import command_line, shoal, the_error
+from conftest import RowRun, command_line, shoal, the_error, write_rows
 
 # An epoch has three steps. The rate is so high that the model soon gets worse.
 EVENTS = [
@@ -32,8 +33,8 @@ def move_link(run, name, step):
     link(run, name).symlink_to(f"step-{step}")
 
 
-def best_step(run, metric, pick=max):
-    return pick(run.lines("validation"), key=lambda line: line[metric])["step"]
+def best_step(run, metric):
+    return max(run.lines("validation"), key=lambda line: line[metric])["step"]
 
 
 def assert_ends_at(run, done, step):
@@ -115,6 +116,23 @@ def test_a_copy_that_followed_links_resumes(new_run):
 
     shutil.rmtree(link(run, "step-9"))
     assert "resuming after step 3" in run.resume(*EVENTS, "train.steps=4").stderr
+
+
+def test_rows_end_with_their_lowest_loss(tmp_path):
+    """The labels are noise, which the model learns by heart."""
+    generator = random.Random(1)
+    rows = [(generator.randrange(2), generator.randrange(60)) for _ in range(200)]
+    run = RowRun(tmp_path / "run", write_rows(tmp_path / "rows.csv", rows))
+    settings = ["early_stopping.metric=log_loss", "eval.every=4", "train.epochs=50"]
+    assert "data.validation_fraction" in the_error(run.train(*settings, status=2))
+
+    settings.append("data.validation_fraction=0.3")
+    result = json.loads(run.train(*settings, ranks=3).stdout)
+    assert result == min(run.lines("validation"), key=lambda line: line["log_loss"])
+    assert run.lines("validation")[-1]["step"] == result["step"] + 12
+    assert json.loads(run.resume(*settings, ranks=2).stdout) == result
+    tested = json.loads(shoal("eval", run.folder, "--set", f"data.test={run.data}").stdout)
+    assert tested["step"] == result["step"]
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,24 @@ import pytest
 from conftest import MINIMAL, RowRun, the_error, write_rows
 
 HEADER = "label,id,user,bought"
-SECOND_TASK = """
+OTHER_TASKS = """
 [[layers]]
 name = "purchase"
 type = "binary_cross_entropy"
 inputs = ["logit", "bought"]
+
+[[layers]]
+name = "size"
+type = "squared_error"
+inputs = ["logit", "amount", "share"]
+weight = 0.25
 """
-COLUMNS = ['data.columns.user={type = "id"}', 'data.columns.bought={type = "label"}']
+COLUMNS = [
+    'data.columns.user={type = "id"}',
+    'data.columns.bought={type = "label"}',
+    'data.columns.amount={type = "number", from = "bought"}',
+    'data.columns.share={type = "weight", from = "id"}',
+]
 
 
 def make_rows(count, seed):
@@ -55,7 +66,7 @@ def test_every_head_is_scored(run, tmp_path, device, ranks):
     """The last batch has one row, so two ranks have none."""
     rows = make_rows(145, 2)
     job = tmp_path / "job.toml"
-    job.write_text(MINIMAL.read_text() + SECOND_TASK)
+    job.write_text(MINIMAL.read_text() + OTHER_TASKS)
     settings = [f"data.test={write_rows(tmp_path / 'test.csv', rows, HEADER)}", "train.precision=fp32"]
     done = run.train(*COLUMNS, *settings, "eval.group_by=user", job=job, ranks=ranks, device=device)
 
@@ -67,10 +78,14 @@ def test_every_head_is_scored(run, tmp_path, device, ranks):
     heads = {
         "loss": binary_metrics(logits, np.array(clicked) == 1, users),
         "purchase": binary_metrics(logits, np.array(bought) == 1, users),
+        "size": {
+            "rmse": np.average((logits - bought) ** 2, weights=keys) ** 0.5,
+            "mae": np.average(abs(logits - bought), weights=keys),
+        },
     }
     want = {"step": 19, "split": "test"} | heads["loss"]
     want |= {f"{head}.{name}": value for head, metrics in heads.items() for name, value in metrics.items()}
-    want["total_loss"] = want["loss.log_loss"] + want["purchase.log_loss"]
+    want["total_loss"] = want["loss.log_loss"] + want["purchase.log_loss"] + want["size.rmse"] ** 2 / 4
     got = json.loads(done.stdout)
     assert list(got) == list(want)
     assert got == pytest.approx(want, rel=1e-5)

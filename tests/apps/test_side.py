@@ -173,15 +173,21 @@ inputs = ["embedded", "price"]
 def test_rows_with_a_side_file_train_as_the_joined_rows_do(tmp_path):
     shops = {f"p{key}": (key % 3, key % 4 or "", f'"{key},5"') for key in range(20)}
     rows = [(row % 2, f"p{row % 23}" if row % 10 else "") for row in range(50)]
-    model = MINIMAL.read_text().replace('["embedded"]', '["joined"]').replace('["id"]', '["id", "shop", "pair"]')
+    model = (
+        MINIMAL.read_text().replace('["embedded"]', '["joined"]').replace('["id"]', '["id", "shop", "pair"]')
+    )
 
     joined = [(*row, *shops.get(row[1], ("", "", ""))) for row in rows]
-    expected = RowRun(tmp_path / "joined", write_rows(tmp_path / "all.csv", joined, "label,id,brand,shop,price"))
+    expected = RowRun(
+        tmp_path / "joined", write_rows(tmp_path / "all.csv", joined, "label,id,brand,shop,price")
+    )
     job = tmp_path / "job.toml"
     job.write_text(model + ROW_FEATURES.format(side=""))
     expected.train(job=job)
 
-    write_rows(tmp_path / "shops.csv", [(key, *cells) for key, cells in shops.items()], "sku,brand,shop,price")
+    write_rows(
+        tmp_path / "shops.csv", [(key, *cells) for key, cells in shops.items()], "sku,brand,shop,price"
+    )
     side = '[data.side.shops]\nfile = "shops.csv"\nkey = "sku"\non = "id"\n'
     job.write_text(model + ROW_FEATURES.format(side='side = "shops"') + side)
     data = write_rows(tmp_path / "clicks.csv", rows)

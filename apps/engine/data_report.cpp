@@ -1,0 +1,263 @@
+#include "shoal/engine/data_report.h"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "shoal/framework/error.h"
+#include "shoal/io/column_options.h"
+#include "shoal/io/guess/data_guess.h"
+#include "shoal/io/ids.h"
+#include "shoal/io/row_cells.h"
+#include "shoal/io/text.h"
+
+namespace shoal {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Type = ColumnSpec::Type;
+using Cell = std::span<const std::string>;
+
+// Without the digits that widening adds.
+Json number_of(float number) {
+  return std::isnan(number) ? Json() : Json::parse(fmt::to_string(number));
+}
+
+// Reads sampled cells with the reader that training uses.
+class ValueReader {
+ public:
+  ValueReader(const DataSample& sample, std::size_t place, const ColumnGuess& guess,
+              const RowReading& reading, RowNotes* notes)
+      : column_(sample.columns[place]),
+        guess_(guess),
+        format_{.decimal_mark =
+                    sample.is_parquet ? RowFormat::DecimalMark::point : RowFormat::DecimalMark::automatic},
+        reader_(format_, guess.spec, reading, notes,
+                [&sample, place] { return fmt::format("{}, {}", sample.name, shown_name(sample, place)); }) {}
+
+  Json read(Index row) {
+    const Cell cell = column_.cell(row);
+    if (guess_.spec.type == Type::id_list) {
+      return read_list(cell);
+    }
+    if (guess_.width > 1) {
+      Json numbers = Json::array();
+      for (const std::string& value : cell) {
+        numbers.push_back(number_of(reader_.number(value)));
+      }
+      return numbers;
+    }
+    if (cell.empty() || std::ranges::count(guess_.spec.missing, cell.front()) > 0) {
+      return {};
+    }
+    if (guess_.spec.type == Type::time) {
+      return reader_.time(cell.front());
+    }
+    return guess_.spec.is_numeric() ? number_of(reader_.number(cell.front())) : read_id(cell.front());
+  }
+
+ private:
+  // A hash would say nothing, so it is shown by its text.
+  Json read_id(std::string_view text) {
+    const std::optional<Id> id = reader_.id(text);
+    if (!id) {
+      return {};
+    }
+    return parse_id(text)->is_hashed ? Json(text) : Json(*id);
+  }
+
+  Json read_list(Cell cell) {
+    Json ids = Json::array();
+    const auto add = [&](std::string_view entry) {
+      const bool is_weighted = !guess_.spec.weight_separator.empty();
+      if (Json id = read_id(is_weighted ? entry.substr(0, entry.rfind(guess_.spec.weight_separator)) : entry);
+          !id.is_null()) {
+        ids.push_back(std::move(id));
+      }
+    };
+    if (guess_.spec.separator.empty()) {
+      std::ranges::for_each(cell, add);
+    } else if (!cell.empty()) {
+      ListEntries entries(cell.front(), guess_.spec.separator);
+      while (const std::optional<std::string_view> entry = entries.next()) {
+        add(*entry);
+      }
+    }
+    return ids;
+  }
+
+  const SampledColumn& column_;
+  const ColumnGuess& guess_;
+  RowFormat format_;
+  CellReader reader_;
+};
+
+// As in training, all cells settle what a date or a comma means before any is shown. None if they cannot.
+Json values_of(const DataSample& sample, std::size_t place, const ColumnGuess& guess, Index rows,
+               Json& warnings) {
+  Json values = Json::array();
+  try {
+    RowNotes notes;
+    ValueReader surveyor(sample, place, guess, {}, &notes);
+    for (Index row = 0; row < sample.rows(); ++row) {
+      surveyor.read(row);
+    }
+    ValueReader reader(sample, place, guess, notes.settle(sample.rows()), nullptr);
+    for (Index row = 0; row < rows; ++row) {
+      values.push_back(reader.read(row));
+    }
+    std::ranges::copy(notes.warnings(), std::back_inserter(warnings));
+  } catch (const InputError& error) {
+    warnings.push_back(
+        fmt::format("{} cannot be read as it is: {}", shown_name(sample, place), error.what()));
+  }
+  return values;
+}
+
+Json cells_of(const SampledColumn& column, Index rows) {
+  Json cells = Json::array();
+  for (Index row = 0; row < rows; ++row) {
+    const Cell cell = column.cell(row);
+    if (column.is_list()) {
+      cells.push_back(std::vector(cell.begin(), cell.end()));
+    } else {
+      cells.push_back(cell.empty() ? Json() : Json(cell.front()));
+    }
+  }
+  return cells;
+}
+
+Json describe_column(const DataSample& sample, std::size_t place, const ColumnGuess& guess, Index rows,
+                     Json& warnings) {
+  const SampledColumn& column = sample.columns[place];
+  const bool is_readable = guess.unreadable.empty();
+  Json report{{"number", place + 1},
+              {"name", sample.has_header ? Json(column.name) : Json()},
+              {"type", is_readable ? Json(name_of(guess.spec.type)) : Json()},
+              {"missing", static_cast<double>(guess.missing_rows) / static_cast<double>(sample.rows())},
+              {"distinct", guess.distinct}};
+  const auto add_any = [&](const char* key, const std::string& text) {
+    if (!text.empty()) {
+      report[key] = text;
+    }
+  };
+  add_any("stored_as", column.stored ? column.stored->stored_as : "");
+  add_any("separator", guess.spec.separator);
+  add_any("weight_separator", guess.spec.weight_separator);
+  add_any("left_out", is_readable ? guess.left_out : guess.unreadable);
+  if (guess.spec.positive_from) {
+    report["positive_from"] = number_of(*guess.spec.positive_from);
+  }
+  report["values"] = is_readable ? values_of(sample, place, guess, rows, warnings) : Json::array();
+  report["cells"] = cells_of(column, rows);
+  return report;
+}
+
+Json describe_events(const std::vector<std::string>& patterns, const EventLogFormat& format) {
+  const EventLog log = read_event_log(patterns, format);
+  Index longest = 0;
+  for (std::size_t user = 0; user < log.users.size(); ++user) {
+    longest = std::max(longest, log.offsets[user + 1] - log.offsets[user]);
+  }
+  const auto [first, last] = std::minmax_element(log.times.begin(), log.times.end());
+  return {{"events", log.items.size()},
+          {"users", log.users.size()},
+          {"items", log.catalogue.size()},
+          {"items_with_text_ids", log.item_names.size()},
+          {"most_events_of_a_user", longest},
+          {"first_time", *first},
+          {"last_time", *last},
+          {"warnings", log.warnings}};
+}
+
+// Rows with a label may be far too many to load, and need not be a sound event log.
+Json describe_any_events(const DataSample& sample, const DataGuess& guess) {
+  constexpr Index kMostBytesWithLabel = Index{16} << 20;
+  if (!guess.events || (!guess.is_event_log() && sample.stored_bytes > kMostBytesWithLabel)) {
+    return Json::object();
+  }
+  try {
+    return describe_events(sample.files, event_format(sample, *guess.events));
+  } catch (const InputError&) {
+    if (guess.is_event_log()) {
+      throw;
+    }
+    return Json::object();
+  }
+}
+
+std::string shortened(const std::string& text, std::size_t most) {
+  std::size_t size = std::min(text.size(), most);
+  // Not inside a character.
+  while (size < text.size() && size > 0 && (static_cast<unsigned char>(text[size]) & 0xC0U) == 0x80U) {
+    --size;
+  }
+  return size < text.size() ? text.substr(0, size) + "..." : text;
+}
+
+}  // namespace
+
+Json describe_data(const std::vector<std::string>& patterns, Index rows) {
+  Json report{{"kind", "events"}, {"path", fmt::to_string(fmt::join(patterns, " "))}};
+  std::error_code ignored;
+  // A pipe can be read only once.
+  if (std::filesystem::is_other(patterns.front(), ignored)) {
+    report.update(describe_events(patterns, {}));
+    return report;
+  }
+  const DataSample sample = sample_data(patterns, rows);
+  const DataGuess guess = guess_data(sample);
+  report["kind"] = guess.is_event_log() ? "events" : "rows";
+  report["files"] = sample.files.size();
+  report["format"] = sample.is_parquet ? "parquet" : "text";
+  if (!sample.is_parquet) {
+    report["delimiter"] = sample.delimiter;
+    report["header"] = sample.has_header;
+  }
+  report["sampled_rows"] = sample.rows();
+  report["sample_is_whole"] = sample.is_whole;
+  report.update(describe_any_events(sample, guess));
+
+  // Those of an event log come from reading all of it.
+  Json warnings = guess.is_event_log() ? report["warnings"] : Json(sample.warnings);
+  Json columns = Json::array();
+  for (std::size_t place = 0; place < sample.columns.size(); ++place) {
+    columns.push_back(
+        describe_column(sample, place, guess.columns[place], std::min(rows, sample.rows()), warnings));
+  }
+  report["warnings"] = warnings;
+  report["columns"] = columns;
+  return report;
+}
+
+std::string columns_as_text(const Json& columns) {
+  constexpr const char* kLine = "{:>4}  {:<{}}  {:<7}  {:>7}  {:>8}  {}";
+  std::vector<std::string> names;
+  std::size_t width = 4;
+  for (const Json& column : columns) {
+    names.push_back(
+        shortened(printable(column["name"].is_null() ? "" : column["name"].get<std::string>()), 40));
+    width = std::max(width, names.back().size());
+  }
+  std::string text = fmt::format(kLine, "", "name", width, "type", "missing", "distinct", "first values");
+  for (std::size_t place = 0; place < names.size(); ++place) {
+    const Json& column = columns[place];
+    std::vector<std::string> values;
+    for (const Json& value : column["values"]) {
+      values.push_back(shortened(value.dump(-1, ' ', false, Json::error_handler_t::replace), 30));
+    }
+    if (column.contains("left_out")) {
+      values.push_back(fmt::format("(left out: {})", column["left_out"].get<std::string>()));
+    }
+    text += '\n' + fmt::format(kLine, place + 1, names[place], width,
+                               column["type"].is_null() ? "-" : column["type"].get<std::string>(),
+                               fmt::format("{:.1f}%", 100 * column["missing"].get<double>()),
+                               column["distinct"].get<Index>(), fmt::join(values, " "));
+  }
+  return text;
+}
+
+}  // namespace shoal

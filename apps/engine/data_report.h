@@ -1,0 +1,19 @@
+// What `shoal inspect` says about data files.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <string>
+#include <vector>
+
+#include "shoal/framework/base.h"
+
+namespace shoal {
+
+// Has the first `rows` values of each column. Reads a sample or, of an event log, all of it.
+nlohmann::ordered_json describe_data(const std::vector<std::string>& patterns, Index rows);
+
+// The report's `columns` as a table for people.
+std::string columns_as_text(const nlohmann::ordered_json& columns);
+
+}  // namespace shoal
