@@ -1,4 +1,4 @@
-"""The example jobs on rows, with nothing set but their files."""
+"""The example jobs on rows, as a rule with nothing set but their files."""
 
 import json
 import random
@@ -38,14 +38,15 @@ def files(tmp_path_factory):
     }
 
 
-def train(name, data, out, device="cpu", ranks=None):
+def train(name, data, out, device="cpu", ranks=None, settings=()):
     sets = [f"--set=data.train={data[0]}", f"--set=data.test={data[1]}", f"--device={device}"]
+    sets += [f"--set={setting}" for setting in settings]
     return json.loads(shoal("train", EXAMPLES / f"{name}.toml", "--out", out, *sets, ranks=ranks).stdout)
 
 
 def test_every_example_on_rows_is_listed():
     on_rows = {path.stem for path in EXAMPLES.glob("*.toml") if 'kind = "rows"' in path.read_text()}
-    assert on_rows == {"minimal", *ON_CRITEO, *ON_RATINGS}
+    assert on_rows == {"minimal", "criteo_dcn_large", *ON_CRITEO, *ON_RATINGS}
 
 
 @pytest.mark.parametrize("name", ON_CRITEO)
@@ -55,6 +56,13 @@ def test_a_criteo_example_learns(files, tmp_path, name, device):
     if (name, device) == ("criteo_dcn", "cpu"):
         spread = train(name, files[write_criteo], tmp_path / "spread", ranks=3)
         assert spread == pytest.approx(result, rel=1e-3)
+
+
+def test_the_large_example_learns_when_cut_to_size(files, tmp_path, device):
+    smaller = ["tables.ids.dim=8", "layers.crossed.rank=16", "layers.top.dims=[32, 1]", "train.batch_size=32"]
+    settings = [*smaller, "optimizer.warmup_steps=0", "optimizer.learning_rate=0.02"]
+    result = train("criteo_dcn_large", files[write_criteo], tmp_path / "run", device, settings=settings)
+    assert result["auc"] > 0.75
 
 
 @pytest.mark.parametrize("name", ON_RATINGS)
