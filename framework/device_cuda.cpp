@@ -124,6 +124,14 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
+bool is_hopper() {
+  int ordinal = 0;
+  int major = 0;
+  check_cuda(cudaGetDevice(&ordinal), "find the GPU");
+  check_cuda(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal), "describe a GPU");
+  return major == 9;
+}
+
 GpuCensus find_gpus() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);

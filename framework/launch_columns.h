@@ -8,39 +8,34 @@ namespace shoal {
 
 namespace detail {
 
-constexpr Index kCpuRun = 32;
-constexpr Index kGpuRun = 128;
+constexpr Index kRun = 32;  // Rows.
 
 #ifdef __CUDACC__
-// A block has 64 columns of a run.
+constexpr int kBandCols = 32 * Pack::kSize;
+
+// A block has one band of columns of one run, and a warp takes a row at a time.
 template <class Term>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, 4)
     sum_run(Index rows, Tensor runs, const __grid_constant__ Term term) {
-  constexpr int kAcross = 8;
   constexpr int kWarps = kBlockThreads / 32;
-  __shared__ float of_warps[kWarps][kAcross * Pack::kSize];
+  static_assert(kBandCols == kBlockThreads);
+  __shared__ __align__(16) float of_warps[kWarps][kBandCols];
   await_earlier_kernels();
-  const Index blocks_across = ceil_div(runs.cols, kAcross * Pack::kSize);
-  const Index run = quotient(blockIdx.x, blocks_across);
-  const Index left = (blockIdx.x - run * blocks_across) * kAcross * Pack::kSize;
-  const int within = threadIdx.x % kAcross * Pack::kSize;
+  const Index bands = ceil_div(runs.cols, kBandCols);
+  const Index run = quotient(blockIdx.x, bands);
+  const Index left = (blockIdx.x - run * bands) * kBandCols;
+  const int within = threadIdx.x % 32 * Pack::kSize;
   Pack sums;
 #pragma unroll
-  for (int down = 0; down < kGpuRun; down += kBlockThreads / kAcross) {
-    const Index r = run * kGpuRun + down + threadIdx.x / kAcross;
+  for (int down = 0; down < kRun; down += kWarps) {
+    const Index r = run * kRun + down + threadIdx.x / 32;
     if (r < rows && left + within < runs.cols) {
       sums = sums + term(r, left + within);
     }
   }
-#pragma unroll
-  for (int i = 0; i < Pack::kSize; ++i) {
-    const float total = sum_lanes(sums.values[i], kAcross, 32);
-    if (threadIdx.x % 32 < kAcross) {
-      of_warps[threadIdx.x / 32][within + i] = total;
-    }
-  }
+  store(Tensor{of_warps, kWarps, kBandCols, kBandCols}, threadIdx.x / 32, within, sums);
   __syncthreads();
-  if (threadIdx.x < kAcross * Pack::kSize && left + threadIdx.x < runs.cols) {
+  if (left + threadIdx.x < runs.cols) {
     float total = 0;
     for (const auto& of_warp : of_warps) {
       total += of_warp[threadIdx.x];
@@ -52,8 +47,8 @@ __global__ void __launch_bounds__(kBlockThreads)
 
 }  // namespace detail
 
-inline Index run_count(const Device& device, Index rows) {
-  return ceil_div(rows, device.is_cuda() ? detail::kGpuRun : detail::kCpuRun);
+inline Index run_count(Index rows) {
+  return ceil_div(rows, detail::kRun);
 }
 
 // Sets each of the `run_count` rows of `runs` to the sum of the packs term(r, c) over a run of rows. A term
@@ -62,15 +57,15 @@ template <class Term>
 void sum_runs(Device& device, Index rows, const Term& term, const Tensor& runs) {
 #ifdef __CUDACC__
   if (device.is_cuda() && rows > 0) {
-    const auto blocks = static_cast<unsigned>(runs.rows * ceil_div(runs.cols, 64));
+    const auto blocks = static_cast<unsigned>(runs.rows * ceil_div(runs.cols, detail::kBandCols));
     launch_kernel<detail::sum_run<Term>>(device, {blocks, detail::kBlockThreads}, rows, runs, term);
     return;
   }
 #endif
-  parallel_ranges(device, rows, detail::kCpuRun, [term, runs](Index begin, Index end) {
+  parallel_ranges(device, rows, detail::kRun, [term, runs](Index begin, Index end) {
     for (Index r = begin; r < end; ++r) {
       for (Index c = 0; c < runs.cols; c += Pack::kSize) {
-        store(GradTensor{runs, r > begin}, begin / detail::kCpuRun, c, term(r, c));
+        store(GradTensor{runs, r > begin}, begin / detail::kRun, c, term(r, c));
       }
     }
   });
@@ -80,7 +75,7 @@ void sum_runs(Device& device, Index rows, const Term& term, const Tensor& runs) 
 template <class Term>
 void add_column_sums(Device& device, Index rows, const Term& term, const Tensor& totals) {
   const Index cols = totals.rows * totals.cols;
-  Tensor runs{nullptr, run_count(device, rows), cols, padded(cols)};
+  Tensor runs{nullptr, run_count(rows), cols, padded(cols)};
   runs.data = device.workspace(runs.bytes());
   sum_runs(device, rows, term, runs);
   add_runs(device, runs, totals);

@@ -9,11 +9,13 @@ namespace shoal {
 #ifdef __CUDACC__
 namespace detail {
 
+constexpr int kArgumentBytes = CUDART_VERSION >= 12010 ? 8000 : 4000;
+
 // The functors travel as the kernel's argument, so a recording holds them and nothing is uploaded.
 template <class Functor>
 struct Bundle {
   using Part = typename Parts<Functor>::Part;
-  static constexpr int kMost = smaller<int>(32, 4000 / (sizeof(Part) + sizeof(unsigned)));
+  static constexpr int kMost = smaller<int>(32, kArgumentBytes / (sizeof(Part) + sizeof(unsigned)));
 
   unsigned end_block[kMost];
   Part parts[kMost];

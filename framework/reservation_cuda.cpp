@@ -8,20 +8,6 @@
 namespace shoal {
 namespace {
 
-// The driver is reached through the runtime, so that the program also starts where there is none.
-template <class Function>
-Function* driver_entry(const char* name) {
-  void* address = nullptr;
-  cudaDriverEntryPointQueryResult found{};
-#if CUDART_VERSION >= 12050
-  check_cuda(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault, &found), name);
-#else
-  check_cuda(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault, &found), name);
-#endif
-  ensure(found == cudaDriverEntryPointSuccess, "the CUDA driver lacks {}", name);
-  return reinterpret_cast<Function*>(address);
-}
-
 #define SHOAL_DRIVER_ENTRY(name) decltype(::name)* name = driver_entry<decltype(::name)>(#name)
 struct Driver {
   SHOAL_DRIVER_ENTRY(cuMemGetAllocationGranularity);

@@ -4,9 +4,6 @@
 
 namespace shoal {
 
-// "multiply": x * y, element by element.
-Value make_multiply(LayerSpec& spec);
-
 // "cross": the network of Wang et al., "DCN V2" (2021). From its inputs side by side, x0, each of its layers
 // makes x0 * (x W + b) + x, where W may be a product of two thin matrices.
 Value make_cross(LayerSpec& spec);

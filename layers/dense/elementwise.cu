@@ -69,6 +69,45 @@ struct ActivationBackward {
   }
 };
 
+struct MultiplyForward {
+  Tensor a, b, y;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Index c) const { store(y, r, c, load(a, r, c) * load(b, r, c)); }
+};
+
+struct MultiplyBackward {
+  Tensor a, b, dy;
+  GradTensor da, db;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, Index c) const {
+    const Pack gradient = load(dy, r, c);
+    store(da, r, c, gradient * load(b, r, c));
+    store(db, r, c, gradient * load(a, r, c));
+  }
+};
+
+class Multiply final : public Layer {
+ public:
+  explicit Multiply(Setup& setup) {
+    setup.works_on_any_rows();
+    setup.expect_inputs(2);
+    setup.output(setup.common_input_width(), setup.widest_input_type());
+    setup.keep_input(0);
+    setup.keep_input(1);
+  }
+
+  void forward(const Pass& pass) override {
+    const Tensor y = pass.output();
+    for_packs(pass.device(), y.rows, y.cols, MultiplyForward{pass.input(0), pass.input(1), y});
+  }
+
+  void backward(const Pass& pass) override {
+    const Tensor dy = pass.output_grad();
+    for_packs(pass.device(), dy.rows, dy.cols,
+              MultiplyBackward{pass.input(0), pass.input(1), dy, pass.grad(0), pass.grad(1)});
+  }
+};
+
 }  // namespace
 
 Activation::Activation(Setup& setup, Function function, float dropout_rate, float factor)
@@ -125,6 +164,10 @@ Value make_subtract(LayerSpec& spec) {
   spec.expect_inputs(2);
   std::swap(spec.inputs.front(), spec.inputs.back());
   return spec.add<Activation>(Function::identity, 0.0F, -1.0F);
+}
+
+Value make_multiply(LayerSpec& spec) {
+  return spec.add<Multiply>();
 }
 
 Value make_scale(LayerSpec& spec) {

@@ -24,6 +24,7 @@ class Activation final : public Layer {
 
 Value make_add(LayerSpec& spec);
 Value make_subtract(LayerSpec& spec);
+Value make_multiply(LayerSpec& spec);
 Value make_scale(LayerSpec& spec);
 Value make_dropout(LayerSpec& spec);
 

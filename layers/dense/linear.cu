@@ -78,7 +78,7 @@ void Linear::forward(const Pass& pass) {
 void Linear::pass_relu(const Pass& pass) {
   const Tensor dy = pass.output_grad();
   sum_runs(pass.device(), dy.rows, ReluBackward{pass.output(), dy, pass.scratch(d_sums_)},
-           bias_runs_.resize(run_count(pass.device(), dy.rows), dy.cols));
+           bias_runs_.resize(run_count(dy.rows), dy.cols));
 }
 
 void Linear::backward(const Pass& pass) {

@@ -2,10 +2,11 @@
 #   NAME.cpp                     host code
 #   NAME.cu                      launches kernels; compiled as plain C++ in a build without CUDA
 #   NAME_cuda.cpp, NAME_cuda.cu  left out of a build without CUDA
+#   NAME_hopper.cu               the same, and compiled for sm_90a alone, whatever the build is for
 function(shoal_sources result folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
   if(NOT SHOAL_HAS_CUDA)
-    list(FILTER sources EXCLUDE REGEX "_cuda\\.(cpp|cu)$")
+    list(FILTER sources EXCLUDE REGEX "_(cuda|hopper)\\.(cpp|cu)$")
     set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
   endif()
   set(${result} ${sources} PARENT_SCOPE)
@@ -23,8 +24,20 @@ function(shoal_library name)
   file(CREATE_LINK ${folder} ${include_root}/shoal/${name} SYMBOLIC)
 
   shoal_sources(sources ${folder})
+  set(hopper_sources ${sources})
+  list(FILTER hopper_sources INCLUDE REGEX "_hopper\\.cu$")
+  list(FILTER sources EXCLUDE REGEX "_hopper\\.cu$")
   add_library(shoal_${name} STATIC ${sources})
   add_library(shoal::${name} ALIAS shoal_${name})
   target_include_directories(shoal_${name} PUBLIC ${include_root})
   target_link_libraries(shoal_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+
+  if(hopper_sources)
+    add_library(shoal_${name}_hopper OBJECT ${hopper_sources})
+    set_target_properties(shoal_${name}_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+    target_compile_options(shoal_${name}_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+    target_include_directories(shoal_${name}_hopper PRIVATE ${include_root})
+    target_link_libraries(shoal_${name}_hopper PRIVATE ${arg_PUBLIC} ${arg_PRIVATE})
+    target_sources(shoal_${name} PRIVATE $<TARGET_OBJECTS:shoal_${name}_hopper>)
+  endif()
 endfunction()

@@ -152,6 +152,8 @@ std::vector<Case> all_cases() {
   cases.insert(cases.end(), large.begin(), large.end());
   std::ranges::move(row_cases(300, 72), std::back_inserter(cases));
   cases.push_back(
+      {.name = "wide cross", .layers = body("cross", "layers = 4, rank = 72"), .dim = 260, .rows = 520});
+  cases.push_back(
       {.name = "wide mlp", .layers = body("mlp", "dims = [520, 264, 40]"), .dim = 16, .rows = 300});
   return cases;
 }
