@@ -21,7 +21,8 @@ struct Field {
   Kind kind = Kind::ids;
   Index width = 1;
   Role role = Role::feature;
-  std::string group;  // Optional: a name under which layers read this field and its neighbours together.
+  std::string group;      // Optional: a name under which layers read this field and its neighbours together.
+  bool has_lists = true;  // Of bags: false if none has more than one id.
 };
 
 // What all batches of a job have in common.

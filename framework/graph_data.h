@@ -37,6 +37,8 @@ struct ValueInfo {
   bool looked_up = false;  // Written before the first node, and its gradient is read after the last.
   bool converted = false;  // A field of numbers that is also needed as a matrix.
 
+  bool never_negative = false;
+
   bool is_field() const { return field >= 0; }
   bool is_matrix() const { return !is_field() || converted; }
 };
@@ -69,6 +71,7 @@ struct NodeInfo {
 struct GraphData {
   std::vector<ValueInfo> values;
   std::vector<NodeInfo> nodes;
+  std::vector<std::string> warnings;  // About what is allowed, but is likely a mistake.
 };
 
 }  // namespace shoal

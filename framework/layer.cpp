@@ -15,6 +15,10 @@ const ValueInfo& Setup::input_info(int input) const {
   return graph_.info(node().inputs.at(input));
 }
 
+void Setup::warn(std::string_view warning) {
+  graph_.data_.warnings.push_back(fmt::format("{}: {}", where_, warning));
+}
+
 int Setup::input_count() const {
   return static_cast<int>(node().inputs.size());
 }
@@ -98,6 +102,10 @@ void Setup::output(Index width, std::optional<DType> type, std::optional<RowSpac
   graph_.data_.values.push_back({node().name, width, type.value_or(graph_.settings().compute_type),
                                  input_info(0).distribution, space.value_or(space_)});
   node().output = {static_cast<int>(graph_.data_.values.size()) - 1};
+}
+
+void Setup::output_is_never_negative() {
+  graph_.data_.values[node().output.index].never_negative = true;
 }
 
 void Setup::keep_input(int input) {

@@ -39,6 +39,8 @@ class Setup {
     }
   }
 
+  void warn(std::string_view warning);
+
   int input_count() const;
   void expect_inputs(int count) const;
   Value input(int input) const { return node().inputs.at(input); }
@@ -62,6 +64,7 @@ class Setup {
 
   // In the compute type and with the rows of the inputs, unless others are given.
   void output(Index width, std::optional<DType> type = {}, std::optional<RowSpace> space = {});
+  void output_is_never_negative();
   // fp32 if any input is.
   DType widest_input_type() const;
   // Lets each input, and its gradient, live within the output, which has them side by side.

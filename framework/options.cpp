@@ -148,6 +148,10 @@ bool Options::flag(std::string_view key, std::optional<bool> fallback) {
   return ask(*node_, key, fallback).expect<bool>("true or false");
 }
 
+std::optional<bool> Options::flag_if_set(std::string_view key) {
+  return has(key) ? std::optional(flag(key)) : std::nullopt;
+}
+
 Index Options::integer(std::string_view key, std::optional<Index> fallback, Bounds<Index> bounds) {
   return read_integer(ask(*node_, key, fallback), bounds);
 }

@@ -40,6 +40,7 @@ class Options {
   bool has(std::string_view key) const;
   bool has_text(std::string_view key) const;  // For a key that takes a number or a text.
   bool flag(std::string_view key, std::optional<bool> fallback = {});
+  std::optional<bool> flag_if_set(std::string_view key);
   Index integer(std::string_view key, std::optional<Index> fallback = {}, Bounds<Index> bounds = {});
   // Takes integers too; never an infinity or a NaN.
   double number(std::string_view key, std::optional<double> fallback = {}, Bounds<double> bounds = {});

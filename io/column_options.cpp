@@ -204,6 +204,7 @@ RowFormat read_row_format(Options& data) {
     return column.is_decoded() && !std::ranges::all_of(column.from, is_column_number);
   });
   format.header = data.has("header") || has_names ? std::optional(data.flag("header", true)) : std::nullopt;
+  format.multiline = data.flag_if_set("multiline");
   format.skips_bad_rows = data.choice("bad_rows", {"error", "skip"}, "error") == "skip";
   format.decimal_mark = read_decimal_mark(data);
   std::vector<std::string> joinable;

@@ -114,6 +114,17 @@ void DecimalSurvey::unpack_from(std::string_view& packed) {
   }
 }
 
+std::optional<bool> DecimalSurvey::shown_comma() const {
+  const auto comma = static_cast<bool>(first(DecimalForm::comma));
+  return comma == static_cast<bool>(first(DecimalForm::point)) ? std::nullopt : std::optional(comma);
+}
+
+void DecimalSurvey::presume(bool comma, const FirstCell& source) {
+  if (!first(DecimalForm::comma) && !first(DecimalForm::point)) {
+    first_[static_cast<std::size_t>(comma ? DecimalForm::comma : DecimalForm::point)] = source;
+  }
+}
+
 bool DecimalSurvey::needs_decimal_comma(const DecimalSurvey& all) const {
   constexpr std::string_view kFix = R"(set data.decimal_mark to "." or ",")";
   const FirstCell& point = first(DecimalForm::point);

@@ -37,6 +37,11 @@ class DecimalSurvey {
   void pack_into(std::string& packed) const;
   void unpack_from(std::string_view& packed);
 
+  // Whether its cells show a decimal comma or a point; nothing if neither or both.
+  std::optional<bool> shown_comma() const;
+  // As if it had such a cell, unless it shows a mark of its own.
+  void presume(bool comma, const FirstCell& source);
+
   // Whether it has open forms, and they have a decimal comma. An InputError if the column does not tell.
   // `all` is the merged survey of all columns.
   bool needs_decimal_comma(const DecimalSurvey& all) const;

@@ -34,6 +34,11 @@ class DelimitedReader {
   // Valid until the next row.
   std::span<const std::string_view> cells() const { return splitter_.cells(); }
 
+  // The row as it is written, with its last line break. Valid until the next row.
+  std::string_view text() const {
+    return {buffer_.data() + (row_offset_ - buffer_offset_), buffer_.data() + begin_};
+  }
+
   const std::string& delimiter() const { return splitter_.delimiter(); }
   const std::string& name() const { return source_->name(); }
 

@@ -18,8 +18,9 @@ struct EventLogFormat {
   std::string user_column;
   std::string item_column;
   std::string time_column;
-  std::string delimiter;       // Empty: found from the file.
-  std::optional<bool> header;  // Unset: found from the file.
+  std::string delimiter;          // Empty: found from the file.
+  std::optional<bool> header;     // Unset: found from the file.
+  std::optional<bool> multiline;  // As in RowFormat.
   Ties ties = Ties::shuffle;
   std::uint64_t seed = 0;  // Of the shuffle of ties.
 };

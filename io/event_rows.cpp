@@ -37,10 +37,23 @@ std::string movielens_hint(const std::string& path) {
   return {};
 }
 
+bool is_time(std::string_view cell) {
+  try {
+    parse_time(cell);
+  } catch (const InputError&) {
+    return false;
+  }
+  return true;
+}
+
 class FileReader {
  public:
   FileReader(const std::string& path, const EventLogFormat& format, EventRows& rows, TimeColumn& times)
-      : reader_(open_text(path), format.delimiter), format_(format), rows_(rows), times_(times) {}
+      : reader_(open_text(path), format.delimiter), format_(format), rows_(rows), times_(times) {
+    if (format.multiline == false) {
+      reader_.keep_cells_on_one_line();
+    }
+  }
 
   void read() {
     std::optional<EventColumns> columns = find_event_columns(reader_, format_);
@@ -96,7 +109,21 @@ class FileReader {
     }
   }
 
+  bool outer_lines_are_events() const {
+    const auto lines = outer_lines_as_rows(reader_.text(), reader_.delimiter(), columns_.width);
+    RowSplitter splitter(reader_.delimiter());
+    splitter.keep_cells_on_one_line();
+    return lines && std::ranges::all_of(*lines, [&](const std::string& line) {
+             splitter.split(line);
+             return is_time(splitter.cells()[columns_.time]);
+           });
+  }
+
   void add_row() {
+    const Index lines = reader_.through_row().lines - reader_.before_row().lines;
+    if (lines > 1 && !format_.multiline && outer_lines_are_events()) {
+      refuse_ambiguous_quotes(reader_.name(), reader_.line(), lines, "data");
+    }
     check_width();
     const auto cells = reader_.cells();
     std::string_view role = "user";

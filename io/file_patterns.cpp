@@ -145,4 +145,22 @@ std::vector<std::string> expand_file_patterns(const std::vector<std::string>& pa
   return files;
 }
 
+std::optional<std::string> first_file_in_both(const std::vector<std::string>& patterns,
+                                              const std::vector<std::string>& others) {
+  std::set<fs::path> seen;
+  try {
+    for (const std::string& path : expand_file_patterns(others)) {
+      remember(path, seen);
+    }
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  for (const std::string& path : expand_file_patterns(patterns)) {
+    if (!remember(path, seen)) {
+      return path;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace shoal

@@ -187,30 +187,12 @@ std::optional<Id> CellReader::id(std::uint64_t value) {
   return fits ? id(static_cast<Id>(value)) : id(std::to_string(value));
 }
 
-std::optional<Id> CellReader::id(double value) {
-  if (std::isnan(value)) {
-    return std::nullopt;
-  }
-  constexpr double kMostExact = 0x1p53;
-  require(std::abs(value) <= kMostExact,
-          "the id {} is a float that has lost digits; save the column as integers or as text", value);
-  return value == std::trunc(value) ? id(static_cast<Id>(value)) : id(fmt::format("{}", value));
-}
-
 std::int64_t CellReader::time(std::string_view cell) {
   const ParsedTime parsed = parse_time(cell);
   if (notes_ != nullptr) {
     notes_->times.add(cell, parsed, where_);
   }
   return times_.of(parsed).seconds;
-}
-
-std::int64_t CellReader::time(std::int64_t value) {
-  return time(std::to_string(value));
-}
-
-std::int64_t CellReader::time(double value) {
-  return time(std::isnan(value) ? std::string() : fmt::format("{}", value));
 }
 
 void CellReader::append_entry(std::string_view entry, RowColumn& column) {

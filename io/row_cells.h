@@ -42,12 +42,9 @@ class CellReader {
   std::optional<Id> id(std::string_view cell);
   std::optional<Id> id(std::int64_t value);
   std::optional<Id> id(std::uint64_t value);
-  std::optional<Id> id(double value);
 
   // In seconds. A number's size tells its unit.
   std::int64_t time(std::string_view cell);
-  std::int64_t time(std::int64_t value);
-  std::int64_t time(double value);
 
   // Appends the ids and weights of a list that is written as text, but no offset. The list may be in
   // brackets, with its entries in quotes, as data frames save it.

@@ -18,7 +18,9 @@ Field field_of(const ColumnSpec& column) {
     case Type::time:
       return {column.name, Field::Kind::times};
     default:
-      return {column.name, Field::Kind::bags, 1, Field::Role::feature, column.group};
+      return {
+          column.name,          Field::Kind::bags, 1,
+          Field::Role::feature, column.group,      column.type != Type::id && column.type != Type::bucket};
   }
 }
 

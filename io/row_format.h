@@ -50,8 +50,9 @@ struct SideSpec {
   std::vector<std::string> files;  // Names or globs.
   std::string key;                 // A header name, or a column number from 1 in decimal.
   std::string on;                  // The id column of the job, or the field of an event, that it joins.
-  std::string delimiter;           // These two are as in RowFormat.
+  std::string delimiter;           // These three are as in RowFormat.
   std::optional<bool> header;
+  std::optional<bool> multiline;
 };
 
 struct RowFormat {
@@ -61,6 +62,7 @@ struct RowFormat {
   std::vector<ColumnSpec> columns;    // At most one is a time.
   std::string delimiter;              // Empty: found from the file.
   std::optional<bool> header = true;  // Unset: found from the file. Then every source is a number.
+  std::optional<bool> multiline;      // Whether quotes may hold line breaks. Unset: unless that is ambiguous.
   bool skips_bad_rows = false;
   DecimalMark decimal_mark = DecimalMark::automatic;
   std::vector<SideSpec> sides;

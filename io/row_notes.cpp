@@ -3,6 +3,12 @@
 #include "shoal/framework/error.h"
 
 namespace shoal {
+namespace {
+
+constexpr const char* kDayFirst = "reading.day_first";
+constexpr std::string_view kDecimalComma = "reading.decimal_comma.";  // And the column's name.
+
+}  // namespace
 
 void RowNotes::skip_row(std::string_view fault) {
   if (skipped_rows++ == 0) {
@@ -20,6 +26,29 @@ void RowNotes::merge(const RowNotes& later) {
     first_skipped = later.first_skipped;
   }
   skipped_rows += later.skipped_rows;
+}
+
+Precedents RowNotes::precedents() const {
+  Precedents result;
+  if (const std::optional<bool> day_first = times.shown_day_first()) {
+    result[kDayFirst] = *day_first ? 1 : 0;
+  }
+  for (const auto& [column, survey] : decimals) {
+    if (const std::optional<bool> comma = survey.shown_comma()) {
+      result[std::string(kDecimalComma) + column] = *comma ? 1 : 0;
+    }
+  }
+  return result;
+}
+
+void RowNotes::follow(const Precedents& precedents) {
+  for (const auto& [name, value] : precedents) {
+    if (name == kDayFirst) {
+      times.presume(value != 0, {"data.train", "a date"});
+    } else if (name.starts_with(kDecimalComma)) {
+      decimals[name.substr(kDecimalComma.size())].presume(value != 0, {"data.train", "a decimal comma"});
+    }
+  }
 }
 
 RowReading RowNotes::settle(Index kept_rows) const {

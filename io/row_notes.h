@@ -19,6 +19,10 @@ struct RowReading {
   bool operator==(const RowReading&) const = default;
 };
 
+// What the training rows showed of their decimal marks and dates, as counters of a checkpoint. Other rows are
+// read alike where they show nothing themselves.
+using Precedents = std::map<std::string, std::int64_t>;
+
 struct RowNotes {
   TimeSurvey times;
   std::map<std::string, DecimalSurvey> decimals;  // By column.
@@ -30,6 +34,10 @@ struct RowNotes {
   void skip_row(std::string_view fault);
   // `later` is about rows that follow these.
   void merge(const RowNotes& later);
+
+  Precedents precedents() const;
+  // Ignores other counters.
+  void follow(const Precedents& precedents);
 
   // For the notes of all the files, which gave `kept_rows`. An InputError if a meaning is still open, or if
   // more rows were skipped than kept.

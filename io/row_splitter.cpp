@@ -169,4 +169,28 @@ RowSplitter::Result RowSplitter::split(std::string_view text) {
   return result;
 }
 
+std::optional<std::array<std::string, 2>> outer_lines_as_rows(std::string_view row,
+                                                              const std::string& delimiter,
+                                                              std::size_t width) {
+  constexpr std::string_view kLineBreaks = "\r\n";
+  row = row.substr(0, row.find_last_not_of(kLineBreaks) + 1);
+  std::array lines{std::string(row.substr(0, row.find_first_of(kLineBreaks))) + '\n',
+                   std::string(row.substr(row.find_last_of(kLineBreaks) + 1)) + '\n'};
+  RowSplitter splitter(delimiter);
+  splitter.keep_cells_on_one_line();
+  for (const std::string& line : lines) {
+    if (splitter.split(line).status != RowSplitter::Status::row || splitter.cells().size() != width) {
+      return std::nullopt;
+    }
+  }
+  return lines;
+}
+
+void refuse_ambiguous_quotes(const std::string& name, Index line, Index lines, std::string_view table) {
+  refuse(
+      "{}, line {}: a quote opens and closes on line {}, yet both lines read as rows by themselves; set "
+      "{}.multiline to false if they are, or to true if a cell holds these line breaks",
+      name, line, line + lines - 1, table);
+}
+
 }  // namespace shoal

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -59,5 +60,15 @@ class RowSplitter {
   std::vector<std::string_view> cells_;
   std::deque<std::string> rewritten_cells_;
 };
+
+// Two stray quotes make one row of all the lines from one to the other. For a row of several lines, these are
+// the first and the last, each with a line break, if each has `width` cells by itself.
+std::optional<std::array<std::string, 2>> outer_lines_as_rows(std::string_view row,
+                                                              const std::string& delimiter,
+                                                              std::size_t width);
+
+// For such lines that also read as rows. `table` is the job's table that has the key.
+[[noreturn]] void refuse_ambiguous_quotes(const std::string& name, Index line, Index lines,
+                                          std::string_view table);
 
 }  // namespace shoal

@@ -62,6 +62,14 @@ RowSplitter::Result split_row(RowSplitter& splitter, std::string_view lines) {
   return result;
 }
 
+RowSplitter splitter_for(const RowLayout& layout, const RowFormat& format) {
+  RowSplitter splitter(layout.delimiter);
+  if (format.multiline == false) {
+    splitter.keep_cells_on_one_line();
+  }
+  return splitter;
+}
+
 RowLayout layout_of(const std::string& name, std::string_view head, const RowFormat& format) {
   if (head.size() >= TextRows::kHeadBytes) {
     // A CR in the last byte may be half of a CRLF.
@@ -72,6 +80,9 @@ RowLayout layout_of(const std::string& name, std::string_view head, const RowFor
     }
   }
   DelimitedReader reader(std::make_unique<MemorySource>(name, head), format.delimiter);
+  if (format.multiline == false) {
+    reader.keep_cells_on_one_line();
+  }
   RowLayout layout = find_row_layout(reader, format);
   // The reader ends the text with a line break of its own.
   layout.preamble.bytes = std::min(layout.preamble.bytes, head.size());
@@ -89,7 +100,7 @@ class Parser {
         layout_(layout),
         block_(block),
         notes_(notes),
-        splitter_(layout.delimiter),
+        splitter_(splitter_for(layout, format)),
         table_(layout),
         columns_(name, format, layout, reading, table_) {}
 
@@ -119,12 +130,33 @@ class Parser {
       flush();
       refuse_long_row(name_, line);
     }
+    if (result.lines > 1 && !format_.multiline && outer_lines_are_rows(lines.substr(0, result.size))) {
+      flush();
+      refuse_ambiguous_quotes(name_, line, result.lines, format_.table);
+    }
     if (result.status == Status::row) {
       add_cells(splitter_.cells(), line);
     } else {
       reject_unsplit(line, "a quote opens and is not closed at the end of its cell");
     }
     return {result.size, result.lines};
+  }
+
+  bool outer_lines_are_rows(std::string_view row) const {
+    const auto lines = outer_lines_as_rows(row, layout_.delimiter, layout_.width);
+    if (!lines) {
+      return false;
+    }
+    RowFormat strict = format_;
+    strict.multiline = false;
+    strict.skips_bad_rows = false;
+    RowBlock block = strict.empty_block();
+    try {
+      Parser(name_, strict, layout_, {}, block, nullptr).parse_lines(lines->front() + lines->back(), 1);
+    } catch (const InputError&) {
+      return false;
+    }
+    return true;
   }
 
   void add_cells(Cells cells, Index line) {
@@ -203,7 +235,7 @@ TextRows::TextRows(std::string name, std::string_view head, const RowFormat& for
 TextSpan TextRows::whole_rows(std::string_view text, Index first_line) const {
   // A CR in the last byte may be half of a CRLF.
   const std::string_view lines = whole_lines(text.substr(0, text.size() - (text.ends_with('\r') ? 1 : 0)));
-  RowSplitter splitter(layout_.delimiter);
+  RowSplitter splitter = splitter_for(layout_, format_);
   std::string_view rest = lines;
   // Only a quote can keep a line from ending its row.
   while (!rest.empty()) {

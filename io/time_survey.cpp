@@ -58,6 +58,17 @@ void TimeSurvey::refuse_mix(TimeForm one, TimeForm other, std::string_view fix) 
   }
 }
 
+std::optional<bool> TimeSurvey::shown_day_first() const {
+  const auto day_first = static_cast<bool>(first(TimeForm::day_first));
+  return day_first || first(TimeForm::month_first) ? std::optional(day_first) : std::nullopt;
+}
+
+void TimeSurvey::presume(bool day_first, const FirstCell& source) {
+  if (first_open_order_ && !shown_day_first()) {
+    first_[static_cast<std::size_t>(day_first ? TimeForm::day_first : TimeForm::month_first)] = source;
+  }
+}
+
 TimeReading TimeSurvey::settle() const {
   constexpr std::string_view kYearFirst = "write dates with the year first, as in 2024-01-31";
   refuse_mix(TimeForm::day_first, TimeForm::month_first, kYearFirst);

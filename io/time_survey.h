@@ -35,6 +35,11 @@ class TimeSurvey {
 
   bool all_are_compact_dates() const { return all_are_compact_dates_; }
 
+  // Whether its dates show that the day comes first or the month; nothing if they show neither.
+  std::optional<bool> shown_day_first() const;
+  // Settles dates whose order is open, unless others of its own do.
+  void presume(bool day_first, const FirstCell& source);
+
   // An InputError, with file and line, if the meaning is still open.
   TimeReading settle() const;
 

@@ -30,6 +30,11 @@ bool is_an_error(std::string_view kind) {
 }  // namespace
 
 EarlyStopping::EarlyStopping(const Job& job, const Model& model) : rule_(*job.early_stopping) {
+  // The metrics of a job's only loss go without its name.
+  if (const RowHeads& heads = model.row_heads();
+      heads.size() == 1 && rule_.metric.starts_with(heads.front().name + ".")) {
+    rule_.metric = std::string(kind_of(rule_.metric));
+  }
   const std::vector<std::string> names =
       job.data.rows ? row_metric_names(job, model) : names_of(retrieval_metrics({}, job.eval.top_k));
   require(std::ranges::count(names, rule_.metric) > 0,
@@ -79,7 +84,8 @@ void EarlyStopping::save(RunState& state) const {
   }
 }
 
-void EarlyStopping::restore(const RunState& state, const std::vector<JobChange>& changes) {
+void EarlyStopping::restore(const RunState& state, const std::vector<JobChange>& changes,
+                            const TrainingBatches::Facts& data) {
   const std::optional<Index> best = best_step_of(state);
   if (!best) {
     return;
@@ -90,6 +96,12 @@ void EarlyStopping::restore(const RunState& state, const std::vector<JobChange>&
     require(!changes_metric, "{}; a resumed run keeps the metric by which it finds its best step",
             change.message);
   }
+  const auto then = state.counters.find(kValidationFingerprint);
+  require(
+      then == state.counters.end() || then->second == data.counters.at(kValidationFingerprint),
+      "early_stopping: the validation rows, or with an in_batch_softmax their eval.batch_size, are not those "
+      "on which step {} was the best; a resumed run keeps them",
+      *best);
   best_step_ = *best;
   last_observed_step_ = saved_value(state.counters, kLastObserved);
   misses_ = saved_value(state.counters, kMisses);

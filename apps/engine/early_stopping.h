@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shoal/engine/metrics.h"
+#include "shoal/engine/job_data.h"
 #include "shoal/engine/model.h"
 #include "shoal/io/checkpoint.h"
 
@@ -23,7 +23,8 @@ class EarlyStopping {
 
   void save(RunState& state) const;
   // A state that was saved without early stopping starts a new record.
-  void restore(const RunState& state, const std::vector<JobChange>& changes);
+  void restore(const RunState& state, const std::vector<JobChange>& changes,
+               const TrainingBatches::Facts& data);
   static std::optional<Index> best_step_of(const RunState& state);
 
  private:

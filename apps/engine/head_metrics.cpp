@@ -161,7 +161,7 @@ class InBatchMetrics final : public MeanMetrics {
       for (std::size_t k = 0; k < top_k_.size(); ++k) {
         terms[kFirstHit + k] = rank <= static_cast<double>(top_k_[k]) ? 1 : 0;
       }
-      means_.add(terms, rows.weights[row]);
+      means_.add(terms, rank > 0 ? rows.weights[row] : 0);
     }
   }
 

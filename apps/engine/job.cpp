@@ -39,9 +39,8 @@ Job::Data read_data(Options options, Index seed) {
   data.format.item_column = options.text("item_column", "");
   data.format.time_column = options.text("time_column", "");
   data.format.delimiter = options.text("delimiter", "");
-  if (options.has("header")) {
-    data.format.header = options.flag("header");
-  }
+  data.format.header = options.flag_if_set("header");
+  data.format.multiline = options.flag_if_set("multiline");
   const bool shuffle_ties = options.choice("ties", {"shuffle", "file_order"}, "shuffle") == "shuffle";
   data.format.ties = shuffle_ties ? Ties::shuffle : Ties::file_order;
   data.format.seed = static_cast<std::uint64_t>(seed);
@@ -78,8 +77,12 @@ int read_group_field(Options& options, const RowFormat& format) {
   return static_cast<int>(column - format.columns.begin());
 }
 
-Job::Eval read_eval(Options options, const Job::Data& data) {
+Job::Eval read_eval(Options options, const Job::Data& data, const Job::Train& train) {
   Job::Eval eval;
+  // Without a default, which a checkpoint would keep when train.batch_size changes.
+  eval.batch_size = data.rows && options.has("batch_size")
+                        ? options.integer("batch_size", {}, {1, Index{1} << 30})
+                        : ceil_div(train.batch_size, train.micro_batches);
   eval.every = options.integer("every", 0, {0, kMostSteps});
   if (!data.rows || options.has("top_k")) {
     eval.top_k = options.integers("top_k", std::vector<Index>{10, 50, 200}, {1, kDeepestRank});
@@ -140,7 +143,7 @@ Job::Job(Options job) : options(std::move(job)) {
   data = read_data(options.table("data"), seed_number);
   train = read_train(options.table("train"), data);
   train.tuned = options.choice("kernels", {"tuned", "reference"}, "tuned") == "tuned";
-  eval = read_eval(options.table("eval"), data);
+  eval = read_eval(options.table("eval"), data, train);
   if (options.has("early_stopping")) {
     early_stopping = read_stopping(options.table("early_stopping"));
   }

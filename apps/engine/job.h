@@ -43,6 +43,7 @@ struct Job {
 
   struct Eval {
     Index every = 0;
+    Index batch_size = 0;      // Of rows.
     std::vector<Index> top_k;  // Of rows: empty unless it is given.
     bool exclude_seen = true;
     int group_field = -1;  // Of rows; optional.

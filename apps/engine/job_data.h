@@ -58,9 +58,11 @@ struct JobData {
 
 enum class Purpose : std::uint8_t { train, evaluate };
 
-// The names of `Facts::fingerprint` and `Facts::order_version` among a run's counters.
+// Among a run's counters: `Facts::fingerprint`, `Facts::order_version`, and what decides its validation
+// scores.
 constexpr const char* kFingerprint = "data_fingerprint";
 constexpr const char* kOrderVersion = "order_version";
+constexpr const char* kValidationFingerprint = "validation_fingerprint";
 
 // Collective. Reads and checks the job's files. `saved` is the state of the run that goes on or is evaluated,
 // if there is one. The job and the model must outlive the result.

@@ -7,6 +7,7 @@
 #include "shoal/engine/row_batches.h"
 #include "shoal/engine/row_evaluator.h"
 #include "shoal/engine/saved_moments.h"
+#include "shoal/io/file_patterns.h"
 #include "shoal/io/side/side_table.h"
 #include "shoal/io/stream/range_reader.h"
 
@@ -35,9 +36,11 @@ class RowOpener {
       open_training();
     } else {
       make_finisher(saved_ ? saved_->sums : Sums());
+      precedents_ = saved_ ? saved_->counters : Precedents();
     }
     if (!job_.data.test.empty()) {
-      data_.test = evaluator_of(job_.data.test);
+      const std::shared_ptr<const RowFiles> files = survey_held_out(job_.data.test, "data.test");
+      data_.test = evaluator_of(files, {0, files->rows()});
     } else if (job_.eval.every > 0 && purpose == Purpose::train && !data_.validation) {
       data_.warnings.emplace_back("eval.every has no effect, as data.test is not set");
     }
@@ -74,12 +77,35 @@ class RowOpener {
   }
 
   std::shared_ptr<const RowFiles> survey(const std::vector<std::string>& patterns) {
-    auto files = std::make_shared<const RowFiles>(*readers_, patterns, *job_.data.rows);
+    auto files = std::make_shared<const RowFiles>(*readers_, patterns, *job_.data.rows, precedents_);
     std::ranges::copy(files->warnings(), std::back_inserter(data_.warnings));
     if (!sides_->empty()) {
       on_first_rank(readers_->ranks(), [&] { warn_of_absent_keys(*files, printable(patterns.front())); });
     }
     return files;
+  }
+
+  std::shared_ptr<const RowFiles> survey_held_out(const std::vector<std::string>& patterns,
+                                                  std::string_view key) {
+    std::shared_ptr<const RowFiles> files = survey(patterns);
+    on_first_rank(readers_->ranks(), [&] {
+      if (const std::optional<std::string> shared = first_file_in_both(patterns, job_.data.train)) {
+        data_.warnings.push_back(fmt::format("{} is in {} and in data.train too, so its scores are too good",
+                                             printable(*shared), key));
+      }
+    });
+    return files;
+  }
+
+  bool ranks_within_batches() const {
+    return std::ranges::count(model_.row_heads(), RowHead::Kind::in_batch, &RowHead::kind) > 0;
+  }
+
+  void open_validation(const std::shared_ptr<const RowFiles>& files, Extent rows,
+                       TrainingBatches::Facts& facts) {
+    data_.validation = evaluator_of(files, rows);
+    facts.counters[kValidationFingerprint] = static_cast<std::int64_t>(
+        RandomKey(files->fingerprint()).bits64(ranks_within_batches() ? job_.eval.batch_size : 0));
   }
 
   void make_finisher(const Sums& sums) {
@@ -125,6 +151,8 @@ class RowOpener {
   }
 
   void open_training() {
+    require(!ranks_within_batches() || job_.train.batch_size > job_.train.micro_batches,
+            "train.batch_size: in_batch_softmax needs more than one row in a batch or micro-batch");
     const std::shared_ptr<const RowFiles> files = survey(job_.data.train);
     const Extent rows{0, rows_to_train_on(files->rows())};
     TrainingBatches::Facts facts{
@@ -140,6 +168,7 @@ class RowOpener {
       facts.sums = sums_of(files->format(), statistics);
     }
     make_finisher(facts.sums);
+    facts.counters = precedents_ = files->precedents();
 
     RowPlan plan{files, finisher_, rows, job_.train.batch_size, job_.train.micro_batches};
     if (job_.train.shuffle) {
@@ -151,16 +180,13 @@ class RowOpener {
 
     if (rows.end < files->rows()) {
       facts.summary += fmt::format(", the last {} for validation", files->rows() - rows.end);
-      data_.validation = evaluator_of(files, {rows.end, files->rows()});
+      open_validation(files, {rows.end, files->rows()}, facts);
     } else if (!job_.data.validation_files.empty()) {
-      data_.validation = evaluator_of(job_.data.validation_files);
+      const std::shared_ptr<const RowFiles> held_out =
+          survey_held_out(job_.data.validation_files, "data.validation");
+      open_validation(held_out, {0, held_out->rows()}, facts);
     }
     data_.train = std::make_unique<RowBatches>(readers_, context_.device(), job_, plan, std::move(facts));
-  }
-
-  std::unique_ptr<Evaluator> evaluator_of(const std::vector<std::string>& patterns) {
-    const std::shared_ptr<const RowFiles> files = survey(patterns);
-    return evaluator_of(files, {0, files->rows()});
   }
 
   std::unique_ptr<Evaluator> evaluator_of(std::shared_ptr<const RowFiles> files, Extent rows) {
@@ -171,9 +197,8 @@ class RowOpener {
       std::shared_ptr<Readers> readers;
       BatchStream batches;
     };
-    const Index batch_size = ceil_div(job_.train.batch_size, job_.train.micro_batches);
-    const auto split = std::make_shared<Split>(readers_, context_.device(),
-                                               RowPlan{std::move(files), finisher_, rows, batch_size});
+    const auto split = std::make_shared<Split>(
+        readers_, context_.device(), RowPlan{std::move(files), finisher_, rows, job_.eval.batch_size});
     return make_row_evaluator(context_, job_, model_,
                               [split](const std::function<void(const Batch&)>& visit) {
                                 for (split->batches.start_epoch(); split->batches.has_more();) {
@@ -189,6 +214,7 @@ class RowOpener {
   std::shared_ptr<Readers> readers_;
   std::shared_ptr<const std::vector<SideTable>> sides_;
   std::shared_ptr<const RowFinisher> finisher_;
+  Precedents precedents_;
   JobData data_;
 };
 

@@ -1,6 +1,7 @@
 #include "shoal/engine/row_evaluator.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "shoal/engine/head_metrics.h"
@@ -72,10 +73,25 @@ class RowEvaluator final : public Evaluator {
       });
       std::erase_if(unfinished, [&](std::size_t h) { return tallies[h]->finish_pass(); });
     }
+    warn_of_undefined_auc(tallies);
     return join_metrics(heads_, tallies);
   }
 
  private:
+  void warn_of_undefined_auc(const Tallies& tallies) {
+    for (std::size_t h = 0; h < heads_.size() && !has_warned_; ++h) {
+      const Metrics metrics = tallies[h]->metrics();
+      const auto auc = std::ranges::find(metrics, "auc", &Metrics::value_type::first);
+      if (auc != metrics.end() && std::isnan(auc->second) && std::isfinite(tallies[h]->loss())) {
+        has_warned_ = true;
+        context_.warn(
+            {fmt::format("all rows that '{}' scored have one label, so they have no AUC; is the split "
+                         "too small, or are the files sorted by label?",
+                         heads_[h].name)});
+      }
+    }
+  }
+
   bool has(RowHead::Kind kind) const { return std::ranges::count(heads_, kind, &RowHead::kind) > 0; }
 
   ScoredRows read_rows(const RowHead& head, const Batch& batch) const {
@@ -99,6 +115,7 @@ class RowEvaluator final : public Evaluator {
   Model& model_;
   const RowHeads& heads_;
   RowPass pass_;
+  bool has_warned_ = false;
 };
 
 }  // namespace

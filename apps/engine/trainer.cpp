@@ -131,7 +131,7 @@ class Trainer {
     unlogged_steps_ = saved_value(state.counters, kUnloggedSteps);
     unlogged_loss_ = saved_value(state.sums, kUnloggedLoss);
     if (stopping_) {
-      stopping_->restore(state, changes_);
+      stopping_->restore(state, changes_, facts_);
       folder_.require_step(step_);
       folder_.require_step(EarlyStopping::best_step_of(state).value_or(step_));
     }
@@ -144,6 +144,7 @@ class Trainer {
     fmt::print(stderr, "{}; {} rank{} on {}, in {}\n", facts_.summary, ranks, ranks == 1 ? "" : "s",
                context_.device().name(),
                model_.graph().settings().compute_type == DType::bf16 ? "bf16" : "fp32");
+    context_.warn(model_.graph().data().warnings);
     context_.warn(data_.warnings);
     if (saved_step_ >= 0) {
       fmt::print(stderr, "resuming after step {}{}\n", step_,
@@ -208,7 +209,18 @@ class Trainer {
                       : report_.last_line(step_, "train");
   }
 
-  bool validate() { return stopping_->observe(step_, evaluate("validation", *data_.validation)); }
+  bool validate() {
+    const Metrics metrics = evaluate("validation", *data_.validation);
+    try {
+      return stopping_->observe(step_, metrics);
+    } catch (const InputError& error) {
+      // The run can go on under another metric or split.
+      if (saved_step_ != step_) {
+        save();
+      }
+      refuse("{}; {}", error.what(), what_is_saved());
+    }
+  }
 
   std::string what_is_saved() const {
     return saved_step_ < 0 ? "no checkpoint was written yet"

@@ -127,8 +127,9 @@ std::optional<Id> ParquetCells::id_of(Index value) {
   if (values_.type == Stored::uint64) {
     return reader_.id(static_cast<std::uint64_t>(values_.integers[value]));
   }
+  values_.require_exact_id(value);
   if (values_.type == Stored::real && values_.reals[value] == std::trunc(values_.reals[value])) {
-    return reader_.id(values_.reals[value]);
+    return reader_.id(static_cast<Id>(values_.reals[value]));
   }
   return reader_.id(values_.text(value, buffer_));
 }

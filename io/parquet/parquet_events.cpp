@@ -36,6 +36,9 @@ class EventReader {
   std::string_view cell(std::size_t role, Index row) {
     const std::optional<Index> value = values_[role]->only_value(row);
     require(value.has_value(), "the cell is null");
+    if (kRoles[role] != "time") {
+      values_[role]->require_exact_id(*value);
+    }
     return values_[role]->text(*value, buffer_);
   }
 

@@ -80,6 +80,12 @@ std::optional<Index> ParquetValues::only_value(Index row) const {
   return value_at(row, 0);
 }
 
+void ParquetValues::require_exact_id(Index value) const {
+  if (type == Type::real && std::abs(reals[value]) > (single_precision ? 0x1p24 : 0x1p53)) {
+    refuse("the id {} is a float that has lost digits; save the column as integers or as text", reals[value]);
+  }
+}
+
 std::string_view ParquetValues::text(Index value, std::string& buffer) const {
   switch (type) {
     case Type::boolean:

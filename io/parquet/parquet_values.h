@@ -71,6 +71,9 @@ struct ParquetValues {
   // A row's one value, or nothing. An InputError, which names no file, for a longer list.
   std::optional<Index> only_value(Index row) const;
 
+  // An InputError, which names no file, for a float so large that neighbouring ids have become one.
+  void require_exact_id(Index value) const;
+
   // A value as the CSV of the same table has it; empty for NaN. It may lie in `buffer`.
   std::string_view text(Index value, std::string& buffer) const;
 };

@@ -50,6 +50,9 @@ class SideFile {
       return ParquetFile(path_).where(row - first_row_);
     }
     DelimitedReader reader(std::make_unique<MemorySource>(name_, text_), format_.delimiter);
+    if (format_.multiline == false) {
+      reader.keep_cells_on_one_line();
+    }
     const RowLayout layout = find_row_layout(reader, format_);
     for (Index next = first_row_;; reader.next()) {
       const Cells cells = reader.cells();

@@ -27,6 +27,7 @@ SideSpec read_side(const std::string& name, Options options, const std::vector<C
   if (options.has("header") || has_names) {
     side.header = options.flag("header", true);
   }
+  side.multiline = options.flag_if_set("multiline");
   return side;
 }
 

@@ -16,7 +16,7 @@ using Type = ColumnSpec::Type;
 // The side's columns and then its key, as a decoder of its files takes them.
 RowFormat format_of_files(const RowFormat& format, const SideSpec& side,
                           std::span<const std::size_t> places) {
-  RowFormat own{{}, side.delimiter, side.header};
+  RowFormat own{{}, side.delimiter, side.header, side.multiline};
   own.decimal_mark = format.decimal_mark;
   own.table = "data.side." + side.name;
   for (const std::size_t place : places) {

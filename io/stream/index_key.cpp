@@ -41,10 +41,10 @@ std::string index_key(const RowFormat& format, const RowReading& reading) {
   std::string key;
   const auto& [times, decimal_commas] = reading;
   const auto& [day_first, compact_dates] = times;
-  const auto& [columns, delimiter, header, skips_bad_rows, decimal_mark, sides, table] =
+  const auto& [columns, delimiter, header, multiline, skips_bad_rows, decimal_mark, sides, table] =
       format;  // Side files are joined later.
   spell_all(key, kIndexVersion, day_first, compact_dates, decimal_commas);
-  spell_all(key, delimiter, header, skips_bad_rows, decimal_mark, table, count_of(columns));
+  spell_all(key, delimiter, header, multiline, skips_bad_rows, decimal_mark, table, count_of(columns));
   for (const ColumnSpec& column : columns) {
     const auto& [name, type, from, separator, weight_separator, weights_from, missing, side, group, place,
                  positive_from, default_value, log1p, standardize, boundaries, of, from_key] = column;

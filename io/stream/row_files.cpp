@@ -43,13 +43,16 @@ void keep_numbers(RowBlock& raw, Extent rows) {
 
 }  // namespace
 
-RowFiles::RowFiles(Readers& readers, const std::vector<std::string>& patterns, RowFormat format)
+RowFiles::RowFiles(Readers& readers, const std::vector<std::string>& patterns, RowFormat format,
+                   const Precedents& precedents)
     : format_(std::move(format)),
       sources_(open_sources(readers, patterns, format_)),
       pass_(make_first_pass(readers, sources_, format_, {})),
       first_pass_bytes_(pass_.decoded_bytes),
       shelf_(format_) {
-  reading_ = pass_.whole.notes.settle(pass_.whole.rows());
+  RowNotes notes = pass_.whole.notes;
+  notes.follow(precedents);
+  reading_ = notes.settle(pass_.whole.rows());
   // Only the end of the first pass tells how some cells are meant.
   if (reading_ != RowReading{}) {
     pass_ = make_first_pass(readers, sources_, format_, reading_);

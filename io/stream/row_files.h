@@ -14,13 +14,15 @@ class RowFiles {
  public:
   // Collective. Checks every row, or finds in the cache that this was done. `patterns` are files, globs or
   // folders. Bad input, and files with no row at all, are an InputError on every rank.
-  RowFiles(Readers& readers, const std::vector<std::string>& patterns, RowFormat format);
+  RowFiles(Readers& readers, const std::vector<std::string>& patterns, RowFormat format,
+           const Precedents& precedents = {});
 
   const RowFormat& format() const { return format_; }
   Index rows() const { return first_rows_.back(); }
   Index files_with_rows() const { return files_with_rows_; }
   // Of the values in order, however they are split into files and whatever their formats.
   std::uint64_t fingerprint() const;
+  Precedents precedents() const { return pass_.whole.notes.precedents(); }
   // What was skipped, or was read but looks like a mistake. For the caller to print.
   const std::vector<std::string>& warnings() const { return warnings_; }
 

@@ -157,7 +157,9 @@ class Copier {
   // One copy serves all ranks if they share the cache. Otherwise each machine makes its own, or each rank.
   void keep_in_cache() {
     for (SourceFile* file : files_) {
-      file->cached_copy = readers_.cache().entry(file->path, DataCache::Kind::text);
+      // Not by the path alone, or a job could replace the copy that another is reading.
+      const std::string key = fmt::format("{} {}", file->identity, file->path);
+      file->cached_copy = readers_.cache().entry(key, DataCache::Kind::text);
     }
     const int me = readers_.ranks().rank();
     make_missing([](int /*rank*/) { return true; });

@@ -117,9 +117,9 @@ Activation::Activation(Setup& setup, Function function, float dropout_rate, floa
       has_residual_(setup.input_count() == 2),
       site_(setup.draw_site("dropout")) {
   // Only tokens have the tags that masks are drawn from.
-  if (dropout_rate == 0) {
-    setup.works_on_any_rows();
-  }
+  setup.require(dropout_rate == 0 || setup.input_info(0).space.is_tokens(),
+                "dropout cannot act on the entries of a list; put it after their pooling");
+  setup.works_on_any_rows();
   setup.expect_inputs(has_residual_ ? 2 : 1);
   setup.output(setup.common_input_width(), setup.widest_input_type());
   if (has_residual_) {
@@ -127,6 +127,9 @@ Activation::Activation(Setup& setup, Function function, float dropout_rate, floa
   }
   if (function != Function::identity) {
     setup.keep_input(0);
+  }
+  if (!has_residual_ && (function == Function::relu || function == Function::sigmoid)) {
+    setup.output_is_never_negative();
   }
 }
 

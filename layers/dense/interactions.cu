@@ -193,8 +193,14 @@ class Sum final : public Layer {
 
 template <class Interaction>
 Value make_interaction(LayerSpec& spec) {
-  spec.inputs = {joined_inputs(spec)};
-  return spec.add<Interaction>(spec.options.integer("dim", {}, {1, kMostWidth}));
+  const Index dim = spec.options.integer("dim", {}, {1, kMostWidth});
+  const std::vector<Value> inputs = std::exchange(spec.inputs, {joined_inputs(spec)});
+  for (const Value input : inputs) {
+    const ValueInfo& info = spec.graph.info(input);
+    require(info.width % dim == 0, "{}: input '{}' has width {}, which is no multiple of dim = {}",
+            spec.options.where(), info.name, info.width, dim);
+  }
+  return spec.add<Interaction>(dim);
 }
 
 }  // namespace

@@ -62,7 +62,8 @@ Value make_linear(LayerSpec& spec) {
 
 Value make_mlp(LayerSpec& spec) {
   MlpConfig config(spec.options);
-  config.activate_last = spec.options.flag("activate_last", true);
+  // A single output is a logit or a prediction.
+  config.activate_last = spec.options.flag("activate_last", config.dims.back() > 1);
   config.dropout_rate = spec.rate("dropout");
   return add_mlp(spec, joined_inputs(spec), config);
 }

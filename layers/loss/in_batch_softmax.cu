@@ -9,7 +9,6 @@
 namespace shoal {
 namespace {
 
-// A row's item is the first id of its bag.
 struct ListItems {
   Bags bags;
   Id* ids;
@@ -59,7 +58,7 @@ struct RankOwnItems {
     const float rank = lanes.sum(logits.dots.cols, [&](Index j) { return logits(t, j) < own ? 0.0F : 1.0F; });
     if (lanes.leader()) {
       outputs.set(t, 0, log_sum - own);
-      outputs.set(t, 1, rank);
+      outputs.set(t, 1, logits.present[logits.first + t] != 0 ? rank : 0);
     }
   }
 };
@@ -99,6 +98,9 @@ class InBatchSoftmax final : public Layer {
                   setup.input_name(0), setup.input_width(0), setup.input_name(1), setup.input_width(1));
     setup.require(setup.input_width(0) > 1, "'{}' has width 1, but vectors are needed here",
                   setup.input_name(0));
+    setup.require(!setup.graph().schema().fields[item_field_].has_lists,
+                  R"('{}' holds lists, but a row has one item; name a column with type = "id")",
+                  setup.input_name(2));
     if (options.flag("log_q", true)) {
       frequencies_.emplace(setup);
     }

@@ -45,6 +45,15 @@ class PointwiseLoss final : public Layer {
                   "input '{}' has width {}, but {} have width 1; pass it through a linear layer with dim = 1",
                   setup.input_name(0), setup.input_width(0), is_binary_ ? "logits" : "predictions");
     target_field_ = setup.number_field(1, is_binary_ ? Field::Role::label : Field::Role::feature);
+    if (is_binary_ && setup.input_info(0).never_negative) {
+      setup.warn(fmt::format(
+          "'{}' is never negative, so no prediction can be below 0.5; a logit takes no activation",
+          setup.input_name(0)));
+    }
+    if (setup.input_info(1).converted) {
+      setup.warn(
+          fmt::format("a layer reads the target '{}', which gives the answer away", setup.input_name(1)));
+    }
     setup.keep_input(0);
     Graph& graph = setup.graph();
     graph.pin(setup.input(0));

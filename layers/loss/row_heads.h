@@ -11,7 +11,8 @@ struct RowHead {
   enum class Kind : std::uint8_t {
     binary,      // The output is a logit.
     regression,  // The output is a prediction.
-    in_batch,    // The outputs are the row's loss, and its item's rank among the batch's, from 1.
+    in_batch,    // The outputs are the row's loss, and its item's rank among the batch's, from 1; 0 if it has
+                 // none.
   };
 
   std::string name;

@@ -63,6 +63,11 @@ def the_error(done):
     return messages[0]
 
 
+def near(line, rel):
+    """A line of metrics that compares equal if its numbers are close."""
+    return {key: value if isinstance(value, str) else pytest.approx(value, rel=rel) for key, value in line.items()}
+
+
 def make_events(users=45, items=60):
     """Items mostly follow one another in a ring, and some events share a second."""
     generator = random.Random(1)

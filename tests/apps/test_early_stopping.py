@@ -135,6 +135,20 @@ def test_rows_end_with_their_lowest_loss(tmp_path):
     assert tested["step"] == result["step"]
 
 
+def test_a_split_with_one_label_loses_no_training_and_is_not_swapped_later(tmp_path):
+    rows = [(key % 2, key) for key in range(32)]
+    run = RowRun(tmp_path / "run", write_rows(tmp_path / "rows.csv", rows))
+    ones, mixed, other = (
+        f"data.validation={write_rows(tmp_path / f'{step}.csv', rows[1::step])}" for step in (2, 3, 5)
+    )
+    settings = ["early_stopping.metric=loss.auc", "train.epochs=2"]
+    done = run.train(*settings, ones, ranks=2, status=2)
+    assert "have one label" in done.stderr
+    assert "the checkpoint of step 2 is intact" in the_error(done)
+    assert "resuming after step 2" in run.resume(*settings, mixed).stderr
+    assert "a resumed run keeps them" in the_error(run.resume(*settings, other, status=2))
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -147,7 +147,7 @@ class Oracle:
         logits = queries @ vectors.T / temperature - log_q * np.log([self.counts[key] or 1 for key in items])
         rivals = (items >= 0) & (items != items[:, None]) | np.eye(len(items), dtype=bool)
         losses = np.logaddexp.reduce(np.where(rivals, logits, -np.inf), axis=1) - logits.diagonal()
-        return weight, losses * (items >= 0), shares * np.ones(len(items))
+        return weight, losses, shares * (items >= 0)
 
 
 def check(tmp_path, device, layers, ranks=None, parts=1):

@@ -186,6 +186,7 @@ LABELS = [0, 1, 1, 0]
         ({"label": [0, 1, 1, None], "id": LABELS}, [], 'row 4, column "label": the cell is empty'),
         ({"label": LABELS, "id": [[1], [], [1, 2], None]}, [], 'row 3, column "id": the cell is a list of 2'),
         ({"label": LABELS, "id": [1.0, 2.0**60, 3, 4]}, [], 'row 2, column "id": the id'),
+        ({"label": LABELS, "id": pa.array([1, 2**24, 2.0**25, 4], pa.float32())}, [], 'row 3, column "id"'),
         ({"label": LABELS, "id": [[[1]]] * 4}, [], "lists of lists cannot be read"),
         ({"label": LABELS, "id": [{"a": 1}] * 4}, [], 'one of its parts, such as "id.a"'),
         ({"label": LABELS, "item": LABELS}, [], 'no column "id" among "label", "item"'),
@@ -249,7 +250,9 @@ def test_a_run_on_a_log_in_text_goes_on_in_parquet(new_run, tmp_path):
     assert changed.losses() == whole.losses()
 
 
-def test_an_event_without_a_user_is_named(new_run, tmp_path):
-    columns = {"user": [1, 1, None], "item": [1, 2, 3], "time": [1, 2, 3]}
+@pytest.mark.parametrize(("user", "cause"), [(None, "the cell is null"), (2.0**60, "has lost digits")])
+def test_an_event_without_a_proper_user_is_named(new_run, tmp_path, user, cause):
+    columns = {"user": [1.0, 1.0, user], "item": [1, 2, 3], "time": [1, 2, 3]}
     done = new_run(write_parquet(tmp_path / "log.parquet", columns, row_group_size=2)).train(status=2)
-    assert 'log.parquet, row 3, column "user" (the user): the cell is null' in the_error(done)
+    assert 'log.parquet, row 3, column "user" (the user): ' in the_error(done)
+    assert cause in the_error(done)

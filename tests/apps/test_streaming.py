@@ -138,6 +138,13 @@ def test_two_jobs_share_a_cache_and_write_nothing_beside_the_data(tmp_path):
     assert [path.name for path in folder.iterdir()] == ["rows.csv.gz"]
     folder.chmod(0o755)
 
+    # A job that finds the file touched must leave the copy that another may still be reading.
+    (copy,) = cache.glob("*.shoal-text")
+    inode = copy.stat().st_ino
+    (folder / "rows.csv.gz").chmod(0o600)
+    assert "first pass" in RowRun(tmp_path / "touched", folder).train(*settings).stderr
+    assert copy.stat().st_ino == inode
+
 
 @measures_memory
 def test_memory_does_not_grow_with_a_row_group(tmp_path):

@@ -116,13 +116,8 @@ TEST(CellReader, ATypedValueReadsLikeItsText) {
   const RowFormat format = row_format("columns.x = {type = 'id', missing = '-1'}");
   CellReader reader(format, format.columns[0], {}, nullptr, {});
   EXPECT_EQ(reader.id(std::int64_t{-1}), std::nullopt);
-  EXPECT_EQ(reader.id(std::nan("")), std::nullopt);
-  EXPECT_EQ(reader.id(7.0), reader.id("7.0"));
-  EXPECT_EQ(reader.id(3.5), reader.id("3.5"));
+  EXPECT_EQ(reader.id(std::int64_t{7}), reader.id("7.0"));
   EXPECT_EQ(reader.id(~std::uint64_t{0}), reader.id("18446744073709551615"));
-  EXPECT_THAT(refusal([&] { reader.id(1e17); }), HasSubstr("lost digits"));
-  EXPECT_EQ(reader.time(std::int64_t{1'706'715'000'250}), reader.time("2024-01-31T15:30:00Z"));
-  EXPECT_EQ(reader.time(1'706'715'000.25), 1'706'715'000);
 }
 
 constexpr std::string_view kNumbered =
