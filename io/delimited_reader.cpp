@@ -16,9 +16,15 @@ constexpr int kSampleRows = 100;
 // The most common width above one among the first rows, and how many rows have it.
 struct Agreement {
   Index rows = 0;
+  bool has_only_numbers = false;  // Decides between the commas and the semicolons of 1;2,5.
   Index width = 0;
   auto operator<=>(const Agreement&) const = default;
 };
+
+bool is_plain_number(std::string_view cell) {
+  return cell.find_first_not_of("+-.,0123456789") == std::string_view::npos &&
+         std::ranges::count(cell, ',') <= 1;
+}
 
 Agreement agreement_under(const char* delimiter, std::string_view text) {
   RowSplitter splitter(delimiter);
@@ -32,7 +38,8 @@ Agreement agreement_under(const char* delimiter, std::string_view text) {
     text.remove_prefix(result.size);
     const Index width = count_of(splitter.cells());
     if (width > 1) {
-      best = std::max(best, Agreement{++rows_of_width[width], width});
+      best = std::max(best, Agreement{++rows_of_width[width],
+                                      std::ranges::all_of(splitter.cells(), is_plain_number), width});
     }
   }
   return best;

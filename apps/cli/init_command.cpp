@@ -6,14 +6,9 @@
 namespace shoal::cli {
 namespace {
 
-struct Arguments {
-  std::vector<std::string> data;
-  std::string label;
-};
-
-void run(const Arguments& arguments, const World& world) {
+void run(const FirstJobRequest& arguments, const World& world) {
   FirstJob job;
-  on_first_rank(world.all(), [&] { job = make_first_job(arguments.data, arguments.label); });
+  on_first_rank(world.all(), [&] { job = make_first_job(arguments); });
   for (const std::string& warning : job.warnings) {
     fmt::print(stderr, "shoal: warning: {}\n", warning);
   }
@@ -24,11 +19,12 @@ void run(const Arguments& arguments, const World& world) {
 }  // namespace
 
 void add_init(CLI::App& app, const World& world) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<FirstJobRequest>();
   CLI::App& command = *app.add_subcommand("init", "Print a job for some data, from their columns");
-  command.add_option("DATA", arguments->data, "Files, globs or folders, of text or Parquet")->required();
+  command.add_option("DATA", arguments->patterns, "Files, globs or folders, of text or Parquet")->required();
   command.add_option("--label", arguments->label, "The column to predict: a name, or a number from 1")
       ->type_name("COLUMN");
+  command.add_option("--delimiter", arguments->delimiter, "What stands between cells, if the guess is wrong");
   command.callback([arguments, &world] { run(*arguments, world); });
 }
 

@@ -24,6 +24,7 @@ void add_inspect(CLI::App& app, const World& world) {
   command.add_flag("--verify", arguments->verify, "Read the whole checkpoint, and check it");
   command.add_option("--rows", arguments->rows, "How many values of each column to show")
       ->check(CLI::Range(0, 1'000'000));
+  command.add_option("--delimiter", arguments->delimiter, "What stands between cells, if the guess is wrong");
   command.callback([arguments, &world] { run(*arguments, world); });
 }
 

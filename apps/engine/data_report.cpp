@@ -10,6 +10,7 @@
 #include "shoal/framework/error.h"
 #include "shoal/io/column_options.h"
 #include "shoal/io/guess/data_guess.h"
+#include "shoal/io/guess/unlike_files.h"
 #include "shoal/io/ids.h"
 #include "shoal/io/row_cells.h"
 #include "shoal/io/text.h"
@@ -148,6 +149,7 @@ Json describe_column(const DataSample& sample, std::size_t place, const ColumnGu
   add_any("separator", guess.spec.separator);
   add_any("weight_separator", guess.spec.weight_separator);
   add_any("left_out", is_readable ? guess.left_out : guess.unreadable);
+  add_any("remark", guess.remark);
   if (guess.spec.positive_from) {
     report["positive_from"] = number_of(*guess.spec.positive_from);
   }
@@ -174,13 +176,13 @@ Json describe_events(const std::vector<std::string>& patterns, const EventLogFor
 }
 
 // Rows with a label may be far too many to load, and need not be a sound event log.
-Json describe_any_events(const DataSample& sample, const DataGuess& guess) {
+Json describe_any_events(const DataSample& sample, const DataGuess& guess, const std::string& delimiter) {
   constexpr Index kMostBytesWithLabel = Index{16} << 20;
   if (!guess.events || (!guess.is_event_log() && sample.stored_bytes > kMostBytesWithLabel)) {
     return Json::object();
   }
   try {
-    return describe_events(sample.files, event_format(sample, *guess.events));
+    return describe_events(sample.files, event_format(sample, *guess.events, delimiter));
   } catch (const InputError&) {
     if (guess.is_event_log()) {
       throw;
@@ -200,15 +202,16 @@ std::string shortened(const std::string& text, std::size_t most) {
 
 }  // namespace
 
-Json describe_data(const std::vector<std::string>& patterns, Index rows) {
+Json describe_data(const std::vector<std::string>& patterns, const std::string& delimiter, Index rows) {
   Json report{{"kind", "events"}, {"path", fmt::to_string(fmt::join(patterns, " "))}};
   std::error_code ignored;
   // A pipe can be read only once.
   if (std::filesystem::is_other(patterns.front(), ignored)) {
-    report.update(describe_events(patterns, {}));
+    report.update(describe_events(patterns, {.delimiter = delimiter}));
     return report;
   }
-  const DataSample sample = sample_data(patterns, rows);
+  const SortedFiles sorted = set_apart_unlike_files(patterns, delimiter);
+  const DataSample sample = sample_data({sorted.patterns, delimiter, rows});
   const DataGuess guess = guess_data(sample);
   report["kind"] = guess.is_event_log() ? "events" : "rows";
   report["files"] = sample.files.size();
@@ -219,10 +222,14 @@ Json describe_data(const std::vector<std::string>& patterns, Index rows) {
   }
   report["sampled_rows"] = sample.rows();
   report["sample_is_whole"] = sample.is_whole;
-  report.update(describe_any_events(sample, guess));
+  report.update(describe_any_events(sample, guess, delimiter));
 
   // Those of an event log come from reading all of it.
   Json warnings = guess.is_event_log() ? report["warnings"] : Json(sample.warnings);
+  std::ranges::copy(guess.warnings, std::back_inserter(warnings));
+  if (!sorted.unlike.empty()) {
+    report["files_left_out"] = sorted.unlike;
+  }
   Json columns = Json::array();
   for (std::size_t place = 0; place < sample.columns.size(); ++place) {
     columns.push_back(
@@ -251,6 +258,9 @@ std::string columns_as_text(const Json& columns) {
     }
     if (column.contains("left_out")) {
       values.push_back(fmt::format("(left out: {})", column["left_out"].get<std::string>()));
+    }
+    if (column.contains("remark")) {
+      values.push_back(fmt::format("({})", column["remark"].get<std::string>()));
     }
     text += '\n' + fmt::format(kLine, place + 1, names[place], width,
                                column["type"].is_null() ? "-" : column["type"].get<std::string>(),

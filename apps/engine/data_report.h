@@ -11,7 +11,8 @@
 namespace shoal {
 
 // Has the first `rows` values of each column. Reads a sample or, of an event log, all of it.
-nlohmann::ordered_json describe_data(const std::vector<std::string>& patterns, Index rows);
+nlohmann::ordered_json describe_data(const std::vector<std::string>& patterns, const std::string& delimiter,
+                                     Index rows);
 
 // The report's `columns` as a table for people.
 std::string columns_as_text(const nlohmann::ordered_json& columns);

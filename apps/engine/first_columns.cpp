@@ -119,6 +119,9 @@ class ColumnWriter {
     const std::string source = source_of(sample_, place);
     // Only a name can pick an entry of a list.
     const bool lacks_name = column.width > 1 && source != sample_.columns[place].name;
+    if (!column.remark.empty()) {
+      comments_ += fmt::format("# {}: {}.\n", shown_name(sample_, place), column.remark);
+    }
     if (!column.is_feature() || lacks_name) {
       const std::string reason =
           lacks_name ? "a vector needs a plain name" : column.unreadable + column.left_out;

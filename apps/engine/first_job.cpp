@@ -7,6 +7,9 @@
 #include "shoal/framework/error.h"
 #include "shoal/framework/options.h"
 #include "shoal/framework/options_tree.h"
+#include "shoal/framework/suggest.h"
+#include "shoal/io/guess/file_roles.h"
+#include "shoal/io/guess/unlike_files.h"
 #include "shoal/io/guess/value_kinds.h"
 #include "shoal/io/text.h"
 
@@ -15,13 +18,22 @@ namespace {
 
 using options_tree::string_toml;
 
-std::string train_key(const std::vector<std::string>& patterns) {
+std::string files_key(std::string_view key, const std::vector<std::string>& patterns) {
+  if (patterns.empty()) {
+    return {};
+  }
   for (const std::string& pattern : patterns) {
     require(is_utf8(pattern), "{}: a job file can hold only names in UTF-8", excerpt(pattern));
   }
   const std::vector<std::string> paths =
       Options::from_text("DATA = " + list_toml(patterns), "init").paths("DATA");
-  return fmt::format("train = {}\n", paths.size() == 1 ? string_toml(paths.front()) : list_toml(paths));
+  return fmt::format("{} = {}\n", key, paths.size() == 1 ? string_toml(paths.front()) : list_toml(paths));
+}
+
+std::string source_keys(const FileRoles& files, const std::string& delimiter) {
+  return files_key("train", files.train) + files_key("validation", files.validation) +
+         files_key("test", files.test) +
+         (delimiter.empty() ? "" : fmt::format("delimiter = {}\n", string_toml(delimiter)));
 }
 
 std::string layer(std::string_view name, std::string_view type, const std::vector<std::string>& inputs,
@@ -60,24 +72,25 @@ std::string ranking_model(const FirstColumns& columns) {
   return model + layer("loss", columns.is_regression ? "squared_error" : "binary_cross_entropy", judged);
 }
 
-std::string ranking_job(const DataSample& sample, const DataGuess& guess, const std::string& train) {
+std::string ranking_job(const DataSample& sample, const DataGuess& guess, const FileRoles& files,
+                        const std::string& delimiter) {
   const FirstColumns columns = first_columns(sample, guess);
   const Index rows = sample.rows_at_least;
-  const bool can_validate = rows >= 200;
+  const bool can_validate = rows >= 200 || !files.validation.empty();
   const bool is_large = rows >= 1'000'000;
 
   std::string job =
-      fmt::format("# Predicts {} with DCNv2. Add --set data.test=FILE for metrics on other rows.\n",
-                  shown_name(sample, *guess.target));
-  job += "\nseed = 1\n\n[data]\nkind = \"rows\"\n" + train;
+      fmt::format("# Predicts {} with DCNv2.{}\n", shown_name(sample, *guess.target),
+                  files.test.empty() ? " Add --set data.test=FILE for metrics on other rows." : "");
+  job += "\nseed = 1\n\n[data]\nkind = \"rows\"\n" + source_keys(files, delimiter);
   if (!sample.is_parquet) {
     job += fmt::format("header = {}\n", sample.has_header);
   }
-  if (can_validate) {
+  if (can_validate && files.validation.empty()) {
     job += fmt::format("validation_fraction = {}\n", is_large ? 0.02 : 0.1);
   }
-  if (guess.columns[*guess.target].missing_rows > 0) {
-    job += "bad_rows = \"skip\"  # Some rows have no label.\n";
+  if (guess.has_bad_labels) {
+    job += "bad_rows = \"skip\"  # Some rows have no usable label.\n";
   }
   job += "\n[data.columns]\n" + columns.toml + ranking_model(columns);
 
@@ -107,10 +120,10 @@ bool has_long_histories(const DataSample& sample, const SampledColumn& users) {
   return !sample.is_whole || sample.rows() > 3 * count_of(distinct);
 }
 
-std::string event_job(const DataSample& sample, const EventPlaces& places, const std::string& train) {
+std::string event_job(const DataSample& sample, const EventPlaces& places, const std::string& sources) {
   std::string job = "# Predicts each user's next item with HSTU, and tests on each user's last event.\n";
-  job += "\nseed = 1\n\n[data]\nkind = \"events\"\n" + train;
-  if (const EventLogFormat format = event_format(sample, places); format.header) {
+  job += "\nseed = 1\n\n[data]\nkind = \"events\"\n" + sources;
+  if (const EventLogFormat format = event_format(sample, places, {}); format.header) {
     job += sample.is_parquet ? "" : "header = true\n";
     job +=
         fmt::format("user_column = {}\nitem_column = {}\ntime_column = {}\n", string_toml(format.user_column),
@@ -133,16 +146,28 @@ std::string event_job(const DataSample& sample, const EventPlaces& places, const
 
 }  // namespace
 
-FirstJob make_first_job(const std::vector<std::string>& patterns, const std::string& label) {
-  const DataSample sample = sample_data(patterns);
-  const DataGuess guess = guess_data(sample, label);
+FirstJob make_first_job(const FirstJobRequest& request) {
+  const SortedFiles sorted = set_apart_unlike_files(request.patterns, request.delimiter);
+  DataSample sample = sample_data({sorted.patterns, request.delimiter});
+  DataGuess guess = guess_data(sample, request.label);
+  // The reader of events takes rows that are too wide for a table.
+  FirstJob job{.warnings = guess.is_event_log() ? std::vector<std::string>() : sample.warnings};
+  for (const std::string& path : sorted.unlike) {
+    job.warnings.push_back(
+        fmt::format("{} lacks columns that {} has, and is left out", printable(path), sample.name));
+  }
+  FileRoles files{.train = sorted.patterns};
+  if (const std::optional<FileRoles> roles = roles_by_name(sample.files); roles && !guess.is_event_log()) {
+    files = *roles;
+    sample = sample_data({files.train, request.delimiter});
+    guess = guess_data(sample, request.label);
+  }
   require(guess.doubt.empty(), "{}: cannot tell which column to predict: {}. Name it with --label COLUMN",
           sample.name, guess.doubt);
-  const std::string train = train_key(patterns);
-  if (guess.is_event_log()) {
-    return {event_job(sample, *guess.events, train)};
-  }
-  return {ranking_job(sample, guess, train), sample.warnings};
+  std::ranges::copy(guess.warnings, std::back_inserter(job.warnings));
+  job.toml = guess.is_event_log() ? event_job(sample, *guess.events, source_keys(files, request.delimiter))
+                                  : ranking_job(sample, guess, files, request.delimiter);
+  return job;
 }
 
 }  // namespace shoal

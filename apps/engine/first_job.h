@@ -11,7 +11,13 @@ struct FirstJob {
   std::vector<std::string> warnings;
 };
 
-// From a sample of the files, whose paths it makes absolute. `label` is a name, a number from 1, or empty.
-FirstJob make_first_job(const std::vector<std::string>& patterns, const std::string& label);
+struct FirstJobRequest {
+  std::vector<std::string> patterns;
+  std::string label;      // A name or a number from 1. Empty: guessed.
+  std::string delimiter;  // Empty: found from each file.
+};
+
+// From a sample of the files, whose paths it makes absolute.
+FirstJob make_first_job(const FirstJobRequest& request);
 
 }  // namespace shoal

@@ -98,7 +98,7 @@ std::string as_text(const Json& report) {
 std::string inspect(const InspectRequest& request) {
   const bool is_checkpoint = request.paths.size() == 1 && means_checkpoint(request.paths.front());
   const Json report = is_checkpoint ? describe_checkpoint(request.paths.front(), request.verify)
-                                    : describe_data(request.paths, request.rows);
+                                    : describe_data(request.paths, request.delimiter, request.rows);
   return request.as_json ? dump(report) : as_text(report);
 }
 

@@ -5,10 +5,12 @@
 #include <limits>
 #include <set>
 
+#include "shoal/framework/error.h"
 #include "shoal/io/decimals.h"
 #include "shoal/io/guess/column_names.h"
 #include "shoal/io/guess/list_guess.h"
 #include "shoal/io/guess/value_kinds.h"
+#include "shoal/io/header_names.h"
 #include "shoal/io/ids.h"
 #include "shoal/io/row_cells.h"
 #include "shoal/io/text.h"
@@ -31,14 +33,43 @@ bool is_fraction(double value) {
   return value != std::trunc(value);
 }
 
+using Words = std::set<std::string_view>;
+
+// The cells that are no finite numbers, where nearly all others are.
+Words stray_words(const SampledColumn& column) {
+  constexpr Index kValuesForEachStray = 20;
+  Words words;
+  Index strays = 0;
+  for (const std::string& value : column.values) {
+    const std::optional<ParsedNumber> parsed = parse_number(value);
+    if (!marks_missing(value) && !truth_value(value) && !(parsed && std::isfinite(parsed->value))) {
+      words.insert(value);
+      ++strays;
+    }
+  }
+  return strays * kValuesForEachStray <= count_of(column.values) ? words : Words();
+}
+
+// As in "12.5%", "$3" and "3 €".
+bool has_unit(std::string_view text) {
+  for (const std::string_view unit : {"%", "$", "€", "£", "¥"}) {
+    if (text.starts_with(unit) || text.ends_with(unit)) {
+      return std::ranges::any_of(text, is_digit);
+    }
+  }
+  return false;
+}
+
 class ColumnGuesser {
  public:
-  ColumnGuesser(const SampledColumn& column, bool is_whole) : column_(column), is_whole_(is_whole) {
+  // `gaps` are read as empty cells.
+  ColumnGuesser(const SampledColumn& column, bool is_whole, const Words& gaps)
+      : column_(column), is_whole_(is_whole) {
     std::set<std::string_view> marks;
     for (Index row = 0; row < column.rows(); ++row) {
       const std::size_t before = values_.size();
       for (const std::string& value : column.cell(row)) {
-        if (marks_missing(value)) {
+        if (marks_missing(value) || gaps.contains(value)) {
           marks.insert(value);
         } else {
           values_.push_back(value);
@@ -96,21 +127,43 @@ class ColumnGuesser {
       choose_for_stored_lists();
     } else if (is_time()) {
       guess_.spec.type = Type::time;
-    } else if (!numbers_.empty()) {
+    } else if (!numbers_.empty() && !are_lists_like_thousands()) {
       choose_for_numbers();
     } else {
+      guess_.numbers.clear();
       choose_for_text();
     }
   }
 
+  // "865,574,917" may be a number, but among many numbers some would begin with fewer digits.
+  bool are_lists_like_thousands() const {
+    const auto has_groups = [](std::string_view value) {
+      return value.find_first_of(", ") != std::string_view::npos;
+    };
+    const auto has_full_groups = [](std::string_view value) {
+      return value.size() % 4 == 3 && value.find('.') == std::string_view::npos &&
+             std::ranges::all_of(value.substr(0, 3), is_digit);
+    };
+    const auto has_three_groups = [&](std::string_view value) {
+      return value.size() > 7 && has_groups(value);
+    };
+    if (names_a_list(column_.name)) {
+      return std::ranges::any_of(distinct_, has_groups);
+    }
+    return !names_an_amount(column_.name) && count_of(distinct_) >= kEnoughRows &&
+           all_values(has_full_groups) && std::ranges::any_of(distinct_, has_three_groups);
+  }
+
   void choose_for_stored_lists() {
-    const bool has_fractions = is_stored_as(Stored::real) && std::ranges::any_of(numbers_, is_fraction);
-    const Index filled_rows = column_.rows() - guess_.missing_rows;
+    const bool has_one_length = count_of(values_) == (column_.rows() - guess_.missing_rows) * longest_;
+    const bool has_numbers =
+        is_stored_as(Stored::real) && !numbers_.empty() &&
+        (std::ranges::any_of(numbers_, is_fraction) || (has_one_length && !names_a_list(column_.name)));
     if (is_stored_as(Stored::date) || is_stored_as(Stored::timestamp) || is_time()) {
       guess_.unreadable = "lists of times";
-    } else if (!has_fractions) {
+    } else if (!has_numbers) {
       guess_.spec.type = Type::id_list;
-    } else if (count_of(values_) == filled_rows * longest_ && longest_ <= kWidestVector) {
+    } else if (has_one_length && longest_ <= kWidestVector) {
       guess_.spec.type = Type::number;
       guess_.width = longest_;
     } else {
@@ -146,7 +199,7 @@ class ColumnGuesser {
     if (names_an_id(column_.name)) {
       return true;
     }
-    if (is_stored_as(Stored::real) || column_.name.ends_with(":float")) {
+    if (is_stored_as(Stored::real) || column_.name.ends_with(":float") || names_an_amount(column_.name)) {
       return false;
     }
     constexpr double kHuge = 1e7;
@@ -185,6 +238,8 @@ class ColumnGuesser {
       guess_.spec.separator = list->separator;
       guess_.spec.weight_separator = list->weight_separator;
       guess_.distinct = list->distinct;
+    } else if (2 * std::ranges::count_if(values_, has_unit) > count_of(values_)) {
+      guess_.remark = "numbers with a unit are read as ids; remove the unit to use their size";
     }
   }
 
@@ -241,7 +296,24 @@ bool ColumnGuess::is_binary() const {
 }
 
 ColumnGuess guess_column(const SampledColumn& column, bool is_whole) {
-  return ColumnGuesser(column, is_whole).guess();
+  ColumnGuess guess = ColumnGuesser(column, is_whole, {}).guess();
+  const Words strays =
+      guess.spec.type == Type::id || !guess.unreadable.empty() ? stray_words(column) : Words();
+  if (strays.empty()) {
+    return guess;
+  }
+  ColumnGuess without_strays = ColumnGuesser(column, is_whole, strays).guess();
+  if (without_strays.spec.type != Type::number) {
+    return guess;
+  }
+  constexpr std::size_t kMostSpellings = 8;
+  if (strays.size() > kMostSpellings) {
+    guess.remark = fmt::format("most cells are numbers, but not those like {}", excerpt(*strays.begin()));
+    return guess;
+  }
+  without_strays.remark =
+      fmt::format("read as numbers, with {} as missing", listed(std::vector(strays.begin(), strays.end())));
+  return without_strays;
 }
 
 }  // namespace shoal

@@ -12,6 +12,7 @@ struct ColumnGuess {
   // If not empty, why no type can read it, or else why a model is better off without it.
   std::string unreadable;
   std::string left_out;
+  std::string remark;  // On a choice that its owner may not expect.
 
   Index width = 1;  // Of a number that is stored as a list.
   Index missing_rows = 0;

@@ -34,11 +34,17 @@ std::string last_word(std::string_view name) {
 
 std::optional<int> label_rank(std::string_view name) {
   constexpr std::array<std::string_view, 3> kNames{
-      " label labels target y ", " click clicked clicks isclick isclicked clk ",
-      " conversion converted isconversion purchase purchased ispurchase buy bought like liked islike outcome "
-      "response "};
+      " label labels target y ", " click clicked clicks clk ",
+      " conversion converted purchase purchased buy bought like liked outcome response "};
+  std::string word = simplified_name(name);
+  for (const std::string_view start : {"is", "has", "was", "did"}) {
+    word.erase(0, word.starts_with(start) ? start.size() : 0);
+  }
+  for (const std::string_view end : {"flag", "label"}) {
+    word.resize(word.size() - (word.ends_with(end) && word != end ? end.size() : 0));
+  }
   for (std::size_t rank = 0; rank < kNames.size(); ++rank) {
-    if (is_among(kNames[rank], simplified_name(name))) {
+    if (is_among(kNames[rank], word)) {
       return static_cast<int>(rank);
     }
   }
@@ -59,6 +65,10 @@ bool names_an_id(std::string_view name) {
   return name.ends_with(":token") || names_a_user_or_item(name) ||
          is_among(" id ids key code zip zipcode type category cat brand country city region occupation ",
                   last_word(name));
+}
+
+bool names_an_amount(std::string_view name) {
+  return is_among(" amount price cost revenue budget value total count views bytes size ", last_word(name));
 }
 
 bool names_a_list(std::string_view name) {

@@ -6,9 +6,12 @@
 #include <utility>
 
 #include "shoal/framework/error.h"
+#include "shoal/io/decimals.h"
 #include "shoal/io/event_columns.h"
 #include "shoal/io/guess/column_names.h"
 #include "shoal/io/guess/value_kinds.h"
+#include "shoal/io/ids.h"
+#include "shoal/io/row_cells.h"
 #include "shoal/io/row_header.h"
 #include "shoal/io/text.h"
 
@@ -48,13 +51,31 @@ bool has_two_numbers(const ColumnGuess& column) {
   return column.numbers.size() == 2 && column.width == 1 && column.spec.type != Type::id_list;
 }
 
+// The first value that is neither 0 nor 1, in a column that has next to none.
+std::optional<std::string> rare_other_than_bits(const SampledColumn& column) {
+  constexpr Index kValuesForEachOther = 100;
+  const auto is_other = [](const std::string& value) {
+    const std::optional<ParsedNumber> parsed = parse_number(value);
+    return parsed ? parsed->value != 0 && parsed->value != 1 : !truth_value(value) && !looks_missing(value);
+  };
+  const Index others = std::ranges::count_if(column.values, is_other);
+  const bool are_rare = others > 0 && others * kValuesForEachOther <= count_of(column.values);
+  return are_rare && !column.is_list() ? std::optional(*std::ranges::find_if(column.values, is_other))
+                                       : std::nullopt;
+}
+
+bool holds_bits(const DataSample& sample, const DataGuess& guess, std::size_t place) {
+  const ColumnGuess& column = guess.columns[place];
+  return column.is_binary() || (!column.numbers.empty() && rare_other_than_bits(sample.columns[place]));
+}
+
 // Those with the surest name among the columns that could be labels.
 Places named_labels(const DataSample& sample, const DataGuess& guess) {
   Places places;
   std::optional<int> best;
   for (std::size_t place = 0; place < guess.columns.size(); ++place) {
     const std::optional<int> rank = label_rank(sample.columns[place].name);
-    const bool fits = guess.columns[place].is_binary() || has_two_numbers(guess.columns[place]);
+    const bool fits = holds_bits(sample, guess, place) || has_two_numbers(guess.columns[place]);
     if (rank && fits && (!best || *rank <= *best)) {
       places.resize(rank == best ? places.size() : 0);
       places.push_back(place);
@@ -65,6 +86,10 @@ Places named_labels(const DataSample& sample, const DataGuess& guess) {
 }
 
 Places unnamed_labels(const DataSample& sample, const DataGuess& guess) {
+  // Click logs without a header start with their label.
+  if (!sample.has_header && holds_bits(sample, guess, 0)) {
+    return {0};
+  }
   Places places;
   for (std::size_t place = 0; place < guess.columns.size(); ++place) {
     const ColumnGuess& column = guess.columns[place];
@@ -72,9 +97,17 @@ Places unnamed_labels(const DataSample& sample, const DataGuess& guess) {
       places.push_back(place);
     }
   }
-  // Click logs without a header start with their label.
-  const bool starts_with_label = !sample.has_header && !places.empty() && places.front() == 0;
-  return starts_with_label ? Places{0} : places;
+  return places;
+}
+
+// A column that is named like a label but holds other values may still be what its owner wants predicted.
+Places with_named_rivals(const DataSample& sample, Places places) {
+  for (std::size_t place = 0; place < sample.columns.size() && !places.empty(); ++place) {
+    if (label_rank(sample.columns[place].name)) {
+      places.push_back(place);
+    }
+  }
+  return places;
 }
 
 std::optional<EventPlaces> usual_event_places(const DataSample& sample, const DataGuess& guess) {
@@ -120,7 +153,17 @@ void make_target(const DataSample& sample, std::size_t place, DataGuess& guess) 
       shown_name(sample, place), sample.name);
   const bool has_stars = numbers.size() <= 11 && numbers.front() >= 0 && numbers.back() == 5;
   column.spec = {.type = Type::label, .missing = column.spec.missing};
-  if (has_two_numbers(column) && !column.is_binary()) {
+  guess.has_bad_labels = column.missing_rows > 0;
+  if (numbers.size() == 1) {
+    guess.warnings.push_back(fmt::format("{} is {} in every sampled row; shuffle files that are sorted by it",
+                                         shown_name(sample, place), numbers.front()));
+  }
+  if (const std::optional<std::string> other = rare_other_than_bits(sample.columns[place])) {
+    guess.has_bad_labels = true;
+    guess.warnings.push_back(
+        fmt::format("{} is nearly always 0 or 1, so the job skips rows where it is like {}",
+                    shown_name(sample, place), excerpt(*other)));
+  } else if (has_two_numbers(column) && !column.is_binary()) {
     column.spec.positive_from = static_cast<float>(numbers.back());
   } else if (has_stars) {
     column.spec.positive_from = 4;
@@ -188,7 +231,12 @@ DataGuess guess_data(const DataSample& sample, const std::string& label) {
     return guess;
   }
   if (candidates.empty()) {
-    candidates = unnamed_labels(sample, guess);
+    candidates = with_named_rivals(sample, unnamed_labels(sample, guess));
+    if (candidates.size() == 1 && (sample.has_header || candidates.front() > 0)) {
+      guess.warnings.push_back(
+          fmt::format("{} is taken for the label, as the only column of 0 and 1; --label names another",
+                      shown_name(sample, candidates.front())));
+    }
   }
   if (candidates.size() == 1) {
     make_target(sample, candidates.front(), guess);
@@ -211,13 +259,15 @@ std::string shown_name(const DataSample& sample, std::size_t place) {
   return name.empty() ? fmt::format("column {}", place + 1) : excerpt(name);
 }
 
-EventLogFormat event_format(const DataSample& sample, const EventPlaces& places) {
+EventLogFormat event_format(const DataSample& sample, const EventPlaces& places,
+                            const std::string& delimiter) {
   if (!sample.has_header) {
-    return {};
+    return {.delimiter = delimiter};
   }
   return {.user_column = source_of(sample, places.user),
           .item_column = source_of(sample, places.item),
           .time_column = source_of(sample, places.time),
+          .delimiter = delimiter,
           .header = true};
 }
 

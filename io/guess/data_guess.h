@@ -21,6 +21,8 @@ struct DataGuess {
   std::optional<EventPlaces> events;
   // Why there is no target, unless the data are an event log.
   std::string doubt;
+  bool has_bad_labels = false;        // Some are missing, or neither 0 nor 1.
+  std::vector<std::string> warnings;  // About the choice of the target.
 
   bool is_event_log() const { return !target && doubt.empty(); }
 };
@@ -34,6 +36,7 @@ std::string source_of(const DataSample& sample, std::size_t place);
 // For messages and comments: its name in quotes, or "column 3".
 std::string shown_name(const DataSample& sample, std::size_t place);
 
-EventLogFormat event_format(const DataSample& sample, const EventPlaces& places);
+EventLogFormat event_format(const DataSample& sample, const EventPlaces& places,
+                            const std::string& delimiter);
 
 }  // namespace shoal

@@ -93,10 +93,14 @@ DataSample sample_parquet(const std::string& path, const SampleLimit& limit) {
   return sample;
 }
 
-DataSample sample_data(const std::vector<std::string>& patterns, Index least_rows) {
-  const std::vector<std::string> files = expand_file_patterns(patterns);
+DataSample sample_file(const std::string& path, const std::string& delimiter, const SampleLimit& limit) {
+  return is_parquet(path) ? sample_parquet(path, limit) : sample_text(path, delimiter, limit);
+}
+
+DataSample sample_data(const SampleRequest& request) {
+  const std::vector<std::string> files = expand_file_patterns(request.patterns);
   const Index turns = std::min(count_of(files), kMostFiles);
-  const SampleLimit limit{std::max(kSampleRows / turns, least_rows), kMostBytes / turns};
+  const SampleLimit limit{std::max(kSampleRows / turns, request.least_rows), kMostBytes / turns};
 
   DataSample sample;
   Index opened = 0;
@@ -107,10 +111,13 @@ DataSample sample_data(const std::vector<std::string>& patterns, Index least_row
     const Index end = (turn + 1) * count_of(files) / turns;
     for (Index number = turn * count_of(files) / turns; number < end; ++number) {
       const std::string& path = files[number];
-      DataSample part = is_parquet(path) ? sample_parquet(path, limit) : sample_text(path, limit);
+      DataSample part = sample_file(path, request.delimiter, limit);
       ++opened;
       opened_rows += part.rows_at_least;
       opened_bytes += size_of_file(path);
+      if (part.rows() == 0 && !part.warnings.empty()) {
+        refuse("{}", part.warnings.front());
+      }
       if (part.rows() == 0) {
         continue;
       }
@@ -122,7 +129,7 @@ DataSample sample_data(const std::vector<std::string>& patterns, Index least_row
       break;
     }
   }
-  require(sample.rows() > 0, "{}: there are no rows here", printable(patterns.front()));
+  require(sample.rows() > 0, "{}: there are no rows here", printable(request.patterns.front()));
 
   sample.files = files;
   for (const std::string& path : files) {

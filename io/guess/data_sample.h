@@ -54,12 +54,19 @@ struct SampleLimit {
   }
 };
 
+struct SampleRequest {
+  std::vector<std::string> patterns;
+  std::string delimiter;  // Empty: found from each file.
+  Index least_rows = 0;
+};
+
 // The first rows of up to eight files, spread over those that the patterns name: about 20,000 in all, and
 // `least_rows` or more of each file, but at most about 64 MiB. An InputError if there is no row.
-DataSample sample_data(const std::vector<std::string>& patterns, Index least_rows = 0);
+DataSample sample_data(const SampleRequest& request);
 
 // Each takes one file.
-DataSample sample_text(const std::string& path, const SampleLimit& limit);
+DataSample sample_file(const std::string& path, const std::string& delimiter, const SampleLimit& limit);
+DataSample sample_text(const std::string& path, const std::string& delimiter, const SampleLimit& limit);
 DataSample sample_parquet(const std::string& path, const SampleLimit& limit);
 
 }  // namespace shoal

@@ -33,6 +33,28 @@ struct Row {
 
 using Rows = std::span<const Row>;
 
+bool has_value(const Row& row) {
+  return std::ranges::any_of(row.cells, is_value);
+}
+
+// The first row that fills the table's width, if it is all words above a row with values. Then anything may
+// stand above it, as training finds such a header by its names.
+std::optional<std::size_t> plain_header(Rows rows, std::size_t usual) {
+  std::size_t widest = 0;
+  for (const Row& row : rows) {
+    widest = std::max(widest, row.cells.size() == usual ? row.filled : 0);
+  }
+  for (std::size_t place = 0; place <= kMostTitleRows && place + 1 < rows.size(); ++place) {
+    if (rows[place].filled == widest && !has_value(rows[place]) && has_value(rows[place + 1])) {
+      return place;
+    }
+    if (rows[place].filled == widest) {
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
 Rows without_titles(Rows rows) {
   std::map<std::size_t, Index> rows_of_width;
   std::size_t widest = 0;
@@ -42,6 +64,9 @@ Rows without_titles(Rows rows) {
     if (++rows_of_width[row.cells.size()] >= rows_of_width[usual]) {
       usual = row.cells.size();
     }
+  }
+  if (const std::optional<std::size_t> header = plain_header(rows, usual)) {
+    return rows.subspan(*header);
   }
   const auto is_title = [&](const Row& row) {
     const bool is_lone = row.filled == 1 && (widest > 1 || row.cells.front().starts_with('#'));
@@ -131,8 +156,8 @@ class TextSampler {
 
 }  // namespace
 
-DataSample sample_text(const std::string& path, const SampleLimit& limit) {
-  DelimitedReader reader(open_text(path), "");
+DataSample sample_text(const std::string& path, const std::string& delimiter, const SampleLimit& limit) {
+  DelimitedReader reader(open_text(path), delimiter);
   std::vector<Row> first_rows;
   while (count_of(first_rows) < kFirstRows && reader.through_row().bytes < kFirstBytes && reader.next()) {
     first_rows.emplace_back(reader);

@@ -154,3 +154,105 @@ def test_what_cannot_be_guessed_is_refused(tmp_path, text, flags, words):
     path = tmp_path / "rows.csv"
     path.write_text(text)
     assert words in the_error(shoal("init", path, *flags, status=2))
+
+
+def clicks(count=400, **others):
+    """A label that `kind` tells, and further columns as functions of the row's number."""
+    columns = {"click": lambda row: row % 2, "kind": lambda row: f"k{row % 4}"} | others
+    return [[value(row) for value in columns.values()] for row in range(count)], ",".join(columns)
+
+
+def test_a_stray_label_does_not_make_another_column_the_label(tmp_path):
+    write_rows(tmp_path / "a.csv", *clicks(click=lambda row: 2 if row == 7 else row % 2, mobile=lambda row: row % 3 % 2))
+    assert 'like "2"' in shoal("init", tmp_path / "a.csv").stderr
+    job, result = init_and_train(tmp_path, "a.csv")
+    assert 'label = { type = "label", from = "click" }' in job
+    assert result["auc"] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "warning"),
+    [
+        ("has_clicked,mobile\n0,0\n1,0\n1,1\n", "has_clicked", ""),
+        ("Click Flag,mobile\n0,0\n1,0\n1,1\n", "Click Flag", ""),
+        ("kind,mobile\nx,0\nx,1\nz,1\n", "mobile", "taken for the label"),
+        ("0,1,a,5,b\n0,0,b,6,b\n0,1,a,7,c\n", "1", "is 0 in every sampled row"),
+    ],
+)
+def test_an_uncertain_label_is_pointed_out(tmp_path, text, label, warning):
+    (tmp_path / "a.csv").write_text(text)
+    process = shoal("init", tmp_path / "a.csv")
+    assert f'type = "label", from = "{label}"' in process.stdout
+    assert warning in process.stderr
+    assert bool(warning) == bool(process.stderr)
+
+
+def test_a_count_of_clicks_is_not_passed_over(tmp_path):
+    (tmp_path / "a.csv").write_text("clicks,mobile\n0,0\n3,1\n7,1\n")
+    assert 'it could be "mobile" or "clicks"' in the_error(shoal("init", tmp_path / "a.csv", status=2))
+
+
+def test_columns_that_look_like_another_type(tmp_path):
+    rows, header = clicks(
+        age=lambda row: "unknown" if row == 3 else row % 50,
+        ratio=lambda row: "inf" if row == 3 else row / 7,
+        share=lambda row: f"{row % 9}.5%",
+        revenue=lambda row: 10**8 + 12345 * row,
+        seen=lambda row: f"{100 + row} {100 + row % 7} {200 + row % 9}",
+        shop_id=lambda row: "guest" if row == 3 else row % 9,
+    )
+    write_rows(tmp_path / "a.csv", rows, header)
+    report = inspect(tmp_path / "a.csv")
+    assert list(by_name(report, "type").values())[2:] == ["number", "number", "id", "number", "id_list", "id"]
+    assert by_name(report, "values")["age"] == [0, 1, 2, None, 4]
+    assert by_name(report, "values")["shop_id"] == [0, 1, 2, "guest", 4]
+    job, result = init_and_train(tmp_path, "a.csv")
+    assert '# "age": read as numbers, with "unknown" as missing.' in job
+    assert '# "share": numbers with a unit' in job
+    assert result["auc"] > 0.95
+
+
+def test_lists_of_bits_of_one_length_are_vectors(tmp_path):
+    table = pa.table({"label": [0, 1], "one_hot": [[0.0, 1.0], [1.0, 0.0]]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert by_name(inspect(tmp_path / "a.parquet"), "type")["one_hot"] == "number"
+
+
+@pytest.mark.parametrize("title", ["Report, May 2024", "2024-05-01", "Sites:,all,,", "a,b,c,d,e,f"])
+def test_any_title_that_training_passes_over_is_passed_over(tmp_path, title):
+    rows, header = clicks(age=lambda row: row % 50, place=lambda row: f"p{row % 3}")
+    write_rows(tmp_path / "a.csv", rows, f"{title}\n{header}")
+    assert inspect(tmp_path / "a.csv")["sampled_rows"] == len(rows)
+    assert init_and_train(tmp_path, "a.csv")[1]["auc"] > 0.95
+
+
+def test_rows_that_are_all_wider_than_the_header_are_refused_as_such(tmp_path):
+    (tmp_path / "a.csv").write_text("click,kind\n1,0,x\n2,1,z\n")
+    assert "line 2: the row has 3 cells, not 2" in the_error(shoal("init", tmp_path / "a.csv", status=2))
+
+
+def test_a_folder_is_divided_by_the_names_and_columns_of_its_files(tmp_path):
+    folder = tmp_path / "test_data"
+    folder.mkdir()
+    for name, count in [("train-1", 300), ("train-2", 300), ("valid", 50), ("test", 70)]:
+        write_rows(folder / f"{name}.csv", *clicks(count))
+    (folder / "kinds.csv").write_text("kind,size\n" + "".join(f"k{key},{key}\n" for key in range(900)))
+    assert "kinds.csv lacks columns" in shoal("init", folder).stderr
+    job, result = init_and_train(tmp_path, "test_data")
+    for line in [f'train = "{folder}/train*"', f'validation = "{folder}/valid.csv"', f'test = "{folder}/test.csv"']:
+        assert line in job.splitlines()
+    assert result["split"] == "test"
+    assert inspect(folder)["files_left_out"] == [str(folder / "kinds.csv")]
+
+
+def test_decimal_commas_without_a_header_do_not_pass_for_the_delimiter(tmp_path):
+    (tmp_path / "a.csv").write_text("1;2,7\n0;3,5\n")
+    assert [column["values"] for column in inspect(tmp_path / "a.csv")["columns"]] == [[1, 0], [2.7, 3.5]]
+
+
+def test_a_delimiter_that_is_given_goes_into_the_job(tmp_path):
+    write_rows(tmp_path / "a.csv", [(row % 2, f"k{row % 4}", f"{row % 5}|7|8|9|1") for row in range(400)], "")
+    assert inspect(tmp_path / "a.csv", "--delimiter", ",")["columns"][2]["type"] == "id_list"
+    job, result = init_and_train(tmp_path, "a.csv", "--delimiter", ",")
+    assert 'delimiter = ","' in job
+    assert result["auc"] > 0.95
