@@ -13,13 +13,14 @@ using Models = DeviceTest;
 
 TEST_P(Models, ASteadyStepAllocatesNothing) {
   const auto model = two_block_model(solo_context(GetParam()), {"train.precision=bf16"});
-  // Two blocks of input take turns.
-  model->train_step(1);
-  model->train_step(2);
+  // Three blocks of input take turns.
+  for (Index step = 1; step <= 3; ++step) {
+    model->train_step(step);
+  }
   device().reset_peak_bytes();
   const Index bytes = device().peak_bytes();
   const Index version = device().layout_version();
-  for (Index step = 3; step <= 6; ++step) {
+  for (Index step = 4; step <= 7; ++step) {
     model->train_step(step);
   }
   EXPECT_EQ(device().peak_bytes(), bytes);

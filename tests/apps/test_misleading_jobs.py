@@ -11,7 +11,7 @@ TOWERS = """
 [[layers]]
 name = "retrieval"
 type = "in_batch_softmax"
-inputs = ["item", "item", "id"]
+inputs = ["embedded", "embedded", "id"]
 """
 
 
@@ -65,7 +65,7 @@ def test_test_rows_are_read_as_the_training_rows_show(run, tmp_path):
     (tmp_path / "open.csv").write_text(header + "1;1;2.500;05/04/2024\n0;2;1.100;05/04/2024\n")
     (tmp_path / "clean.csv").write_text(header + "1;1;2500;2024-04-05\n0;2;1100;2024-04-05\n")
     columns = ['data.columns.price={type = "number"}', 'data.columns.day={type = "time"}']
-    job = job_with(tmp_path, item='"price", "item"')
+    job = job_with(tmp_path, embedded='"price", "embedded"')
     scores = run.train(*columns, f"data.test={tmp_path / 'open.csv'}", job=job).stdout
     for name in ("open.csv", "clean.csv"):
         assert shoal("eval", run.folder, "--device=cpu", f"--set=data.test={tmp_path / name}").stdout == scores
@@ -89,7 +89,7 @@ def test_an_activated_logit_gets_a_warning(run, tmp_path, keys, is_activated):
 
 
 def test_a_label_among_the_features_gets_a_warning(run, tmp_path):
-    assert "reads the target 'label'" in run.train(job=job_with(tmp_path, item='"label", "item"')).stderr
+    assert "reads the target 'label'" in run.train(job=job_with(tmp_path, embedded='"label", "embedded"')).stderr
 
 
 def test_rows_without_an_item_are_not_ranked(run, tmp_path):
@@ -109,7 +109,7 @@ def test_rows_without_an_item_are_not_ranked(run, tmp_path):
         (TOWERS, ["train.micro_batches=16"], "needs more than one row"),
         (TOWERS, ['data.columns.id={type = "id_list", separator = "|"}'], "'id' holds lists"),
         (
-            '[[layers]]\nname = "pairs"\ntype = "fm"\ninputs = ["logit", "item", "logit"]\ndim = 2',
+            '[[layers]]\nname = "pairs"\ntype = "fm"\ninputs = ["logit", "embedded", "logit"]\ndim = 2',
             [],
             "input 'logit' has width 1, which is no multiple of dim = 2",
         ),

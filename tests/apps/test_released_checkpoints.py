@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import Run, shoal
+from conftest import Run, near, shoal
 
 
 @pytest.mark.parametrize(
@@ -22,4 +22,4 @@ def test_a_released_checkpoint_goes_on_as_it_did(tmp_path, release):
     assert [line["step"] for line in lines] == [6, 8, 8]
     expected = map(json.loads, (release / "expected.jsonl").read_text().splitlines()[-len(lines) :])
     for line, old in zip(lines, expected, strict=True):
-        assert {key: line[key] for key in old} == pytest.approx(old, rel=1e-5)
+        assert {key: line[key] for key in old} == near(old, 1e-5)

@@ -143,7 +143,8 @@ TEST(EventLog, NamesTheBadRow) {
   EXPECT_THAT(refusal_of("1,2,3\n1,\"\",3\n"), HasSubstr("line 2, column 2 (the item): the cell is empty"));
   EXPECT_THAT(refusal_of("1,2,3\n1,2,\x1b[0m\n"), HasSubstr("(the time): \"\\u001B[0m\" is not a time"));
   EXPECT_THAT(refusal_of("1,2,3\n1,2\n"), HasSubstr("line 2: the row has 2 cells where the first row has 3"));
-  EXPECT_THAT(refusal_of("1,\"2,3\n1,2\",3\n"), HasSubstr("spans lines"));
+  EXPECT_THAT(refusal_of("1,\"2\n2\",3\n"), HasSubstr("spans lines"));
+  EXPECT_THAT(refusal_of("1,\"2,3\n1,2\",3\n"), HasSubstr("a quote opens and closes on line 2"));
 }
 
 TEST(EventLog, NeverDropsABadFirstRow) {

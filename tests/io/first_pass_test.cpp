@@ -67,7 +67,8 @@ class DistributedFirstPass : public ::testing::Test {
 
   const std::string header_ = "label,id,note\n";
   ScratchFolder folder_;
-  RowFormat format_{{{"label", Type::label, {"label"}}, {"id", Type::id, {"id"}}}};
+  RowFormat format_{.columns = {{"label", Type::label, {"label"}}, {"id", Type::id, {"id"}}},
+                    .multiline = true};
   ReadSettings settings_{2, folder_.path() / "cache"};
 };
 

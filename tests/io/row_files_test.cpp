@@ -108,7 +108,8 @@ TEST_F(RowReading, BadInputIsRefusedWithItsPlace) {
            {"label,id\n1,2\n,3\n", "line 3, column 1 (label): the cell is empty"},
            {"label,id\n1,2\n1\n", "line 3: the row has 1 cell where the header has 2"},
            {"label,id\n1,2\n1,2,3\n", "line 3: the row has 3 cells"},
-           {"label,id\n1,\"2\n0,3\"\n", "spans lines"},
+           {"label,id\n1,\"2\n3\"\n", "spans lines"},
+           {"label,id\n1,\"2\n0,3\"\n", "line 2: a quote opens and closes on line 3"},
        }) {
     EXPECT_THAT(refusal_of(text), HasSubstr(message));
   }
