@@ -65,7 +65,9 @@ def the_error(done):
 
 def near(line, rel):
     """A line of metrics that compares equal if its numbers are close."""
-    return {key: value if isinstance(value, str) else pytest.approx(value, rel=rel) for key, value in line.items()}
+    return {
+        key: value if isinstance(value, str) else pytest.approx(value, rel=rel) for key, value in line.items()
+    }
 
 
 def make_events(users=45, items=60):

@@ -163,7 +163,10 @@ def clicks(count=400, **others):
 
 
 def test_a_stray_label_does_not_make_another_column_the_label(tmp_path):
-    write_rows(tmp_path / "a.csv", *clicks(click=lambda row: 2 if row == 7 else row % 2, mobile=lambda row: row % 3 % 2))
+    write_rows(
+        tmp_path / "a.csv",
+        *clicks(click=lambda row: 2 if row == 7 else row % 2, mobile=lambda row: row % 3 % 2),
+    )
     assert 'like "2"' in shoal("init", tmp_path / "a.csv").stderr
     job, result = init_and_train(tmp_path, "a.csv")
     assert 'label = { type = "label", from = "click" }' in job
@@ -239,7 +242,11 @@ def test_a_folder_is_divided_by_the_names_and_columns_of_its_files(tmp_path):
     (folder / "kinds.csv").write_text("kind,size\n" + "".join(f"k{key},{key}\n" for key in range(900)))
     assert "kinds.csv lacks columns" in shoal("init", folder).stderr
     job, result = init_and_train(tmp_path, "test_data")
-    for line in [f'train = "{folder}/train*"', f'validation = "{folder}/valid.csv"', f'test = "{folder}/test.csv"']:
+    for line in [
+        f'train = "{folder}/train*"',
+        f'validation = "{folder}/valid.csv"',
+        f'test = "{folder}/test.csv"',
+    ]:
         assert line in job.splitlines()
     assert result["split"] == "test"
     assert inspect(folder)["files_left_out"] == [str(folder / "kinds.csv")]

@@ -68,7 +68,9 @@ def test_test_rows_are_read_as_the_training_rows_show(run, tmp_path):
     job = job_with(tmp_path, embedded='"price", "embedded"')
     scores = run.train(*columns, f"data.test={tmp_path / 'open.csv'}", job=job).stdout
     for name in ("open.csv", "clean.csv"):
-        assert shoal("eval", run.folder, "--device=cpu", f"--set=data.test={tmp_path / name}").stdout == scores
+        assert (
+            shoal("eval", run.folder, "--device=cpu", f"--set=data.test={tmp_path / name}").stdout == scores
+        )
 
 
 @pytest.mark.parametrize("key", ["data.test", "data.validation"])
@@ -81,7 +83,11 @@ def test_a_file_that_is_also_trained_on_gets_a_warning(run, tmp_path, key):
 
 @pytest.mark.parametrize(
     ("keys", "is_activated"),
-    [('"mlp"\ndims = [4, 1]', False), ('"mlp"\ndims = [4, 1]\nactivate_last = true', True), ('"sigmoid"', True)],
+    [
+        ('"mlp"\ndims = [4, 1]', False),
+        ('"mlp"\ndims = [4, 1]\nactivate_last = true', True),
+        ('"sigmoid"', True),
+    ],
 )
 def test_an_activated_logit_gets_a_warning(run, tmp_path, keys, is_activated):
     job = job_with(tmp_path, f'[[layers]]\nname = "last"\ninputs = ["logit"]\ntype = {keys}', logit='"last"')
@@ -89,7 +95,9 @@ def test_an_activated_logit_gets_a_warning(run, tmp_path, keys, is_activated):
 
 
 def test_a_label_among_the_features_gets_a_warning(run, tmp_path):
-    assert "reads the target 'label'" in run.train(job=job_with(tmp_path, embedded='"label", "embedded"')).stderr
+    assert (
+        "reads the target 'label'" in run.train(job=job_with(tmp_path, embedded='"label", "embedded"')).stderr
+    )
 
 
 def test_rows_without_an_item_are_not_ranked(run, tmp_path):

@@ -22,7 +22,9 @@ def same(text, value):
     if isinstance(value, float):
         return value in (float(text), float(np.float32(text)))
     if isinstance(value, datetime):
-        return datetime.fromisoformat(text).replace(tzinfo=timezone.utc) == value.replace(tzinfo=value.tzinfo or timezone.utc)
+        return datetime.fromisoformat(text).replace(tzinfo=timezone.utc) == value.replace(
+            tzinfo=value.tzinfo or timezone.utc
+        )
     return text == (value.decode() if isinstance(value, bytes) else str(value))
 
 

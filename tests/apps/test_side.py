@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -98,7 +99,7 @@ def test_features_of_the_next_item_leave_the_counts_of_items_alone(new_run, job)
     run.train(*ONE_EPOCH, "data.side.movies.on=next_item", job=job)
     targets = [item for items in trained_events().values() for item in items[1:] if item in MOVIES]
     assert run.by_id("counts", "genre") == Counter(genre for item in targets for genre in MOVIES[item][0])
-    assert Counter(run.by_id("counts", "item")) == Counter(sum(trained_events().values(), []))
+    assert Counter(run.by_id("counts", "item")) == Counter(chain(*trained_events().values()))
 
 
 def test_a_side_feature_cannot_join_the_items_that_are_ranked(new_run, job):
