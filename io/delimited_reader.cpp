@@ -16,8 +16,8 @@ constexpr int kSampleRows = 100;
 // The most common width above one among the first rows, and how many rows have it.
 struct Agreement {
   Index rows = 0;
-  bool has_only_numbers = false;  // Decides between the commas and the semicolons of 1;2,5.
   Index width = 0;
+  bool has_decimal_commas = false;  // Decides between the comma and the semicolon of 1;2,5.
   auto operator<=>(const Agreement&) const = default;
 };
 
@@ -38,8 +38,9 @@ Agreement agreement_under(const char* delimiter, std::string_view text) {
     text.remove_prefix(result.size);
     const Index width = count_of(splitter.cells());
     if (width > 1) {
-      best = std::max(best, Agreement{++rows_of_width[width],
-                                      std::ranges::all_of(splitter.cells(), is_plain_number), width});
+      const bool has_decimal_commas =
+          delimiter == std::string_view(";") && std::ranges::all_of(splitter.cells(), is_plain_number);
+      best = std::max(best, Agreement{++rows_of_width[width], width, has_decimal_commas});
     }
   }
   return best;

@@ -212,7 +212,8 @@ Json describe_data(const std::vector<std::string>& patterns, const std::string& 
   }
   const SortedFiles sorted = set_apart_unlike_files(patterns, delimiter);
   const DataSample sample = sample_data({sorted.patterns, delimiter, rows});
-  const DataGuess guess = guess_data(sample);
+  DataGuess guess = guess_data(sample);
+  leave_out_partial_columns(sorted, sample, guess);
   report["kind"] = guess.is_event_log() ? "events" : "rows";
   report["files"] = sample.files.size();
   report["format"] = sample.is_parquet ? "parquet" : "text";
@@ -227,8 +228,8 @@ Json describe_data(const std::vector<std::string>& patterns, const std::string& 
   // Those of an event log come from reading all of it.
   Json warnings = guess.is_event_log() ? report["warnings"] : Json(sample.warnings);
   std::ranges::copy(guess.warnings, std::back_inserter(warnings));
-  if (!sorted.unlike.empty()) {
-    report["files_left_out"] = sorted.unlike;
+  for (const UnlikeFile& file : sorted.unlike) {
+    report["files_left_out"].push_back(file.path);
   }
   Json columns = Json::array();
   for (std::size_t place = 0; place < sample.columns.size(); ++place) {

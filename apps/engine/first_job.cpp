@@ -144,23 +144,37 @@ std::string event_job(const DataSample& sample, const EventPlaces& places, const
   return can_validate ? job + "\n[early_stopping]\nmetric = \"mrr\"\npatience = 5\n" : job;
 }
 
+// The columns' types must suit the held-out files too, but only the training rows count.
+DataSample sample_roles(const FileRoles& files, const std::string& delimiter) {
+  std::vector<std::string> patterns = files.train;
+  std::ranges::copy(files.validation, std::back_inserter(patterns));
+  std::ranges::copy(files.test, std::back_inserter(patterns));
+  DataSample sample = sample_data({patterns, delimiter});
+  sample.rows_at_least = sample_data({files.train, delimiter}).rows_at_least;
+  return sample;
+}
+
 }  // namespace
 
 FirstJob make_first_job(const FirstJobRequest& request) {
-  const SortedFiles sorted = set_apart_unlike_files(request.patterns, request.delimiter);
+  const SortedFiles sorted = set_apart_unlike_files(request.patterns, request.delimiter, request.label);
   DataSample sample = sample_data({sorted.patterns, request.delimiter});
   DataGuess guess = guess_data(sample, request.label);
-  // The reader of events takes rows that are too wide for a table.
-  FirstJob job{.warnings = guess.is_event_log() ? std::vector<std::string>() : sample.warnings};
-  for (const std::string& path : sorted.unlike) {
-    job.warnings.push_back(
-        fmt::format("{} lacks columns that {} has, and is left out", printable(path), sample.name));
+  FirstJob job;
+  for (const UnlikeFile& file : sorted.unlike) {
+    job.warnings.push_back(fmt::format("{} is left out: {}", printable(file.path), file.cause));
   }
   FileRoles files{.train = sorted.patterns};
-  if (const std::optional<FileRoles> roles = roles_by_name(sample.files); roles && !guess.is_event_log()) {
-    files = *roles;
-    sample = sample_data({files.train, request.delimiter});
-    guess = guess_data(sample, request.label);
+  // An event log is split by time, and its reader takes rows that are too wide for a table.
+  if (!guess.is_event_log()) {
+    files = roles_by_name(sorted.patterns);
+    if (files.train != sorted.patterns) {
+      sample = sample_roles(files, request.delimiter);
+      guess = guess_data(sample, request.label);
+    }
+    leave_out_partial_columns(sorted, sample, guess);
+    std::ranges::copy(files.warnings, std::back_inserter(job.warnings));
+    std::ranges::copy(sample.warnings, std::back_inserter(job.warnings));
   }
   require(guess.doubt.empty(), "{}: cannot tell which column to predict: {}. Name it with --label COLUMN",
           sample.name, guess.doubt);

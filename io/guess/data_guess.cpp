@@ -158,7 +158,16 @@ void make_target(const DataSample& sample, std::size_t place, DataGuess& guess) 
     guess.warnings.push_back(fmt::format("{} is {} in every sampled row; shuffle files that are sorted by it",
                                          shown_name(sample, place), numbers.front()));
   }
-  if (const std::optional<std::string> other = rare_other_than_bits(sample.columns[place])) {
+  const std::optional<std::string> other = rare_other_than_bits(sample.columns[place]);
+  // Without both, the rare values are the very thing to predict.
+  const bool has_strays =
+      other && std::ranges::binary_search(numbers, 0) && std::ranges::binary_search(numbers, 1);
+  if (has_strays && numbers.front() == 0 && numbers.back() > 1) {
+    column.spec.positive_from = 1;
+    guess.warnings.push_back(
+        fmt::format("{} is nearly always 0 or 1, so the job takes values like \"{}\" for 1",
+                    shown_name(sample, place), numbers.back()));
+  } else if (has_strays) {
     guess.has_bad_labels = true;
     guess.warnings.push_back(
         fmt::format("{} is nearly always 0 or 1, so the job skips rows where it is like {}",
@@ -184,7 +193,7 @@ void mark_roles_of_rows(const DataSample& sample, DataGuess& guess) {
     }
     const bool could_weigh =
         !column.numbers.empty() && column.numbers.front() >= 0 && column.missing_rows == 0;
-    if (label_rank(name) && column.is_binary()) {
+    if (label_rank(name) && holds_bits(sample, guess, place)) {
       column.spec = {.type = Type::label};
       column.left_out = "another outcome, which may give the label away";
     } else if (names_a_weight(name) && could_weigh && column.width == 1 && !std::exchange(has_weight, true)) {

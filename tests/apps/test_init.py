@@ -240,7 +240,7 @@ def test_a_folder_is_divided_by_the_names_and_columns_of_its_files(tmp_path):
     for name, count in [("train-1", 300), ("train-2", 300), ("valid", 50), ("test", 70)]:
         write_rows(folder / f"{name}.csv", *clicks(count))
     (folder / "kinds.csv").write_text("kind,size\n" + "".join(f"k{key},{key}\n" for key in range(900)))
-    assert "kinds.csv lacks columns" in shoal("init", folder).stderr
+    assert "kinds.csv is left out: it has other columns" in shoal("init", folder).stderr
     job, result = init_and_train(tmp_path, "test_data")
     for line in [
         f'train = "{folder}/train*"',
@@ -263,3 +263,30 @@ def test_a_delimiter_that_is_given_goes_into_the_job(tmp_path):
     job, result = init_and_train(tmp_path, "a.csv", "--delimiter", ",")
     assert 'delimiter = ","' in job
     assert result["auc"] > 0.95
+
+
+@pytest.mark.parametrize("row", ["1,17|23,5", "1,17;23,5", "1,17|23"])
+def test_a_list_of_numbers_does_not_pass_for_cells_with_decimal_commas(tmp_path, row):
+    (tmp_path / "a.csv").write_text(f"{row}\n0{row[1:]}\n")
+    assert inspect(tmp_path / "a.csv")["delimiter"] == ","
+
+
+@pytest.mark.parametrize(
+    ("label", "expected", "skips"),
+    [
+        (lambda row: 0 if row % 200 else row + 2.5, 'type = "number"', False),
+        (lambda row: 1 if row % 200 else 2, "positive_from = 2", False),
+        (lambda row: row % 2 if row % 200 else 3, "positive_from = 1", False),
+        (lambda row: row % 2 if row % 200 else -1, 'type = "label"', True),
+    ],
+)
+def test_rare_outcomes_are_kept_and_only_strays_are_skipped(tmp_path, label, expected, skips):
+    write_rows(tmp_path / "a.csv", *clicks(click=label))
+    job = shoal("init", tmp_path / "a.csv", "--label", "click").stdout
+    assert expected in next(line for line in job.splitlines() if line.startswith("label ="))
+    assert ("bad_rows" in job) == skips
+
+
+def test_another_outcome_with_a_stray_value_is_no_feature(tmp_path):
+    write_rows(tmp_path / "a.csv", *clicks(purchase=lambda row: -1 if row == 7 else row % 2))
+    assert "another outcome" in by_name(inspect(tmp_path / "a.csv"), "left_out")["purchase"]
