@@ -10,7 +10,7 @@
 #include "shoal/io/guess/column_names.h"
 #include "shoal/io/guess/file_roles.h"
 #include "shoal/io/header_names.h"
-#include "shoal/io/row_cells.h"
+#include "shoal/io/ids.h"
 
 namespace shoal {
 namespace {

@@ -169,7 +169,7 @@ def test_a_stray_label_does_not_make_another_column_the_label(tmp_path):
     )
     assert 'like "2"' in shoal("init", tmp_path / "a.csv").stderr
     job, result = init_and_train(tmp_path, "a.csv")
-    assert 'label = { type = "label", from = "click" }' in job
+    assert 'label = { type = "label", from = "click", positive_from = 1 }' in job
     assert result["auc"] > 0.95
 
 
