@@ -55,6 +55,7 @@ struct Jagged {
   Index longest = 0;                      // No sequence is longer.
   const std::int32_t* offsets = nullptr;  // [samples + 1]
   const std::int64_t* tags = nullptr;     // [tokens]; the same for a token on any number of ranks.
+  const std::int32_t* targets = nullptr;  // [samples]; optional. So many last tokens are candidates.
 
   static constexpr std::int64_t make_tag(Index sample_in_global_batch, Index position) {
     return sample_in_global_batch << 32 | position;
@@ -66,6 +67,21 @@ struct Jagged {
   }
   SHOAL_HOST_DEVICE bool is_last(Index token) const {
     return token + 1 == tokens || position(token + 1) <= 0;
+  }
+
+  SHOAL_HOST_DEVICE std::int32_t length(Index sample) const { return offsets[sample + 1] - offsets[sample]; }
+  SHOAL_HOST_DEVICE std::int32_t targets_of(Index sample) const {
+    return targets != nullptr ? targets[sample] : 0;
+  }
+
+  // Of a token that is not padding.
+  SHOAL_HOST_DEVICE Index sample_of(Index token) const {
+    Index low = 0;
+    for (Index high = samples; high - low > 1;) {
+      const Index middle = (low + high) / 2;
+      (offsets[middle] <= token ? low : high) = middle;
+    }
+    return low;
   }
 };
 

@@ -34,6 +34,7 @@ Function* driver_entry(const char* name) {
 
 // Whether the current GPU runs the kernels of the files named *_hopper.cu, which no other generation does.
 bool is_hopper();
+int multiprocessor_count();
 
 std::unique_ptr<Reservation> make_cuda_reservation(Device& device, int ordinal, Index bytes);
 std::unique_ptr<Reservation> make_pinned_reservation(Index bytes);

@@ -122,14 +122,22 @@ class CudaDevice final : public Device {
   cudaEvent_t event_ = nullptr;
 };
 
+int attribute_of_current_gpu(cudaDeviceAttr attribute) {
+  int ordinal = 0;
+  int value = 0;
+  check_cuda(cudaGetDevice(&ordinal), "find the GPU");
+  check_cuda(cudaDeviceGetAttribute(&value, attribute, ordinal), "describe a GPU");
+  return value;
+}
+
 }  // namespace
 
 bool is_hopper() {
-  int ordinal = 0;
-  int major = 0;
-  check_cuda(cudaGetDevice(&ordinal), "find the GPU");
-  check_cuda(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal), "describe a GPU");
-  return major == 9;
+  return attribute_of_current_gpu(cudaDevAttrComputeCapabilityMajor) == 9;
+}
+
+int multiprocessor_count() {
+  return attribute_of_current_gpu(cudaDevAttrMultiProcessorCount);
 }
 
 GpuCensus find_gpus() {

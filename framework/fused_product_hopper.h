@@ -294,13 +294,7 @@ __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 1)
 template <bool kTransposed, class Epilogue>
 void launch_fused_product(Device& device, const Tensor& a, const Tensor& b, const Epilogue& epilogue,
                           const Tensor& runs = {}) {
-  static const int multiprocessors = [] {
-    int ordinal = 0;
-    int count = 0;
-    check_cuda(cudaGetDevice(&ordinal), "find the GPU");
-    check_cuda(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, ordinal), "describe a GPU");
-    return count;
-  }();
+  static const int multiprocessors = multiprocessor_count();
   TileWalk walk{static_cast<int>(a.rows), static_cast<int>(kTransposed ? b.rows : b.cols),
                 static_cast<int>(a.cols)};
   walk.across = static_cast<int>(ceil_div(walk.cols, kTileCols));

@@ -65,6 +65,7 @@ struct NodeInfo {
   std::vector<Value> kept;    // Inputs and output that backward reads.
   int passes_gradient = -1;   // An input whose gradient is exactly the output's.
   bool joins_inputs = false;  // Its output is its inputs side by side.
+  bool has_side_work = true;
 };
 
 // Nodes are in an order in which each comes after those that it reads.

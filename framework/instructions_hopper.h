@@ -12,16 +12,20 @@ constexpr int kGroupThreads = 128;  // Of a warpgroup.
 constexpr int kBoxCols = 64;        // Of bf16: the 128 bytes within which shared memory is swizzled.
 
 // For copying boxes of `box_rows` by kBoxCols of an aligned bf16 matrix. What lies outside it reads as zero.
-inline CUtensorMap map_of(const Tensor& matrix, unsigned box_rows) {
+// With `copies`, a third coordinate chooses among so many such matrices, `spacing` elements apart.
+inline CUtensorMap map_of(const Tensor& matrix, unsigned box_rows, Index copies = 0, Index spacing = 0) {
   static auto* const encode = driver_entry<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
-  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(matrix.cols), static_cast<cuuint64_t>(matrix.rows)};
-  const cuuint64_t pitch = matrix.stride * size_of(DType::bf16);
-  const cuuint32_t box[] = {kBoxCols, box_rows};
-  const cuuint32_t steps[] = {1, 1};
+  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(matrix.cols), static_cast<cuuint64_t>(matrix.rows),
+                              static_cast<cuuint64_t>(copies)};
+  const cuuint64_t pitches[] = {static_cast<cuuint64_t>(matrix.stride * size_of(DType::bf16)),
+                                static_cast<cuuint64_t>(spacing * size_of(DType::bf16))};
+  const cuuint32_t box[] = {kBoxCols, box_rows, 1};
+  const cuuint32_t steps[] = {1, 1, 1};
   CUtensorMap map;
-  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, matrix.data, sizes, &pitch, box,
-                                 steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                                 CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult status =
+      encode(&map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, copies > 0 ? 3 : 2, matrix.data, sizes, pitches, box,
+             steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   ensure(status == CUDA_SUCCESS, "CUDA could not describe a matrix of {} x {}", matrix.rows, matrix.cols);
   return map;
 }

@@ -42,13 +42,18 @@ struct PackLanes {
   SHOAL_HOST_DEVICE float sum(Index width, const Term& term) const {
     Pack sums;
     each(width, [&](Index c) { sums = sums + term(c).first(width - c); });
-    float total = sums.total();
+    return total(sums);
+  }
+
+  // Of all workers' packs.
+  SHOAL_HOST_DEVICE float total(const Pack& mine) const {
+    float all = mine.total();
 #ifdef __CUDA_ARCH__
     for (int distance = kCount / 2; distance > 0; distance /= 2) {
-      total += __shfl_xor_sync(members, total, distance);
+      all += __shfl_xor_sync(members, all, distance);
     }
 #endif
-    return total;
+    return all;
   }
 
   // Lets every worker see what the others have written.

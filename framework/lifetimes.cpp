@@ -37,7 +37,9 @@ class Analysis {
  private:
   int end_of_step() const { return 2 * nodes_; }
   int backward_of(int node) const { return 2 * nodes_ - 1 - node; }
-  int after_side_work(int node) const { return backward_of(node) + kSideWorkLag; }
+  int after_side_work(int node) const {
+    return backward_of(node) + (graph_.nodes[node].has_side_work ? kSideWorkLag : 0);
+  }
 
   int new_buffer(const Lifetimes::Buffer& buffer) {
     result_.buffers.push_back(buffer);

@@ -14,7 +14,9 @@
 #include "shoal/layers/loss/sampled_softmax.h"
 #include "shoal/layers/sequence/hstu.h"
 #include "shoal/layers/sequence/learned_position.h"
+#include "shoal/layers/sequence/position_layers.h"
 #include "shoal/layers/sequence/sasrec.h"
+#include "shoal/layers/sequence/stu.h"
 
 namespace shoal {
 namespace {
@@ -57,6 +59,7 @@ const LayerRegistry& builtin_layers() {
       {"linear", make_linear},
       {"mlp", make_mlp},
       {"multiply", make_multiply},
+      {"position", only_for_events<make_position>},
       {"relu", make_activation<Activation::Function::relu>},
       {"sampled_softmax", only_for_events<make_sampled_softmax>},
       {"sasrec", only_for_events<make_sasrec>},
@@ -65,10 +68,12 @@ const LayerRegistry& builtin_layers() {
       {"silu", make_activation<Activation::Function::silu>},
       {"slice", make_slice},
       {"squared_error", only_for_rows<make_squared_error>},
+      {"stu", only_for_events<make_stu>},
       {"subtract", make_subtract},
       {"sum", only_for_rows<make_sum>},
       {"tanh", make_activation<Activation::Function::tanh>},
       {"target_attention", only_for_rows<make_target_attention>},
+      {"timestamp_position", only_for_events<make_timestamp_position>},
       {"unit_norm", make_unit_norm},
   };
   return registry;

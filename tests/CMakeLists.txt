@@ -30,12 +30,12 @@ shoal_tests(framework)
 shoal_tests(comm DISTRIBUTED)
 shoal_tests(optim DISTRIBUTED LINK shoal::optim)
 shoal_tests(io DISTRIBUTED LINK shoal::io deps::hdf5 deps::text deps::json)
-shoal_tests(layers DISTRIBUTED LINK shoal::engine)
+shoal_tests(layers DISTRIBUTED LINK shoal::bench)
 shoal_tests(apps DISTRIBUTED LINK shoal::engine)
 
 add_subdirectory(fuzz)
 
-shoal_tests(golden LINK shoal::engine deps::hdf5)
+shoal_tests(golden LINK shoal::bench deps::hdf5)
 target_compile_definitions(golden_test PRIVATE SHOAL_DEFAULT_GOLDEN="${PROJECT_SOURCE_DIR}/../shared/golden")
 set_tests_properties(golden PROPERTIES LABELS golden SKIP_REGULAR_EXPRESSION "there are no reference vectors")
 

@@ -10,6 +10,7 @@
 #include "shoal/bench/embedding.h"
 #include "shoal/bench/movielens.h"
 #include "shoal/bench/reading.h"
+#include "shoal/bench/sequence.h"
 #include "shoal/framework/options.h"
 
 namespace shoal {
@@ -31,7 +32,30 @@ std::map<std::string, std::function<BenchmarkResult(Context&)>> benchmarks(const
       return time_reading(context, which, data);
     };
   };
+  const auto position = [](Direction direction) {
+    return [direction](Context& context) {
+      return time_position(context, direction);
+    };
+  };
+  const auto attention = [](Histories histories, Direction direction) {
+    return [histories, direction](Context& context) {
+      return time_attention(context, histories, direction);
+    };
+  };
+  const auto stu = [](bool recomputes) {
+    return [recomputes](Context& context) {
+      return time_stu(context, recomputes);
+    };
+  };
   return {
+      {"attention-forward", attention(Histories::jagged, Direction::forward)},
+      {"attention-backward", attention(Histories::jagged, Direction::backward)},
+      {"attention-long-forward", attention(Histories::long_and_even, Direction::forward)},
+      {"attention-long-backward", attention(Histories::long_and_even, Direction::backward)},
+      {"position-forward", position(Direction::forward)},
+      {"position-backward", position(Direction::backward)},
+      {"stu", stu(false)},
+      {"stu-recompute", stu(true)},
       {"dcn", time_dcn_step},
       {"embedding", tables(EmbeddingCase::plain)},
       {"embedding-adam", tables(EmbeddingCase::adam)},

@@ -29,6 +29,22 @@ class RowSum {
   std::array<float, kMostHeadWidth / Lanes::kCount> sums_{};
 };
 
+// body(token) for each key that the query `token` sees, or else for each query that sees that key.
+template <bool kAsQuery, class Weighting, class Body>
+SHOAL_HOST_DEVICE void for_partners(const Jagged& jagged, const Weighting& weighting, Index token,
+                                    const Body& body) {
+  if (jagged.is_padding(token)) {
+    return;
+  }
+  const auto mask = weighting.mask(jagged, jagged.sample_of(token));
+  const std::int32_t own = jagged.position(token);
+  for (std::int32_t other = 0; other < mask.length; ++other) {
+    if (kAsQuery ? mask.sees(own, other) : mask.sees(other, own)) {
+      body(token - own + other);
+    }
+  }
+}
+
 // A token of padding has position -1, so that its loop over keys is empty.
 struct LogSums {
   AttentionInputs in;
@@ -62,10 +78,10 @@ struct Forward {
     const Index head = row % in.heads;
     const auto query = weighting.query(i, head);
     RowSum sum(lanes);
-    for (Index j = i - in.jagged.position(i); j <= i; ++j) {
+    for_partners<true>(in.jagged, weighting, i, [&](Index j) {
       sum.add(weighting.weight(query, weighting.key(j), dot(in.q[head], i, in.k[head], j, lanes)), in.v[head],
               j);
-    }
+    });
     sum.store(out[head], i);
   }
 };
@@ -84,7 +100,7 @@ struct Backward {
 
   SHOAL_HOST_DEVICE void as_query(Index i, Index head, Lanes lanes) const {
     RowSum dq(lanes);
-    for (Index j = i - in.jagged.position(i); j <= i; ++j) {
+    for_partners<true>(in.jagged, weighting, i, [&](Index j) {
       const float d_dot = slope(i, j, head, lanes).d_dot;
       dq.add(d_dot, in.k[head], j);
       if constexpr (std::is_same_v<Weighting, BiasedSilu>) {
@@ -95,20 +111,18 @@ struct Backward {
           weighting.time_sums(i)[BiasedSilu::bucket_of(BiasedSilu::gap(query.time, key.time))].add(d_dot);
         }
       }
-    }
+    });
     dq.store(gradients.dq[head], i);
   }
 
   SHOAL_HOST_DEVICE void as_key(Index j, Index head, Lanes lanes) const {
     RowSum dk(lanes);
     RowSum dv(lanes);
-    bool ended = in.jagged.is_padding(j);
-    for (Index i = j; !ended; ++i) {
+    for_partners<false>(in.jagged, weighting, j, [&](Index i) {
       const Slope pair = slope(i, j, head, lanes);
       dk.add(pair.d_dot, in.q[head], i);
       dv.add(pair.weight, gradients.d_out[head], i);
-      ended = in.jagged.is_last(i);
-    }
+    });
     dk.store(gradients.dk[head], j);
     dv.store(gradients.dv[head], j);
   }
@@ -132,6 +146,13 @@ void attend(Device& device, bool tuned, const AttentionInputs& inputs, const Wei
     detail::attend_cpu(device, inputs, weighting, out);
     return;
   }
+#if SHOAL_HAS_CUTLASS
+  if constexpr (std::is_same_v<Weighting, MaskedSilu>) {
+    if (tuned && detail::attend_hopper(device, inputs, weighting, out)) {
+      return;
+    }
+  }
+#endif
 #if SHOAL_HAS_CUDA
   if (tuned && detail::attend_cuda(device, inputs, weighting, out)) {
     return;
@@ -154,6 +175,13 @@ void attend_backward(Device& device, bool tuned, const AttentionInputs& inputs, 
     detail::attend_backward_cpu(device, inputs, weighting, gradients);
     return;
   }
+#if SHOAL_HAS_CUTLASS
+  if constexpr (std::is_same_v<Weighting, MaskedSilu>) {
+    if (tuned && detail::attend_backward_hopper(device, inputs, weighting, gradients)) {
+      return;
+    }
+  }
+#endif
 #if SHOAL_HAS_CUDA
   if (tuned && detail::attend_backward_cuda(device, inputs, weighting, gradients)) {
     return;
@@ -162,6 +190,9 @@ void attend_backward(Device& device, bool tuned, const AttentionInputs& inputs, 
   for_rows(device, rows, Backward<Weighting>{inputs, weighting, gradients});
 }
 
+template void attend(Device&, bool, const AttentionInputs&, const MaskedSilu&, const Heads&);
+template void attend_backward(Device&, bool, const AttentionInputs&, const MaskedSilu&,
+                              const AttentionGradients&);
 template void attend(Device&, bool, const AttentionInputs&, const BiasedSilu&, const Heads&);
 template void attend(Device&, bool, const AttentionInputs&, const CausalSoftmax&, const Heads&);
 template void attend_backward(Device&, bool, const AttentionInputs&, const BiasedSilu&,

@@ -1,4 +1,4 @@
-// Causal attention within each sequence of a jagged batch. Memory is linear in the tokens.
+// Attention within each sequence of a jagged batch. Memory is linear in the tokens.
 #pragma once
 
 #include "shoal/layers/sequence/weighting.h"
@@ -31,7 +31,7 @@ struct AttentionGradients {
   Heads d_out, dq, dk, dv;
 };
 
-// Rows of padding come out as zeros. Defined for both weightings.
+// Rows of padding come out as zeros. Defined for each weighting.
 template <class Weighting>
 void attend(Device& device, bool tuned, const AttentionInputs& inputs, const Weighting& weighting,
             const Heads& out);
@@ -56,6 +56,12 @@ bool attend_cuda(Device& device, const AttentionInputs& inputs, const Weighting&
 template <class Weighting>
 bool attend_backward_cuda(Device& device, const AttentionInputs& inputs, const Weighting& weighting,
                           const AttentionGradients& gradients);
+
+bool attend_hopper(Device& device, const AttentionInputs& inputs, const MaskedSilu& weighting,
+                   const Heads& out);
+
+bool attend_backward_hopper(Device& device, const AttentionInputs& inputs, const MaskedSilu& weighting,
+                            const AttentionGradients& gradients);
 
 }  // namespace detail
 }  // namespace shoal

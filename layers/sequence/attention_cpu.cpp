@@ -1,5 +1,5 @@
 // A thread takes one head of one sequence, and goes through it in blocks of queries: small matrix products
-// up to the diagonal, with a vector loop over each row of scores between them.
+// with the keys that they see, and a vector loop over each row of scores between them.
 #include <algorithm>
 
 #include "shoal/framework/narrow_gemm.h"
@@ -36,9 +36,37 @@ Index spare_floats(Index longest) {
   return 6 * padded(longest) + 4 * padded(BiasedSilu::kTimeBuckets);
 }
 
-// Rows are computed in whole vectors, and what lies beyond the diagonal is cleared afterwards.
+// Rows are computed in whole vectors, and what the mask hides is cleared afterwards. `keys` holds all that
+// query i sees.
 template <class Weighting>
 class RowKernel;
+
+template <>
+class RowKernel<MaskedSilu> {
+ public:
+  RowKernel(const MaskedSilu& weighting, const Task& /*task*/) : weighting_(weighting) {}
+
+  void weigh(Index /*i*/, Span keys, float* row) const {
+#pragma omp simd
+    for (Index j = keys.begin; j < padded(keys.end); ++j) {
+      row[j] = weighting_.weight({}, {}, row[j]);
+    }
+  }
+
+  void slopes(Index /*i*/, Span keys, float* row, float* d_row) const {
+#pragma omp simd
+    for (Index j = keys.begin; j < padded(keys.end); ++j) {
+      const Slope slope = weighting_.slope({}, {}, row[j], d_row[j]);
+      row[j] = slope.weight;
+      d_row[j] = slope.d_dot;
+    }
+  }
+
+  void finish_backward() const {}
+
+ private:
+  const MaskedSilu weighting_;
+};
 
 template <>
 class RowKernel<BiasedSilu> {
@@ -64,7 +92,7 @@ class RowKernel<BiasedSilu> {
     }
   }
 
-  void weigh(Index i, float* row) {
+  void weigh(Index i, Span /*keys*/, float* row) {
     find_scores(i, row);
 #pragma omp simd
     for (Index j = 0; j < padded(i + 1); ++j) {
@@ -72,7 +100,7 @@ class RowKernel<BiasedSilu> {
     }
   }
 
-  void slopes(Index i, float* row, float* d_row) {
+  void slopes(Index i, Span /*keys*/, float* row, float* d_row) {
     find_scores(i, row);
 #pragma omp simd
     for (Index j = 0; j < padded(i + 1); ++j) {
@@ -171,7 +199,7 @@ class RowKernel<CausalSoftmax> {
  public:
   RowKernel(const CausalSoftmax& softmax, const Task& task) : softmax_(softmax), task_(task) {}
 
-  void weigh(Index i, float* row) const {
+  void weigh(Index i, Span /*keys*/, float* row) const {
     float top = row[0];
 #pragma omp simd reduction(max : top)
     for (Index j = 0; j <= i; ++j) {
@@ -190,7 +218,7 @@ class RowKernel<CausalSoftmax> {
     }
   }
 
-  void slopes(Index i, float* row, float* d_row) const {
+  void slopes(Index i, Span /*keys*/, float* row, float* d_row) const {
     const CausalSoftmax::Query query = softmax_.query(task_.begin + i, task_.head);
 #pragma omp simd
     for (std::int32_t j = 0; j <= static_cast<std::int32_t>(i); ++j) {
@@ -207,8 +235,23 @@ class RowKernel<CausalSoftmax> {
   const Task task_;
 };
 
-void clear_past_diagonal(const Tensor& scores, Index r, Index i) {
-  std::fill(scores.row<float>(r) + i + 1, scores.row<float>(r) + scores.cols, 0.0F);
+// Those that a block of queries sees, from the start of a vector.
+template <class Mask>
+Span keys_of_block(const Mask& mask, Index first, Index queries) {
+  Span keys;
+  for (Index i = first; i < first + queries; ++i) {
+    keys = keys.with(mask.keys_of(static_cast<std::int32_t>(i)).hull());
+  }
+  return {keys.begin / Pack::kSize * Pack::kSize, keys.end};
+}
+
+template <class Mask>
+void clear_unseen(const Mask& mask, Index i, Span keys, float* row) {
+  const Span seen = mask.keys_of(static_cast<std::int32_t>(i)).spans[0];
+  const float self = row[i];
+  std::fill(row + keys.begin, row + std::clamp(seen.begin, keys.begin, keys.end), 0.0F);
+  std::fill(row + std::clamp(seen.end, keys.begin, keys.end), row + keys.end, 0.0F);
+  row[i] = self;
 }
 
 void clear(const Tensor& x) {
@@ -248,17 +291,18 @@ void attend_cpu(Device& device, const AttentionInputs& inputs, const Weighting& 
   clear_padding(inputs, out);
   for_each_task(device, inputs, [&](const Task& task) {
     RowKernel<Weighting> kernel(weighting, task);
+    const auto mask = weighting.mask(inputs.jagged, task.number / inputs.heads);
     const Tensor k = task.transpose(inputs.k, 0);
     for (Index first = 0; first < task.length; first += kBlock) {
       const Index queries = std::min(kBlock, task.length - first);
-      const Index keys = first + queries;
-      const Tensor weights = task.dots.block(0, 0, queries, keys);
-      serial_gemm(task.rows(inputs.q, first, queries), k.columns(0, keys), {weights});
+      const Span keys = keys_of_block(mask, first, queries);
+      const Tensor weights = task.dots.block(0, keys.begin, queries, keys.size());
+      serial_gemm(task.rows(inputs.q, first, queries), k.columns(keys.begin, keys.size()), {weights});
       for (Index r = 0; r < queries; ++r) {
-        kernel.weigh(first + r, weights.row<float>(r));
-        clear_past_diagonal(weights, r, first + r);
+        kernel.weigh(first + r, keys, task.dots.row<float>(r));
+        clear_unseen(mask, first + r, keys, task.dots.row<float>(r));
       }
-      serial_gemm(weights, task.rows(inputs.v, 0, keys), {task.rows(out, first, queries)});
+      serial_gemm(weights, task.rows(inputs.v, keys.begin, keys.size()), {task.rows(out, first, queries)});
     }
   });
 }
@@ -272,31 +316,36 @@ void attend_backward_cpu(Device& device, const AttentionInputs& inputs, const We
   for_each_task(device, inputs, [&](const Task& task) {
     RowKernel<Weighting> kernel(weighting, task);
     const Tensor k = task.transpose(inputs.k, 0);
+    const auto mask = weighting.mask(inputs.jagged, task.number / inputs.heads);
     const Tensor v = task.transpose(inputs.v, k.rows);
     clear(task.rows(gradients.dk, 0, task.length));
     clear(task.rows(gradients.dv, 0, task.length));
     for (Index first = 0; first < task.length; first += kBlock) {
       const Index queries = std::min(kBlock, task.length - first);
-      const Index keys = first + queries;
+      const Span keys = keys_of_block(mask, first, queries);
       const Tensor q = task.rows(inputs.q, first, queries);
       const Tensor d_out = task.rows(gradients.d_out, first, queries);
-      const Tensor weights = task.dots.block(0, 0, queries, keys);
-      const Tensor d_dots = task.d_weights.block(0, 0, queries, keys);
-      serial_gemm(q, k.columns(0, keys), {weights});
-      serial_gemm(d_out, v.columns(0, keys), {d_dots});
+      const Tensor weights = task.dots.block(0, keys.begin, queries, keys.size());
+      const Tensor d_dots = task.d_weights.block(0, keys.begin, queries, keys.size());
+      serial_gemm(q, k.columns(keys.begin, keys.size()), {weights});
+      serial_gemm(d_out, v.columns(keys.begin, keys.size()), {d_dots});
       for (Index r = 0; r < queries; ++r) {
-        kernel.slopes(first + r, weights.row<float>(r), d_dots.row<float>(r));
-        clear_past_diagonal(weights, r, first + r);
-        clear_past_diagonal(d_dots, r, first + r);
+        kernel.slopes(first + r, keys, task.dots.row<float>(r), task.d_weights.row<float>(r));
+        clear_unseen(mask, first + r, keys, task.dots.row<float>(r));
+        clear_unseen(mask, first + r, keys, task.d_weights.row<float>(r));
       }
-      serial_gemm(d_dots, task.rows(inputs.k, 0, keys), {task.rows(gradients.dq, first, queries)});
-      serial_gemm(transposed(d_dots), q, {task.rows(gradients.dk, 0, keys), true});
-      serial_gemm(transposed(weights), d_out, {task.rows(gradients.dv, 0, keys), true});
+      serial_gemm(d_dots, task.rows(inputs.k, keys.begin, keys.size()),
+                  {task.rows(gradients.dq, first, queries)});
+      serial_gemm(transposed(d_dots), q, {task.rows(gradients.dk, keys.begin, keys.size()), true});
+      serial_gemm(transposed(weights), d_out, {task.rows(gradients.dv, keys.begin, keys.size()), true});
     }
     kernel.finish_backward();
   });
 }
 
+template void attend_cpu(Device&, const AttentionInputs&, const MaskedSilu&, const Heads&);
+template void attend_backward_cpu(Device&, const AttentionInputs&, const MaskedSilu&,
+                                  const AttentionGradients&);
 template void attend_cpu(Device&, const AttentionInputs&, const BiasedSilu&, const Heads&);
 template void attend_cpu(Device&, const AttentionInputs&, const CausalSoftmax&, const Heads&);
 template void attend_backward_cpu(Device&, const AttentionInputs&, const BiasedSilu&,

@@ -26,11 +26,11 @@ struct Shared {
 
 // The head and sequence of this block. The one after the last sequence is the padding.
 struct Sequence {
-  int head, begin, length;
+  int sample, head, begin, length;
   bool is_padding;
 
   __device__ explicit Sequence(const AttentionInputs& in) {
-    const int sample = blockIdx.x / static_cast<int>(in.heads);
+    sample = blockIdx.x / static_cast<int>(in.heads);
     head = blockIdx.x % static_cast<int>(in.heads);
     is_padding = sample == in.jagged.samples;
     begin = in.jagged.offsets[sample];
@@ -78,6 +78,34 @@ __device__ void stream(Memory& shared, Context (&contexts)[2][kRows], const Tens
   }
 }
 
+// What a block's own rows see of the other side. `of_row(position)` gives that for one of them.
+template <class Seen>
+struct Sight {
+  Seen rows[2];  // This thread's.
+  Span tiles;    // The block's.
+
+  template <class OfRow>
+  __device__ Sight(int top, const OfRow& of_row) : rows{of_row(top + own_row(0)), of_row(top + own_row(1))} {
+    const Span hull = hull_in_warp(of_row(top + lane()).hull().with(of_row(top + 32 + lane()).hull()));
+    tiles = {hull.begin / kRows, (hull.end + kRows - 1) / kRows};
+  }
+
+  __device__ bool warp_sees_slab(int left) const {
+    const Span slab{left, left + kSlab};
+    return __any_sync(~0U, rows[0].overlaps(slab) || rows[1].overlaps(slab));
+  }
+};
+
+template <class Mask>
+__device__ auto sight_of_queries(const Mask& mask, int top) {
+  return Sight<decltype(mask.keys_of(0))>(top, [&](int query) { return mask.keys_of(query); });
+}
+
+template <class Mask>
+__device__ auto sight_of_keys(const Mask& mask, int top) {
+  return Sight<decltype(mask.queries_of(0))>(top, [&](int key) { return mask.queries_of(key); });
+}
+
 // Calls body(half, column, block, element) for each of this thread's elements of a slab.
 template <class Body>
 __device__ void for_elements(const Body& body) {
@@ -100,6 +128,8 @@ struct QueryBlock {
   const Sequence& sequence;
   Shared<Weighting, kWidth>& shared;
   int top;
+  decltype(sight_of_queries(weighting.mask(in.jagged, 0), 0)) sight =
+      sight_of_queries(weighting.mask(in.jagged, sequence.sample), top);
   typename Weighting::Query query[2];
   Fragments<kWidth> q;
 
@@ -110,22 +140,21 @@ struct QueryBlock {
     }
   }
 
-  __device__ bool sees(int half, int key) const {
-    return key <= top + own_row(half) && top + own_row(half) < sequence.length;
-  }
+  __device__ bool sees(int half, int key) const { return sight.rows[half].has(key); }
 
   // Calls body(stage, row in the tile, position) for each slab of keys that this warp's queries see.
   template <class TakeOwn, class Body>
   __device__ void for_slabs(const TakeOwn& take_own, const Body& body) {
-    const int first_query = top + warp() * kWarpRows;
     const auto make_key = [&](int position) {
       return weighting.key(sequence.token(position));
     };
-    stream(shared, shared.keys, sequence.of(in.k), sequence.of(in.v), 0, top / kRows + 1, make_key, take_own,
-           [&](int stage, int left) {
-             for (int r = 0; r < kRows && left + r <= first_query && first_query < sequence.length;
-                  r += kSlab) {
-               body(stage, r, left + r);
+    stream(shared, shared.keys, sequence.of(in.k), sequence.of(in.v), sight.tiles.begin, sight.tiles.end,
+           make_key, take_own, [&](int stage, int left) {
+#pragma unroll 1
+             for (int r = 0; r < kRows; r += kSlab) {
+               if (sight.warp_sees_slab(left + r)) {
+                 body(stage, r, left + r);
+               }
              }
            });
   }
@@ -229,12 +258,16 @@ __device__ void key_block_backward(const AttentionInputs& in, const Weighting& w
   const auto make_query = [&](int position) {
     return weighting.query(sequence.token(position), sequence.head);
   };
+  const auto sight = sight_of_keys(weighting.mask(in.jagged, sequence.sample), top);
   Sums<kWidth> dk;
   Sums<kWidth> dv;
-  stream(shared, shared.queries, sequence.of(in.q), sequence.of(gradients.d_out), top / kRows,
-         sequence.tiles(), make_query, take_own, [&](int stage, int left) {
-           for (int r = left == top ? warp() * kWarpRows : 0; r < kRows && left + r < sequence.length;
-                r += kSlab) {
+  stream(shared, shared.queries, sequence.of(in.q), sequence.of(gradients.d_out), sight.tiles.begin,
+         sight.tiles.end, make_query, take_own, [&](int stage, int left) {
+#pragma unroll 1
+           for (int r = 0; r < kRows; r += kSlab) {
+             if (!sight.warp_sees_slab(left + r)) {
+               continue;
+             }
              Sums<kSlab> weights = shared.first[stage].dots_with(k, r);
              Sums<kSlab> slopes = shared.second[stage].dots_with(v, r);
              for_elements([&](int half, int c, int block, int element) {
@@ -242,7 +275,7 @@ __device__ void key_block_backward(const AttentionInputs& in, const Weighting& w
                float& slope = slopes.block[block][element];
                const Slope pair =
                    fast_slope(weighting, shared.queries[stage][r + c], key[half], weight, slope);
-               const bool seen = top + own_row(half) <= left + r + c && left + r + c < sequence.length;
+               const bool seen = sight.rows[half].has(left + r + c);
                weight = seen ? pair.weight : 0;
                slope = seen ? pair.d_dot : 0;
              });
@@ -339,6 +372,9 @@ bool attend_backward_cuda(Device& device, const AttentionInputs& inputs, const W
   });
 }
 
+template bool attend_cuda(Device&, const AttentionInputs&, const MaskedSilu&, const Heads&);
+template bool attend_backward_cuda(Device&, const AttentionInputs&, const MaskedSilu&,
+                                   const AttentionGradients&);
 template bool attend_cuda(Device&, const AttentionInputs&, const BiasedSilu&, const Heads&);
 template bool attend_cuda(Device&, const AttentionInputs&, const CausalSoftmax&, const Heads&);
 template bool attend_backward_cuda(Device&, const AttentionInputs&, const BiasedSilu&,

@@ -1,5 +1,6 @@
-// How attention turns the dot product of query i and key j, j <= i, into a weight. Every attention kernel
-// is written over this interface:
+// How attention turns the dot product of a query and a key into a weight. The attention kernels are written
+// over this interface:
+//   mask(jagged, sample)                which keys each query of a sequence sees
 //   query(token, head), key(token)      what is known of one side alone
 //   weight(query, key, dot)             the weight of the key's value
 //   slope(query, key, dot, d_weight)    that weight again, and the gradient of the dot product
@@ -7,6 +8,7 @@
 
 #include "shoal/framework/atomic.h"
 #include "shoal/framework/draws.h"
+#include "shoal/layers/sequence/masks.h"
 
 namespace shoal {
 
@@ -15,7 +17,32 @@ struct Slope {
   float d_dot;
 };
 
-// HSTU: silu(dot + position bias + time bias) / N.
+// The STU's: silu(alpha * dot) / N, under any mask.
+struct MaskedSilu {
+  struct Query {};
+  struct Key {};
+
+  float alpha = 1;
+  float inverse_length = 1;  // 1 / N
+  MaskRule rule;
+
+  SHOAL_HOST_DEVICE SequenceMask mask(const Jagged& jagged, Index sample) const {
+    return {rule, jagged.length(sample), jagged.targets_of(sample)};
+  }
+
+  SHOAL_HOST_DEVICE static Query query(Index /*token*/, Index /*head*/) { return {}; }
+  SHOAL_HOST_DEVICE static Key key(Index /*token*/) { return {}; }
+
+  SHOAL_HOST_DEVICE float weight(Query /*query*/, Key /*key*/, float dot) const {
+    return silu(alpha * dot) * inverse_length;
+  }
+
+  SHOAL_HOST_DEVICE Slope slope(Query query, Key key, float dot, float d_weight) const {
+    return {weight(query, key, dot), d_weight * silu_slope(alpha * dot) * (alpha * inverse_length)};
+  }
+};
+
+// The research HSTU's: silu(dot + position bias + time bias) / N.
 struct BiasedSilu {
   static constexpr int kTimeBuckets = 129;
   static constexpr float kBucketWidth = 0.301F;  // In natural logarithms of seconds.
@@ -37,6 +64,10 @@ struct BiasedSilu {
   std::int32_t max_length;     // N
   float inverse_length;
   ExactSum* bias_sums;  // kSumCopies times: N sums by position, and then those by time.
+
+  SHOAL_HOST_DEVICE static CausalMask mask(const Jagged& batch, Index sample) {
+    return {batch.length(sample)};
+  }
 
   SHOAL_HOST_DEVICE Query query(Index token, Index /*head*/) const {
     return {next_times[token], jagged.position(token)};
@@ -99,6 +130,10 @@ struct CausalSoftmax {
   Dropout dropout;
   Tensor log_sums;  // fp32 [tokens, heads], written by forward.
   Tensor deltas;    // fp32 [tokens, heads], in backward only: the output times its gradient.
+
+  SHOAL_HOST_DEVICE static CausalMask mask(const Jagged& batch, Index sample) {
+    return {batch.length(sample)};
+  }
 
   SHOAL_HOST_DEVICE Query query(Index token, Index head) const {
     return {dropout.row(token), static_cast<std::int32_t>(head * jagged.longest),

@@ -24,6 +24,14 @@ __device__ inline Slope fast_slope(const BiasedSilu& weighting, const BiasedSilu
   return {score * scaled, d_weight * scaled * (1.0F + score * (1.0F - s))};
 }
 
+__device__ inline Slope fast_slope(const MaskedSilu& weighting, MaskedSilu::Query /*query*/,
+                                   MaskedSilu::Key /*key*/, float dot, float d_weight) {
+  const float score = weighting.alpha * dot;
+  const float s = fast_sigmoid(score);
+  const float scaled = s * weighting.inverse_length;
+  return {score * scaled, weighting.alpha * d_weight * scaled * (1.0F + score * (1.0F - s))};
+}
+
 __device__ inline Slope fast_slope(const CausalSoftmax& softmax, const CausalSoftmax::Query& query,
                                    const CausalSoftmax::Key& key, float dot, float d_weight) {
   return softmax.slope(query, key, dot, d_weight);

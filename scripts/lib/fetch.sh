@@ -62,6 +62,12 @@ fetch_nccl() {
   ln -sf libnccl.so.2 "$deps/nccl/nvidia/nccl/lib/libnccl.so"
 }
 
+# fetch_cutlass PYTHON: the wheel holds the headers.
+fetch_cutlass() {
+  say "fetching CUTLASS's wheel into $deps/cutlass"
+  pip_install "$1" "$deps/cutlass" --no-deps nvidia-cutlass==4.2.0.0
+}
+
 # fetch_arrow PYTHON: the wheel holds the C++ libraries and their headers. ShoalArrow.cmake names its version too.
 fetch_arrow() {
   say "fetching Apache Arrow's wheel into $deps/arrow"

@@ -83,19 +83,32 @@ run_cmake() {
     arguments+=("-DSHOAL_FETCHED_ARROW=$deps/arrow")
   fi
   mkdir -p "$folder"
-  NCCL_HOME=${NCCL_HOME:+$NCCL_HOME:}$deps/nccl/nvidia/nccl cmake "${arguments[@]}" "$@" &>"$folder/configure.log"
+  CUTLASS_HOME=${CUTLASS_HOME:+$CUTLASS_HOME:}$deps/cutlass/cutlass_library/source \
+    NCCL_HOME=${NCCL_HOME:+$NCCL_HOME:}$deps/nccl/nvidia/nccl cmake "${arguments[@]}" "$@" &>"$folder/configure.log"
 }
 
 lacks() {
   [[ ";$(cached SHOAL_MISSING);" == *";$1;"* ]]
 }
 
-install_nccl() {
-  local python=python3 cuda_major
+# Sets the caller's `python` to one that can install wheels.
+choose_pip_python() {
+  python=python3
   if ! python3 -m pip --version &>/dev/null; then
     debian_install python3-venv || fetch_tools
     python=$(test_python)
   fi
+}
+
+install_cutlass() {
+  local python
+  choose_pip_python
+  fetch_cutlass "$python"
+}
+
+install_nccl() {
+  local python cuda_major
+  choose_pip_python
   cuda_major=$("$(cached CMAKE_CUDA_COMPILER)" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
   fetch_nccl "$python" "$cuda_major"
 }
@@ -116,6 +129,10 @@ configure() {
     if lacks nccl; then
       install_nccl
     fi
+    run_cmake "$build" "$@" || configure_failed "$build"
+  fi
+  # In a subshell, since the build can do without.
+  if lacks cutlass && (install_cutlass); then
     run_cmake "$build" "$@" || configure_failed "$build"
   fi
   rm -rf "$deps/cache"

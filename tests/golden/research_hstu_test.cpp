@@ -1,59 +1,12 @@
-// Whole models against vectors from the HSTU paper's own code, in the folder that SHOAL_GOLDEN names.
-#include <hdf5.h>
-
-#include <cstdlib>
-#include <filesystem>
-
+// Whole models against vectors from the HSTU paper's own code.
+#include "golden/vectors.h"
 #include "shoal/engine/retrieval_evaluator.h"
-#include "shoal/io/hdf5_file.h"
 #include "support/models.h"
 
 namespace shoal::testing {
 namespace {
 
 constexpr double kTolerance = 2e-4;
-
-// One group of the file. HDF5 converts each dataset to the type that is asked for.
-class Vectors {
- public:
-  Vectors(const std::filesystem::path& file, const std::string& group)
-      : file_(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)),
-        group_(H5Gopen2(file_, group.c_str(), H5P_DEFAULT)) {}
-  Vectors(const Vectors&) = delete;
-  Vectors& operator=(const Vectors&) = delete;
-
-  ~Vectors() {
-    H5Gclose(group_);
-    H5Fclose(file_);
-  }
-
-  bool has(const std::string& name) const { return H5Lexists(group_, name.c_str(), H5P_DEFAULT) > 0; }
-  std::vector<float> floats(const std::string& name) const { return read<float>(name, H5T_NATIVE_FLOAT); }
-  std::vector<Index> integers(const std::string& name) const { return read<Index>(name, H5T_NATIVE_INT64); }
-
-  double number(const char* name) const {
-    const hid_t attribute = H5Aopen(group_, name, H5P_DEFAULT);
-    double value = 0;
-    ensure(H5Aread(attribute, H5T_NATIVE_DOUBLE, &value) >= 0, "cannot read attribute {}", name);
-    H5Aclose(attribute);
-    return value;
-  }
-
- private:
-  template <class T>
-  std::vector<T> read(const std::string& name, hid_t type) const {
-    ensure(has(name), "the case has no dataset {}", name);
-    const hid_t dataset = H5Dopen2(group_, name.c_str(), H5P_DEFAULT);
-    const hid_t space = H5Dget_space(dataset);
-    std::vector<T> values(H5Sget_simple_extent_npoints(space));
-    ensure(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) >= 0, "cannot read {}", name);
-    H5Sclose(space);
-    H5Dclose(dataset);
-    return values;
-  }
-
-  hid_t file_, group_;
-};
 
 Options job_of(const Vectors& vectors, const std::string& kernels) {
   const Index dim = count_of(vectors.floats("y")) / count_of(vectors.integers("ids"));
@@ -254,28 +207,16 @@ class GoldenModel : public SmallModel {
   std::deque<TensorBuffer> recorded_;
 };
 
-using ResearchHstu = DeviceTest;
+using ResearchHstu = GoldenTest;
 
 TEST_P(ResearchHstu, EveryCaseMatches) {
-  const char* chosen = std::getenv("SHOAL_GOLDEN");
-  const std::filesystem::path folder = chosen != nullptr ? chosen : SHOAL_DEFAULT_GOLDEN;
-  if (!std::filesystem::exists(folder)) {
-    GTEST_SKIP() << "there are no reference vectors in " << folder << "; name their folder in SHOAL_GOLDEN";
-  }
-  const std::filesystem::path file = folder / "research_hstu.h5";
-  const std::vector<std::string> cases = hdf5::File::open(file).children("/");
-  ASSERT_FALSE(cases.empty());
-  for (const std::string& name : cases) {
-    for (const char* kernels : {"reference", "tuned"}) {
-      SCOPED_TRACE(name + ", " + kernels);
-      const Vectors vectors(file, name);
-      GoldenModel model(solo_context(GetParam()), vectors, kernels);
-      model.expect_batch();
-      model.expect_gradients();
-      model.expect_evaluation();
-      model.expect_training();
-    }
-  }
+  for_each_case("research_hstu.h5", [](const Vectors& vectors, bool tuned) {
+    GoldenModel model(solo_context(GetParam()), vectors, tuned ? "tuned" : "reference");
+    model.expect_batch();
+    model.expect_gradients();
+    model.expect_evaluation();
+    model.expect_training();
+  });
 }
 
 SHOAL_ON_EACH_DEVICE(ResearchHstu);

@@ -1,0 +1,79 @@
+#include "shoal/bench/sequence_rig.h"
+
+namespace shoal {
+namespace {
+
+// Its output is written from outside, like that of a lookup.
+class GivenInput final : public Layer {
+ public:
+  GivenInput(Setup& setup, Index width) { setup.output(width); }
+
+  void forward(const Pass& /*pass*/) override {}
+  void backward(const Pass& /*pass*/) override {}
+};
+
+class GivenGradient final : public Layer {
+ public:
+  GivenGradient(Setup& /*setup*/, const Tensor& gradient) : gradient_(gradient) {}
+
+  void forward(const Pass& /*pass*/) override {}
+  void backward(const Pass& pass) override {
+    pass.device().copy(pass.grad(0).tensor.data, gradient_.data, gradient_.bytes());
+  }
+
+ private:
+  Tensor gradient_;
+};
+
+}  // namespace
+
+JaggedBatch::JaggedBatch(Device& device, const std::vector<Index>& lengths, const std::vector<Index>& targets,
+                         Index padding)
+    : offsets_(device),
+      targets_(device, std::vector<std::int32_t>(targets.begin(), targets.end())),
+      tags_(device),
+      facts_(device, std::vector<StepFacts>(1)) {
+  std::vector<std::int32_t> offsets{0};
+  std::vector<std::int64_t> tags;
+  Index longest = 1;
+  for (Index sample = 0; sample < count_of(lengths); ++sample) {
+    for (Index position = 0; position < lengths[sample]; ++position) {
+      tags.push_back(Jagged::make_tag(sample, position));
+    }
+    offsets.push_back(static_cast<std::int32_t>(tags.size()));
+    longest = larger(longest, lengths[sample]);
+  }
+  tags.resize(tags.size() + padding, Jagged::kPadding);
+  offsets_.assign(offsets);
+  tags_.assign(tags);
+  const Extent samples{0, count_of(lengths)};
+  batch_.jagged = {samples.size(), count_of(tags), longest, offsets_.data(), tags_.data(), targets_.data()};
+  batch_.facts = facts_.data();
+  batch_.slices = {{samples, samples, samples, {0, count_of(tags)}}};
+}
+
+StuStack::StuStack(Device& device, const JaggedBatch& batch, Index width, Index blocks,
+                   const StuConfig& config, DType type, bool tuned)
+    : graph_(device, {{{"item"}}, batch.jagged().longest},
+             {ProcessMesh({1}, {0}, {std::string(kDataAxis)}), RandomKey(1), type, tuned}),
+      dy_(device),
+      x_(graph_.add<GivenInput>("x", {graph_.find("item")}, "x", width)),
+      y_(x_) {
+  graph_.leave_to_tables(x_);
+  for (Index block = 0; block < blocks; ++block) {
+    const std::string name = fmt::format("l{}", block);
+    y_ = add_stu_block(graph_, name, y_, name, config);
+  }
+  graph_.pin(y_);
+  graph_.add<GivenGradient>("dy", {y_}, "dy", dy_.resize(batch.jagged().tokens, width, type));
+  graph_.pin(x_);
+  graph_.finish();
+  graph_.bind(batch.batch(), true);
+}
+
+void StuStack::run() {
+  graph_.forward();
+  graph_.backward();
+}
+
+}  // namespace shoal

@@ -1,0 +1,43 @@
+// The STU's work on single rows: its two norms, the gate and the dropout.
+#pragma once
+
+#include "shoal/framework/draws.h"
+#include "shoal/framework/tensor_buffer.h"
+
+namespace shoal {
+
+// A norm's weight and bias, or their gradients, in fp32. They have one number for each column, or else one
+// for each of so many groups of columns, which are then normalised apart.
+struct Affine {
+  Tensor weight, bias;
+  Index groups = 0;
+};
+
+// mixed = drop([u | a | u * norm(a)]) with u = silu(gate).
+struct Gating {
+  Tensor gate;
+  Tensor attended;  // a
+  Affine norm;
+  Dropout dropout;
+};
+
+class StuRows {
+ public:
+  explicit StuRows(Device& device) : device_(device), slopes_(device), runs_(device) {}
+
+  void normalize(const Tensor& x, const Affine& norm, const Tensor& y) const;
+  // dx gets the gradient through the norm, plus `residual`.
+  void normalize_backward(const Tensor& x, const Affine& norm, const Tensor& dy, const Tensor& residual,
+                          const GradTensor& dx, const Affine& d_norm);
+
+  void mix(const Gating& gating, const Tensor& mixed) const;
+  // Leaves the gradient of a in the middle third of `d_mixed`, and adds that of the gate up in `d_gate_bias`.
+  void mix_backward(const Gating& gating, const Tensor& d_mixed, const Tensor& d_gate, const Affine& d_norm,
+                    const Tensor& d_gate_bias);
+
+ private:
+  Device& device_;
+  TensorBuffer slopes_, runs_;
+};
+
+}  // namespace shoal
