@@ -63,7 +63,10 @@ void Auc::merge_neighbours() {
 void Auc::compact() {
   const auto unsorted = bins_.begin() + sorted_bins_;
   std::ranges::sort(unsorted, bins_.end(), {}, &Bin::lowest);
-  std::ranges::inplace_merge(bins_, unsorted, {}, &Bin::lowest);
+  std::vector<Bin> merged(bins_.size());
+  std::ranges::merge(bins_.begin(), unsorted, unsorted, bins_.end(), merged.begin(), {}, &Bin::lowest,
+                     &Bin::lowest);
+  std::ranges::copy(merged, bins_.begin());
   merge_neighbours();
   while (count_of(bins_) > most_bins_) {
     ++lost_bits_;

@@ -65,7 +65,7 @@ std::optional<ListGuess> guess_list(std::string_view name, Texts cells) {
       continue;
     }
     const std::vector<std::string_view> entries = entries_of(cells, separator);
-    const ListGuess list = describe(separator, entries);
+    ListGuess list = describe(separator, entries);
     // Names and titles hold commas and spaces too. The entries of real lists combine freely.
     const bool combine = 4 * split_cells > count_of(cells) && list.distinct < count_distinct(cells);
     const bool is_plain = separator == "|" && 50 * split_cells > count_of(cells);

@@ -167,8 +167,7 @@ const FuzzTarget& text_target() {
       read_rows,
       {"\x00"s + named, "\x12" + named, "\x21" + numbered, "\x83" + numbered, "\x08" + gzip(named),
        "\x09" + xz(numbered), "\x0b" + zstd(numbered), "\x05 1  2 a \"b c\"\n0 3 d e\n",
-       "\x07"
-       "1::2::a:b::c\r",
+       "\x07"s + "1::2::a:b::c\r",
        "\x11" + utf16(u"\ufeffTitle;;;\r\nClick;N;A;B\r\n1;1.234,5;é;\U0001f41f\r\n;;;\r\n", false)},
       words_of_files()};
   return target;
