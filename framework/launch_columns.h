@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(kBlockThreads, kSums == 1 ? 4 : 3)
   const Index left = (blockIdx.x - run * bands) * kBandCols;
   const int within = threadIdx.x % 32 * Pack::kSize;
   std::array<Pack, kSums> sums;
-#pragma unroll
+#pragma unroll kSums == 1 ? kRun / kWarps : 1
   for (int down = 0; down < kRun; down += kWarps) {
     const Index r = run * kRun + down + threadIdx.x / 32;
     if (r < rows && left + within < cols) {

@@ -69,7 +69,7 @@ class Setup {
   DType widest_input_type() const;
   // Lets each input, and its gradient, live within the output, which has them side by side.
   void joins_inputs() { node().joins_inputs = true; }
-  // For a layer that never calls `Pass::beside`, whose buffers are then free sooner.
+  // For a layer whose backward leaves no work running beside the next. Its buffers are then free sooner.
   void has_no_side_work() { node().has_side_work = false; }
   // Backward may read only what is kept.
   void keep_input(int input);

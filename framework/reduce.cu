@@ -92,7 +92,20 @@ void add_total(Device& device, const Tensor& x, const std::int32_t* live_rows, b
 }  // namespace
 
 void add_column_sums(Device& device, const Tensor& x, float* totals) {
-  add_column_sums(device, x.rows, Elements{x}, {totals, 1, x.cols, x.cols});
+  // `add_runs` reads down columns, which is slow for many rows.
+  constexpr Index kMostRuns = 512;
+  const Tensor all_totals{totals, 1, x.cols, x.cols};
+  const Index count = run_count(x.rows);
+  if (count <= kMostRuns) {
+    add_column_sums(device, x.rows, Elements{x}, all_totals);
+    return;
+  }
+  Tensor runs{nullptr, count + run_count(count), x.cols, padded(x.cols)};
+  runs.data = device.workspace(runs.bytes());
+  const Tensor longer_runs = runs.slice(count, run_count(count));
+  sum_runs(device, x.rows, Elements{x}, runs.slice(0, count));
+  sum_runs(device, count, Elements{runs.slice(0, count)}, longer_runs);
+  add_runs(device, longer_runs, all_totals);
 }
 
 void add_runs(Device& device, const Tensor& runs, const Tensor& totals) {

@@ -13,6 +13,7 @@ namespace {
 constexpr int kChunk = 64;
 constexpr int kRun = 64;  // Chunks.
 constexpr int kWarps = 4;
+constexpr Index kMostBands = 8;  // Of columns, that are summed side by side.
 
 enum class Tier { chunks, runs, keys };
 
@@ -100,6 +101,19 @@ struct Share {
   }
 };
 
+template <int kCount>
+__device__ void put_sums(const float (&sums)[kCount], float* to, int count, bool accumulate) {
+  float values[8] = {};
+  if (accumulate) {
+    load_floats(to, count, values);
+  }
+#pragma unroll
+  for (int c = 0; c < kCount; ++c) {
+    values[c] += sums[c];
+  }
+  store_floats(to, count, values);
+}
+
 template <Tier kTier, class T, int kCount>
 __global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ Summation job, int units) {
   await_earlier_kernels();
@@ -124,7 +138,8 @@ __global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ 
       kTier == Tier::keys ? job.out : GradTensor{kTier == Tier::runs ? job.run_sums : job.chunk_sums};
   const int lane = threadIdx.x % 32;
   const int width = static_cast<int>(job.terms.rows.cols);
-  for (int left = 0; left < width; left += job.row_lanes * kCount) {
+  const int band = job.row_lanes * kCount;
+  for (int left = blockIdx.y * band; left < width; left += gridDim.y * band) {
     // A lane beyond the row still takes part in the exchanges, and repeats the first columns.
     const int column = left + lane % job.row_lanes * kCount;
     Share<T, kCount> share{job, column < width ? column : left, lane / job.row_lanes, 32 / job.row_lanes};
@@ -135,19 +150,13 @@ __global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ 
     } else {
       share.add_key(range);
     }
-    float* target = out.tensor.row<float>(unit) + column;
 #pragma unroll
     for (int c = 0; c < kCount; ++c) {
       share.total[c] = sum_lanes(share.total[c], job.row_lanes, 32);
-      if (out.accumulate && share.group == 0 && column + c < width) {
-        share.total[c] += target[c];
-      }
     }
-#pragma unroll
-    for (int c = 0; c < kCount; ++c) {
-      if (share.group == 0 && column + c < width) {
-        target[c] = share.total[c];
-      }
+    if (share.group == 0 && column < width) {
+      put_sums(share.total, out.tensor.row<float>(unit) + column, min(kCount, width - column),
+               out.accumulate);
     }
   }
 }
@@ -155,8 +164,9 @@ __global__ void __launch_bounds__(32 * kWarps) sum_tier(const __grid_constant__ 
 template <Tier kTier, class T, int kCount>
 void launch_tier(Device& device, const Summation& job, Index units) {
   if (units > 0) {
-    launch_kernel<sum_tier<kTier, T, kCount>>(device, {dim3(ceil_div(units, kWarps)), 32 * kWarps}, job,
-                                              units);
+    const Index bands = std::min<Index>(ceil_div(job.terms.rows.cols, job.row_lanes * kCount), kMostBands);
+    launch_kernel<sum_tier<kTier, T, kCount>>(device, {dim3(ceil_div(units, kWarps), bands), 32 * kWarps},
+                                              job, units);
   }
 }
 

@@ -133,13 +133,8 @@ class PositionWork {
 
   void forward() { positions_.add(batch_.jagged(), {.times = times_.data()}, tables_, alpha_, x_, y_); }
 
-  void backward() {
-    device_.branch(Stream::weights_even, [&] { positions_.add_position_gradient(dy_, d_tables_.positions); });
-    device_.branch(Stream::weights_odd, [&] { positions_.add_time_gradient(dy_, d_tables_.times); });
-    positions_.find_input_gradient(alpha_, dy_, {dx_});
-    device_.join(Stream::weights_even);
-    device_.join(Stream::weights_odd);
-  }
+  // As the layer does it.
+  void backward() { positions_.backward(alpha_, dy_, {dx_}, d_tables_); }
 
   std::vector<Tensor> results() const { return {y_, dx_, d_tables_.positions, d_tables_.times}; }
 

@@ -82,17 +82,24 @@ __device__ void stream(Memory& shared, Context (&contexts)[2][kRows], const Tens
 template <class Seen>
 struct Sight {
   Seen rows[2];  // This thread's.
-  Span tiles;    // The block's.
+  Span of_warp;
+  Span tiles;  // The block's.
 
   template <class OfRow>
   __device__ Sight(int top, const OfRow& of_row) : rows{of_row(top + own_row(0)), of_row(top + own_row(1))} {
     const Span hull = hull_in_warp(of_row(top + lane()).hull().with(of_row(top + 32 + lane()).hull()));
+    of_warp = hull_in_warp(rows[0].hull().with(rows[1].hull()));
     tiles = {hull.begin / kRows, (hull.end + kRows - 1) / kRows};
   }
 
-  __device__ bool warp_sees_slab(int left) const {
-    const Span slab{left, left + kSlab};
-    return __any_sync(~0U, rows[0].overlaps(slab) || rows[1].overlaps(slab));
+  // body(row in the tile) for the slabs that this warp needs of the tile at `left`.
+  template <class Body>
+  __device__ void for_slabs(int left, const Body& body) const {
+    const int end = min(of_warp.end - left, kRows);
+#pragma unroll 1
+    for (int r = max(of_warp.begin - left, 0) / kSlab * kSlab; r < end; r += kSlab) {
+      body(r);
+    }
   }
 };
 
@@ -149,14 +156,8 @@ struct QueryBlock {
       return weighting.key(sequence.token(position));
     };
     stream(shared, shared.keys, sequence.of(in.k), sequence.of(in.v), sight.tiles.begin, sight.tiles.end,
-           make_key, take_own, [&](int stage, int left) {
-#pragma unroll 1
-             for (int r = 0; r < kRows; r += kSlab) {
-               if (sight.warp_sees_slab(left + r)) {
-                 body(stage, r, left + r);
-               }
-             }
-           });
+           make_key, take_own,
+           [&](int stage, int left) { sight.for_slabs(left, [&](int r) { body(stage, r, left + r); }); });
   }
 
   __device__ void find_log_sums() {
@@ -263,11 +264,7 @@ __device__ void key_block_backward(const AttentionInputs& in, const Weighting& w
   Sums<kWidth> dv;
   stream(shared, shared.queries, sequence.of(in.q), sequence.of(gradients.d_out), sight.tiles.begin,
          sight.tiles.end, make_query, take_own, [&](int stage, int left) {
-#pragma unroll 1
-           for (int r = 0; r < kRows; r += kSlab) {
-             if (!sight.warp_sees_slab(left + r)) {
-               continue;
-             }
+           sight.for_slabs(left, [&](int r) {
              Sums<kSlab> weights = shared.first[stage].dots_with(k, r);
              Sums<kSlab> slopes = shared.second[stage].dots_with(v, r);
              for_elements([&](int half, int c, int block, int element) {
@@ -281,7 +278,7 @@ __device__ void key_block_backward(const AttentionInputs& in, const Weighting& w
              });
              shared.first[stage].add_weighted(slopes, r, dk);
              shared.second[stage].add_weighted(weights, r, dv);
-           }
+           });
          });
   store(dk, sequence.of(gradients.dk), top);
   store(dv, sequence.of(gradients.dv), top);

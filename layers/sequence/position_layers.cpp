@@ -25,6 +25,7 @@ class PositionLayer final : public Layer {
       time_field_ = setup.field_named("time");
     }
     setup.output(width);
+    setup.has_no_side_work();
   }
 
   void forward(const Pass& pass) override {
@@ -38,12 +39,9 @@ class PositionLayer final : public Layer {
   }
 
   void backward(const Pass& pass) override {
-    const Tensor dy = pass.output_grad();
-    pass.beside([&] { positions_.add_position_gradient(dy, pass.gradient(*by_position_)); });
-    positions_.find_input_gradient(alpha_, dy, pass.grad(0));
-    if (by_time_ != nullptr) {
-      positions_.add_time_gradient(dy, pass.gradient(*by_time_));
-    }
+    positions_.backward(
+        alpha_, pass.output_grad(), pass.grad(0),
+        {pass.gradient(*by_position_), by_time_ != nullptr ? pass.gradient(*by_time_) : Tensor{}});
   }
 
  private:

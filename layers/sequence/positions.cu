@@ -88,8 +88,13 @@ struct ScaleGradient {
   float alpha;
   Tensor dy;
   GradTensor dx;
+  Index step;
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Index c) const { store(dx, r, c, alpha * load(dy, r, c)); }
+  SHOAL_HOST_DEVICE void operator()(Index first, Index c) const {
+    for (Index r = first; r < dy.rows; r += step) {
+      store(dx, r, c, alpha * load(dy, r, c));
+    }
+  }
 };
 
 }  // namespace
@@ -107,16 +112,25 @@ void Positions::add(const Jagged& jagged, const PositionRule& rule, const Positi
   }
 }
 
-void Positions::add_position_gradient(const Tensor& dy, const Tensor& d_table) {
-  add_gradient(rows_.data(), by_position_, dy, d_table);
-}
-
-void Positions::add_time_gradient(const Tensor& dy, const Tensor& d_table) {
-  add_gradient(rows_.data() + dy.rows, by_time_, dy, d_table);
+void Positions::backward(float alpha, const Tensor& dy, const GradTensor& dx,
+                         const PositionTables& d_tables) {
+  device_.branch(Stream::weights_even,
+                 [&] { add_gradient(rows_.data(), by_position_, dy, d_tables.positions); });
+  if (d_tables.times.present()) {
+    device_.branch(Stream::weights_odd,
+                   [&] { add_gradient(rows_.data() + dy.rows, by_time_, dy, d_tables.times); });
+  }
+  find_input_gradient(alpha, dy, dx);
+  device_.join(Stream::weights_even);
+  device_.join(Stream::weights_odd);
 }
 
 void Positions::find_input_gradient(float alpha, const Tensor& dy, const GradTensor& dx) const {
-  for_packs(device_, dy.rows, dy.cols, ScaleGradient{alpha, dy, dx});
+  // Few enough to leave room on a GPU for the sorts of the tables' gradients, which mostly wait.
+  constexpr Index kMostThreads = Index{1} << 17;
+  const Index step =
+      device_.is_cuda() ? smaller(ceil_div(kMostThreads * Pack::kSize, dy.cols), dy.rows) : dy.rows;
+  for_packs(device_, step, dy.cols, ScaleGradient{alpha, dy, dx, step});
 }
 
 void Positions::add_gradient(const std::int32_t* rows, Segments& segments, const Tensor& dy,

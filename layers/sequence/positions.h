@@ -33,12 +33,11 @@ class Positions {
   void add(const Jagged& jagged, const PositionRule& rule, const PositionTables& tables, float alpha,
            const Tensor& x, const Tensor& y);
 
-  // These follow `add`, and may run side by side. They add to fp32 tables, in a fixed order.
-  void add_position_gradient(const Tensor& dy, const Tensor& d_table);
-  void add_time_gradient(const Tensor& dy, const Tensor& d_table);
-  void find_input_gradient(float alpha, const Tensor& dy, const GradTensor& dx) const;
+  // Follows `add`. It adds to the fp32 `d_tables`, in a fixed order.
+  void backward(float alpha, const Tensor& dy, const GradTensor& dx, const PositionTables& d_tables);
 
  private:
+  void find_input_gradient(float alpha, const Tensor& dy, const GradTensor& dx) const;
   void add_gradient(const std::int32_t* rows, Segments& segments, const Tensor& dy, const Tensor& d_table);
 
   Device& device_;

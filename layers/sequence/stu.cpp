@@ -30,7 +30,8 @@ const Parameter& matrix(Setup& setup, std::string_view name, Index in, Index out
   return weight;
 }
 
-// What forward finds and backward reads, apart from the attention's output.
+// What both passes read, apart from the attention's output. The normed input is quick to find, and never
+// kept.
 struct Stages {
   Scratch normed, projected, mixed;
 };
@@ -50,17 +51,18 @@ class StuBlock final : public Layer {
         out_norm_(setup, "out_norm", gate_width_, config.has_group_norm ? config.heads : 0),
         out_weight_(matrix(setup, "out.weight", 3 * gate_width_, width_)),
         site_(setup.draw_site("dropout")),
-        forward_(stages(setup, config.recomputes ? Lifetime::forward : Lifetime::saved)),
-        backward_(config.recomputes ? stages(setup, Lifetime::backward) : forward_),
+        forward_(stages(setup, Lifetime::forward)),
+        backward_(stages(setup, Lifetime::backward)),
         attended_(setup.scratch(gate_width_, Lifetime::saved)),
         d_projected_(setup.scratch(projection_width_, Lifetime::backward)),
-        rows_(setup.graph().device()) {
+        rows_(setup.graph().device(), setup.graph().settings().tuned) {
     setup.output(width_);
     setup.keep_input(0);
     setup.has_no_side_work();
   }
 
   void forward(const Pass& pass) override {
+    rows_.normalize(pass.input(0), in_norm_.values(pass), pass.scratch(forward_.normed));
     project(pass, forward_);
     attend(pass.device(), pass.tuned(), attention_inputs(pass, pass.scratch(forward_.projected)), weighting(),
            Heads::packed(pass.scratch(attended_), config_.heads));
@@ -70,6 +72,8 @@ class StuBlock final : public Layer {
   }
 
   void backward(const Pass& pass) override {
+    const Tensor normed = pass.scratch(backward_.normed);
+    rows_.normalize(pass.input(0), in_norm_.values(pass), normed);
     if (config_.recomputes) {
       project(pass, backward_);
       rows_.mix(gating(pass, backward_), pass.scratch(backward_.mixed));
@@ -82,7 +86,6 @@ class StuBlock final : public Layer {
     find_projection_gradient(pass, mixed);
 
     const Tensor d_projected = pass.scratch(d_projected_);
-    const Tensor normed = pass.scratch(backward_.normed);
     gemm(device, transposed(normed), d_projected, pass.grad(uvqk_weight_));
     gemm(device, d_projected, transposed(pass.weight(uvqk_weight_)), {normed});
     rows_.normalize_backward(pass.input(0), in_norm_.values(pass), normed, dy, pass.grad(0),
@@ -90,14 +93,17 @@ class StuBlock final : public Layer {
   }
 
  private:
-  Stages stages(Setup& setup, Lifetime lifetime) const {
-    return {setup.scratch(width_, lifetime), setup.scratch(projection_width_, lifetime),
-            setup.scratch(3 * gate_width_, lifetime)};
+  Stages stages(Setup& setup, Lifetime pass) const {
+    const Scratch normed = setup.scratch(width_, pass);
+    if (!config_.recomputes && pass == Lifetime::backward) {
+      return {normed, forward_.projected, forward_.mixed};
+    }
+    const Lifetime lifetime = config_.recomputes ? pass : Lifetime::saved;
+    return {normed, setup.scratch(projection_width_, lifetime), setup.scratch(3 * gate_width_, lifetime)};
   }
 
   void project(const Pass& pass, const Stages& stages) const {
     const Tensor normed = pass.scratch(stages.normed);
-    rows_.normalize(pass.input(0), in_norm_.values(pass), normed);
     gemm(pass.device(),
          Product{
              normed, pass.weight(uvqk_weight_), pass.scratch(stages.projected), {}, pass.weight(uvqk_bias_)});

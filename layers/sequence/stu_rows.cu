@@ -1,153 +1,179 @@
-// Backward takes two sweeps: one by rows for the norm's means, and one by packs that also sums the columns.
-#include "shoal/framework/launch_columns.h"
-#include "shoal/layers/dense/row_norms.h"
+#include "shoal/layers/sequence/normalized_sweep.h"
 #include "shoal/layers/sequence/stu_rows.h"
 
 namespace shoal {
 namespace {
 
-constexpr float kEpsilon = 1e-6F;
-
-// The part of a norm that one group of columns has.
-struct GroupAffine {
-  Tensor weight, bias;
-  bool is_shared;  // By the columns.
-
-  GroupAffine(const Affine& all, Index group)
-      : weight(all.groups > 0 ? all.weight.columns(group, 1) : all.weight),
-        bias(all.groups > 0 ? all.bias.columns(group, 1) : all.bias),
-        is_shared(all.groups > 0) {}
-
-  SHOAL_HOST_DEVICE Pack weights(Index c) const {
-    return is_shared ? Pack(weight(0, 0)) : load(weight, 0, c);
-  }
-  SHOAL_HOST_DEVICE Pack operator()(const Pack& normalized, Index c) const {
-    return normalized * weights(c) + (is_shared ? Pack(bias(0, 0)) : load(bias, 0, c));
-  }
-};
-
-// What the second sweep needs of a row.
-struct alignas(16) RowSlope {
-  Moments moments;
-  float mean_g, mean_gn;
-
-  // g(c) is the gradient of the normalised row.
-  template <class G>
-  SHOAL_HOST_DEVICE static void find(const Tensor& x, Index r, const G& g, PackLanes lanes,
-                                     RowSlope* slopes) {
-    const Moments moments = Moments::of(x, r, kEpsilon, lanes);
-    Pack sum_g;
-    Pack sum_gn;
-    lanes.each(x.cols, [&](Index c) {
-      const Pack gradient = g(c);
-      sum_g = sum_g + gradient.first(x.cols - c);
-      sum_gn = sum_gn + (gradient * moments.normalize(load(x, r, c))).first(x.cols - c);
-    });
-    const float share = 1.0F / static_cast<float>(x.cols);
-    const RowSlope slope{moments, share * lanes.total(sum_g), share * lanes.total(sum_gn)};
-    if (lanes.leader()) {
-      slopes[r] = slope;
-    }
-  }
-
-  SHOAL_HOST_DEVICE Pack operator()(const Pack& g, const Pack& n) const {
-    return NormSlope{mean_g, mean_gn, moments.inverse_deviation}(g, n);
-  }
-};
+template <std::size_t kCount>
+using Packs = std::array<Pack, kCount>;
 
 struct Normalize {
-  Tensor x, y;
-  GroupAffine norm;
+  static constexpr std::size_t kSums = 0;
+  struct State {};
 
-  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
-    const Moments moments = Moments::of(x, r, kEpsilon, lanes);
-    lanes.each(x.cols, [&](Index c) { store(y, r, c, norm(moments.normalize(load(x, r, c)), c)); });
+  std::array<Tensor, 1> inputs;
+  std::array<GradTensor, 1> outputs;
+  ColumnAffine norm;
+
+  SHOAL_HOST_DEVICE static State begin(const Packs<1>& /*packs*/, const AffinePacks& /*affine*/, Index /*r*/,
+                                       Index /*c*/) {
+    return {};
+  }
+
+  SHOAL_HOST_DEVICE static Packs<1> finish(State /*state*/, const Packs<1>& /*packs*/,
+                                           const AffinePacks& affine, const Pack& n,
+                                           const Pack& /*d_input*/) {
+    return {affine(n)};
   }
 };
 
 struct NormalizeBackward {
-  Tensor x, dy, residual;
-  GradTensor dx;
-  GroupAffine norm;
-  RowSlope* slopes;
+  static constexpr std::size_t kSums = 2;  // For the weight and the bias.
+  struct State {
+    Pack g;
+  };
 
-  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
-    RowSlope::find(x, r, [&](Index c) { return load(dy, r, c) * norm.weights(c); }, lanes, slopes);
+  std::array<Tensor, 3> inputs;  // x, dy and the residual's gradient.
+  std::array<GradTensor, 1> outputs;
+  ColumnAffine norm;
+
+  SHOAL_HOST_DEVICE static State begin(const Packs<3>& packs, const AffinePacks& affine, Index /*r*/,
+                                       Index /*c*/) {
+    return {packs[1] * affine.weight};
   }
 
-  SHOAL_HOST_DEVICE std::array<Pack, 2> operator()(Index r, Index c) const {
-    const RowSlope slope = slopes[r];
-    const Pack gradient = load(dy, r, c);
-    const Pack n = slope.moments.normalize(load(x, r, c));
-    store(dx, r, c, load(residual, r, c) + slope(gradient * norm.weights(c), n));
-    return {gradient * n, gradient};
+  SHOAL_HOST_DEVICE static Packs<3> finish(const State& /*state*/, const Packs<3>& packs,
+                                           const AffinePacks& /*affine*/, const Pack& n,
+                                           const Pack& d_input) {
+    const auto& [x, dy, d_residual] = packs;
+    return {d_residual + d_input, dy * n, dy};
   }
 };
 
-// One group's columns of everything that the gating touches.
-struct GatedGroup {
-  Tensor gate, attended;
-  std::array<Tensor, 3> thirds;  // Of `mixed`, or of its gradient.
-  GroupAffine norm;
-  Dropout dropout;
-  Index left, whole_width;
-
-  GatedGroup(const Gating& gating, const Tensor& mixed, Index group)
-      : norm(gating.norm, group), dropout(gating.dropout), whole_width(gating.gate.cols) {
-    const Index width = whole_width / larger<Index>(gating.norm.groups, 1);
-    left = group * width;
-    gate = gating.gate.columns(left, width);
-    attended = gating.attended.columns(left, width);
-    for (Index third = 0; third < 3; ++third) {
-      thirds[third] = mixed.columns(third * whole_width + left, width);
+// The factors of columns [c, c + 8), with rates in steps of 2^-16. Two columns share a hash, since one for
+// each takes as long as moving the values.
+SHOAL_HOST_DEVICE Pack coarse_factors(const Dropout::Row& keep, Index c) {
+  if (keep.threshold == 0 || keep.recorded != nullptr) {
+    return factors(keep, c);
+  }
+  const auto first = static_cast<std::uint32_t>(c);
+  Pack pack;
+#ifdef __CUDA_ARCH__
+  std::uint32_t words[5] = {};
+#pragma unroll
+  for (std::uint32_t i = 0; i < 4; ++i) {
+    words[i] = keep.key.bits32(first / 2 + i);
+  }
+  if (first % 2 == 1) {
+    words[4] = keep.key.bits32(first / 2 + 4);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      words[i] = __funnelshift_r(words[i], words[i + 1], 16);
     }
   }
+#pragma unroll
+  for (int i = 0; i < Pack::kSize; ++i) {
+    pack.values[i] =
+        words[i / 2] << (i % 2 == 0 ? 16 : 0) >= (keep.threshold & 0xffff0000U) ? keep.scale : 0.0F;
+  }
+#else
+  const Bits8 columns = first + Bits8{0, 1, 2, 3, 4, 5, 6, 7};
+  const Bits8 bits = keep.key.bits32(columns / 2) >> (columns % 2 * 16) & 0xffffU;
+  pack.values = bits >= keep.threshold >> 16U ? Pack(keep.scale).values : Float8{};
+#endif
+  return pack;
+}
 
-  SHOAL_HOST_DEVICE Pack kept(const Dropout::Row& keep, Index third, Index c) const {
-    return factors(keep, third * whole_width + left + c);
+// The dropout of one group's columns in each third of the mixed row.
+struct ThirdsDropout {
+  Dropout dropout;
+  Index left, third_width;
+
+  SHOAL_HOST_DEVICE Packs<3> at(Index r, Index c) const {
+    const Dropout::Row keep = dropout.row(r);
+    return {coarse_factors(keep, left + c), coarse_factors(keep, third_width + left + c),
+            coarse_factors(keep, 2 * third_width + left + c)};
   }
 };
 
-struct Mix : GatedGroup {
-  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
-    const Dropout::Row keep = dropout.row(r);
-    const Moments moments = Moments::of(attended, r, kEpsilon, lanes);
-    lanes.each(gate.cols, [&](Index c) {
-      const Pack u = silu(load(gate, r, c));
-      const Pack a = load(attended, r, c);
-      store(thirds[0], r, c, kept(keep, 0, c) * u);
-      store(thirds[1], r, c, kept(keep, 1, c) * a);
-      store(thirds[2], r, c, kept(keep, 2, c) * u * norm(moments.normalize(a), c));
-    });
+struct Mix {
+  static constexpr std::size_t kSums = 0;
+  struct State {
+    Index r, c;
+  };
+
+  std::array<Tensor, 2> inputs;  // a and the gate.
+  std::array<GradTensor, 3> outputs;
+  ColumnAffine norm;
+  ThirdsDropout dropout;
+
+  SHOAL_HOST_DEVICE static State begin(const Packs<2>& /*packs*/, const AffinePacks& /*affine*/, Index r,
+                                       Index c) {
+    return {r, c};
+  }
+
+  SHOAL_HOST_DEVICE Packs<3> finish(State state, const Packs<2>& packs, const AffinePacks& affine,
+                                    const Pack& n, const Pack& /*d_input*/) const {
+    const Packs<3> keep = dropout.at(state.r, state.c);
+    const Pack u = silu(packs[1]);
+    return {keep[0] * u, keep[1] * packs[0], keep[2] * u * affine(n)};
   }
 };
 
-struct MixBackward : GatedGroup {
-  Tensor d_gate;
-  RowSlope* slopes;
+struct MixBackward {
+  static constexpr std::size_t kSums = 3;  // For the norm's weight and bias, and the gate's bias.
+  struct State {
+    Pack g;
+    Pack d_normed;
+    Pack da;  // Through its own third.
+    Pack d_gate_at_zero, d_gate_by_n;
+  };
 
-  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
-    const Dropout::Row keep = dropout.row(r);
-    const auto g = [&](Index c) {
-      return kept(keep, 2, c) * load(thirds[2], r, c) * silu(load(gate, r, c)) * norm.weights(c);
-    };
-    RowSlope::find(attended, r, g, lanes, slopes);
+  std::array<Tensor, 5> inputs;       // a, the gate, and the gradients of the thirds.
+  std::array<GradTensor, 2> outputs;  // The gradients of a and of the gate.
+  ColumnAffine norm;
+  ThirdsDropout dropout;
+
+  SHOAL_HOST_DEVICE State begin(const Packs<5>& packs, const AffinePacks& affine, Index r, Index c) const {
+    const Packs<3> keep = dropout.at(r, c);
+    const Pack d_product = keep[2] * packs[4];
+    const Pack d_normed = d_product * silu(packs[1]);
+    const Pack slope = silu_slope(packs[1]);
+    return {d_normed * affine.weight, d_normed, keep[1] * packs[3],
+            (keep[0] * packs[2] + d_product * affine.bias) * slope, d_product * affine.weight * slope};
   }
 
-  SHOAL_HOST_DEVICE std::array<Pack, 3> operator()(Index r, Index c) const {
-    const Dropout::Row keep = dropout.row(r);
-    const RowSlope slope = slopes[r];
-    const Pack raw_gate = load(gate, r, c);
-    const Pack n = slope.moments.normalize(load(attended, r, c));
-    const Pack d_product = kept(keep, 2, c) * load(thirds[2], r, c);
-    const Pack d_normed = d_product * silu(raw_gate);
-    const Pack du = kept(keep, 0, c) * load(thirds[0], r, c) + d_product * norm(n, c);
-    const Pack da = kept(keep, 1, c) * load(thirds[1], r, c) + slope(d_normed * norm.weights(c), n);
-    const Pack d_raw_gate = du * silu_slope(raw_gate);
-    store(d_gate, r, c, d_raw_gate);
-    store(thirds[1], r, c, da);
-    return {d_normed * n, d_normed, d_raw_gate};
+  SHOAL_HOST_DEVICE static Packs<5> finish(const State& state, const Packs<5>& /*packs*/,
+                                           const AffinePacks& /*affine*/, const Pack& n,
+                                           const Pack& d_input) {
+    const Pack d_gate = state.d_gate_at_zero + state.d_gate_by_n * n;
+    return {state.da + d_input, d_gate, state.d_normed * n, state.d_normed, d_gate};
   }
+};
+
+// One of the groups of columns that are normalised apart.
+class Group {
+ public:
+  Group(const Gating& gating, Index number)
+      : number_(number), whole_width_(gating.gate.cols), width_(whole_width_ / count_in(gating)) {}
+
+  static Index count_in(const Gating& gating) { return larger<Index>(gating.norm.groups, 1); }
+
+  Tensor of(const Tensor& x, Index third = 0) const {
+    return x.columns(third * whole_width_ + number_ * width_, width_);
+  }
+
+  ColumnAffine of(const Affine& all) const {
+    if (all.groups == 0) {
+      return {all.weight, all.bias};
+    }
+    return {all.weight.columns(number_, 1), all.bias.columns(number_, 1)};
+  }
+
+  ThirdsDropout of(const Dropout& dropout) const { return {dropout, number_ * width_, whole_width_}; }
+
+ private:
+  Index number_, whole_width_, width_;
 };
 
 struct AddColumns {
@@ -161,18 +187,6 @@ struct AddColumns {
   }
 };
 
-// Each has a row to spare after its last.
-template <std::size_t kSums>
-std::array<Tensor, kSums> make_runs(TensorBuffer& memory, Index rows, Index cols) {
-  const Index count = run_count(rows);
-  const Tensor all = memory.resize(Index{kSums} * (count + 1), cols);
-  std::array<Tensor, kSums> runs;
-  for (Index i = 0; i < Index{kSums}; ++i) {
-    runs[i] = all.slice(i * (count + 1), count);
-  }
-  return runs;
-}
-
 // `totals` has a number for each column, or one for all.
 void finish_runs(Device& device, const Tensor& runs, const Tensor& totals) {
   if (totals.cols == runs.cols) {
@@ -185,46 +199,44 @@ void finish_runs(Device& device, const Tensor& runs, const Tensor& totals) {
   for_rows(device, 1, AddColumns{spare, totals});
 }
 
-RowSlope* make_slopes(TensorBuffer& memory, Index rows) {
-  return static_cast<RowSlope*>(memory.resize_packed(rows, sizeof(RowSlope) / sizeof(float)).data);
-}
-
 }  // namespace
 
-void StuRows::normalize(const Tensor& x, const Affine& norm, const Tensor& y) const {
-  for_packed_rows(device_, x.rows, Normalize{x, y, {norm, 0}});
+void StuRows::normalize(const Tensor& x, const Affine& norm, const Tensor& y) {
+  sweep_normalized(device_, tuned_, Normalize{{x}, {GradTensor{y}}, {norm.weight, norm.bias}}, runs_);
 }
 
 void StuRows::normalize_backward(const Tensor& x, const Affine& norm, const Tensor& dy,
                                  const Tensor& residual, const GradTensor& dx, const Affine& d_norm) {
-  const NormalizeBackward backward{x, dy, residual, dx, {norm, 0}, make_slopes(slopes_, x.rows)};
-  const auto runs = make_runs<2>(runs_, x.rows, x.cols);
-  for_packed_rows(device_, x.rows, backward);
-  sum_runs(device_, x.rows, backward, runs);
+  const NormalizeBackward backward{{x, dy, residual}, {dx}, {norm.weight, norm.bias}};
+  const auto runs = sweep_normalized(device_, tuned_, backward, runs_);
   add_runs(device_, runs[0], d_norm.weight);
   add_runs(device_, runs[1], d_norm.bias);
 }
 
-void StuRows::mix(const Gating& gating, const Tensor& mixed) const {
-  for (Index group = 0; group < larger<Index>(gating.norm.groups, 1); ++group) {
-    for_packed_rows(device_, mixed.rows, Mix{{gating, mixed, group}});
+void StuRows::mix(const Gating& gating, const Tensor& mixed) {
+  for (Index number = 0; number < Group::count_in(gating); ++number) {
+    const Group group(gating, number);
+    const Mix mix{{group.of(gating.attended), group.of(gating.gate)},
+                  {{{group.of(mixed, 0)}, {group.of(mixed, 1)}, {group.of(mixed, 2)}}},
+                  group.of(gating.norm),
+                  group.of(gating.dropout)};
+    sweep_normalized(device_, tuned_, mix, runs_);
   }
 }
 
 void StuRows::mix_backward(const Gating& gating, const Tensor& d_mixed, const Tensor& d_gate,
                            const Affine& d_norm, const Tensor& d_gate_bias) {
-  const Index rows = d_mixed.rows;
-  for (Index group = 0; group < larger<Index>(gating.norm.groups, 1); ++group) {
-    const GatedGroup part(gating, d_mixed, group);
-    const Index width = part.gate.cols;
-    const MixBackward backward{part, d_gate.columns(part.left, width), make_slopes(slopes_, rows)};
-    const auto runs = make_runs<3>(runs_, rows, width);
-    for_packed_rows(device_, rows, backward);
-    sum_runs(device_, rows, backward, runs);
-    const GroupAffine gradients(d_norm, group);
-    finish_runs(device_, runs[0], gradients.weight);
-    finish_runs(device_, runs[1], gradients.bias);
-    add_runs(device_, runs[2], d_gate_bias.columns(part.left, width));
+  for (Index number = 0; number < Group::count_in(gating); ++number) {
+    const Group group(gating, number);
+    const MixBackward backward{{group.of(gating.attended), group.of(gating.gate), group.of(d_mixed, 0),
+                                group.of(d_mixed, 1), group.of(d_mixed, 2)},
+                               {{{group.of(d_mixed, 1)}, {group.of(d_gate)}}},
+                               group.of(gating.norm),
+                               group.of(gating.dropout)};
+    const auto runs = sweep_normalized(device_, tuned_, backward, runs_);
+    finish_runs(device_, runs[0], group.of(d_norm).weight);
+    finish_runs(device_, runs[1], group.of(d_norm).bias);
+    add_runs(device_, runs[2], group.of(d_gate_bias));
   }
 }
 

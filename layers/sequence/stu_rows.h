@@ -23,21 +23,22 @@ struct Gating {
 
 class StuRows {
  public:
-  explicit StuRows(Device& device) : device_(device), slopes_(device), runs_(device) {}
+  StuRows(Device& device, bool tuned) : device_(device), tuned_(tuned), runs_(device) {}
 
-  void normalize(const Tensor& x, const Affine& norm, const Tensor& y) const;
+  void normalize(const Tensor& x, const Affine& norm, const Tensor& y);
   // dx gets the gradient through the norm, plus `residual`.
   void normalize_backward(const Tensor& x, const Affine& norm, const Tensor& dy, const Tensor& residual,
                           const GradTensor& dx, const Affine& d_norm);
 
-  void mix(const Gating& gating, const Tensor& mixed) const;
+  void mix(const Gating& gating, const Tensor& mixed);
   // Leaves the gradient of a in the middle third of `d_mixed`, and adds that of the gate up in `d_gate_bias`.
   void mix_backward(const Gating& gating, const Tensor& d_mixed, const Tensor& d_gate, const Affine& d_norm,
                     const Tensor& d_gate_bias);
 
  private:
   Device& device_;
-  TensorBuffer slopes_, runs_;
+  bool tuned_;
+  TensorBuffer runs_;
 };
 
 }  // namespace shoal

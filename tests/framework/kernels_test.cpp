@@ -86,7 +86,7 @@ TEST(WideProducts, HaveTheSameBitsOnAnyThreadsAndVectors) {
 
 TEST_P(Kernels, SumsOfColumnsAndOfEverything) {
   for (const auto& [rows, cols] :
-       std::vector<std::pair<Index, Index>>{{1, 1}, {1, 2000}, {1000, 50}, {33, 600}}) {
+       std::vector<std::pair<Index, Index>>{{1, 1}, {1, 2000}, {1000, 50}, {33, 600}, {17'000, 3}}) {
     const RandomMatrix x(device(), RandomKey(rows), rows, cols);
     const Index live = rows - rows / 3;
     std::vector<double> columns(cols, 1);

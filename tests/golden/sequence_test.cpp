@@ -55,15 +55,12 @@ void expect_positions(Device& device, const Vectors& vectors, bool tuned) {
   Positions positions(device, tuned);
   positions.add(batch.jagged(), rule, tables, alpha, given("x"), result);
   expect_close(device, result, vectors, "y", kTolerance);
-  positions.find_input_gradient(alpha, dy, {result});
+  const PositionTables gradients{zeros_like(tables.positions), zeros_like(tables.times)};
+  positions.backward(alpha, dy, {result}, gradients);
   expect_close(device, result, vectors, "d_x", kTolerance);
-  const Tensor d_positions = zeros_like(tables.positions);
-  positions.add_position_gradient(dy, d_positions);
-  expect_close(device, d_positions, vectors, "d_pos", kTolerance);
+  expect_close(device, gradients.positions, vectors, "d_pos", kTolerance);
   if (vectors.has("ts")) {
-    const Tensor d_times = zeros_like(tables.times);
-    positions.add_time_gradient(dy, d_times);
-    expect_close(device, d_times, vectors, "d_ts", kTolerance);
+    expect_close(device, gradients.times, vectors, "d_ts", kTolerance);
   }
 }
 

@@ -35,7 +35,7 @@ TEST_P(PositionAdd, TunedKernelsAgreeWithTheReference) {
     seconds[i] = RandomKey(1).below(i, 100'000);
   }
   const Array<std::int64_t> times(device(), seconds);
-  for (const Index width : {1, 13, 72}) {
+  for (const Index width : {1, 13, 264}) {
     const auto run = [&](bool tuned) {
       StridedTensors tensors(device(), device().is_cuda() ? DType::bf16 : DType::f32, width % 8);
       StridedTensors sums(device(), DType::f32, 0);
@@ -47,8 +47,11 @@ TEST_P(PositionAdd, TunedKernelsAgreeWithTheReference) {
       Positions positions(device(), tuned);
       positions.add(batch.jagged(), {.interleaves_targets = true, .times = times.data(), .contextual = 1},
                     {random(tensors, 100), random(tensors, 20)}, 2, x, results[0]);
-      positions.add_position_gradient(x, results[1]);
-      positions.add_time_gradient(x, results[2]);
+      const Tensor dx = tensors.make(tokens, width);
+      positions.backward(2, x, {dx}, {results[1], results[2]});
+      std::vector<float> doubled = read_tensor(device(), x);
+      std::ranges::transform(doubled, doubled.begin(), [](float value) { return 2 * value; });
+      EXPECT_TRUE(read_tensor(device(), dx) == doubled);
       return std::array{read_tensor(device(), results[0]), read_tensor(device(), results[1]),
                         read_tensor(device(), results[2])};
     };
