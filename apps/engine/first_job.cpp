@@ -144,20 +144,17 @@ std::string event_job(const DataSample& sample, const EventPlaces& places, const
   return can_validate ? job + "\n[early_stopping]\nmetric = \"mrr\"\npatience = 5\n" : job;
 }
 
-// The columns' types must suit the held-out files too, but only the training rows count.
-DataSample sample_roles(const FileRoles& files, const std::string& delimiter) {
+std::vector<std::string> all_patterns(const FileRoles& files) {
   std::vector<std::string> patterns = files.train;
   std::ranges::copy(files.validation, std::back_inserter(patterns));
   std::ranges::copy(files.test, std::back_inserter(patterns));
-  DataSample sample = sample_data({patterns, delimiter});
-  sample.rows_at_least = sample_data({files.train, delimiter}).rows_at_least;
-  return sample;
+  return patterns;
 }
 
 }  // namespace
 
 FirstJob make_first_job(const FirstJobRequest& request) {
-  const SortedFiles sorted = set_apart_unlike_files(request.patterns, request.delimiter, request.label);
+  SortedFiles sorted = set_apart_unlike_files(request.patterns, request.delimiter, request.label);
   DataSample sample = sample_data({sorted.patterns, request.delimiter});
   DataGuess guess = guess_data(sample, request.label);
   FirstJob job;
@@ -169,7 +166,10 @@ FirstJob make_first_job(const FirstJobRequest& request) {
   if (!guess.is_event_log()) {
     files = roles_by_name(sorted.patterns);
     if (files.train != sorted.patterns) {
-      sample = sample_roles(files, request.delimiter);
+      // The columns must suit the held-out files too, but only the training rows count.
+      sorted = set_apart_unlike_files(all_patterns(files), request.delimiter, request.label);
+      sample = sample_data({all_patterns(files), request.delimiter});
+      sample.rows_at_least = sample_data({files.train, request.delimiter}).rows_at_least;
       guess = guess_data(sample, request.label);
     }
     leave_out_partial_columns(sorted, sample, guess);

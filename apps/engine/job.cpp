@@ -120,6 +120,10 @@ bool is_free_table_key(std::string_view key) {
 
 // Files and their format may change on a resume, since it compares the data themselves.
 bool is_fixed(std::string_view key, Reuse reuse) {
+  // It trades time for memory, and changes no result.
+  if (is_under(key, "layers") && key.ends_with(".recompute")) {
+    return false;
+  }
   if (is_under(key, "layers") || (is_under(key, "tables") && !is_free_table_key(key))) {
     return true;
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <map>
@@ -23,7 +24,7 @@ Role role_of_word(std::string_view word) {
       {"train", Role::train},           {"training", Role::train}, {"val", Role::validation},
       {"valid", Role::validation},      {"dev", Role::validation}, {"eval", Role::eval},
       {"validation", Role::validation}, {"test", Role::test},      {"testing", Role::test},
-      {"evaluation", Role::eval},       {"holdout", Role::test}};
+      {"evaluation", Role::eval},       {"holdout", Role::test},   {"heldout", Role::test}};
   for (const std::string_view end : {"set", "data"}) {
     word.remove_suffix(word.ends_with(end) ? end.size() : 0);
   }
@@ -39,21 +40,23 @@ bool is_letter(char letter) {
   return is_lower(to_lower(letter));
 }
 
-// A capital after a small letter starts a new word.
+// A capital starts a new word after a small letter, or before one: "CTR", "Train".
 std::size_t end_of_word(std::string_view path, std::size_t begin) {
+  const auto starts_word = [&](std::size_t at) {
+    return !is_lower(path[at]) &&
+           (is_lower(path[at - 1]) || (at + 1 < path.size() && is_lower(path[at + 1])));
+  };
   std::size_t end = begin + 1;
-  while (end < path.size() && is_letter(path[end]) && (is_lower(path[end]) || !is_lower(path[end - 1]))) {
+  while (end < path.size() && is_letter(path[end]) && !starts_word(end)) {
     ++end;
   }
   return end;
 }
 
-// "ab_test" and "variant=test" tell of an experiment, not of a split.
-bool can_name_a_role(std::string_view previous_word, char separator) {
-  if (separator == '=') {
-    return previous_word == "split" || previous_word == "set" || previous_word == "subset";
-  }
-  return previous_word != "ab";
+// As in "ab_test" and "variant=test".
+bool tells_of_an_experiment(std::string_view previous_word) {
+  constexpr std::array kWords{"ab", "arm", "bucket", "experiment", "group", "variant"};
+  return std::ranges::count(kWords, previous_word) > 0;
 }
 
 struct NamedRole {
@@ -61,11 +64,15 @@ struct NamedRole {
   std::string pattern;  // Of all files whose paths agree up to the end of the word.
 };
 
-// The last such word decides, so "load_test_train.csv" is for training.
+// The outermost name with such a word decides. In it the first word does, but for "train" as in
+// "load_test_train.csv".
 NamedRole role_of_file(const std::string& path, std::size_t common) {
   NamedRole found{.pattern = path};
   std::string previous;
   for (std::size_t begin = common; begin < path.size();) {
+    if (path[begin] == '/' && found.role != Role::unnamed) {
+      break;
+    }
     if (!is_letter(path[begin])) {
       ++begin;
       continue;
@@ -73,7 +80,8 @@ NamedRole role_of_file(const std::string& path, std::size_t common) {
     const std::size_t end = end_of_word(path, begin);
     std::string word = lower_case(path.substr(begin, end - begin));
     const Role role = role_of_word(word);
-    if (role != Role::unnamed && can_name_a_role(previous, begin > 0 ? path[begin - 1] : '/')) {
+    if (role != Role::unnamed && (found.role == Role::unnamed || role == Role::train) &&
+        !tells_of_an_experiment(previous)) {
       found = {role, path.substr(0, end) + '*'};
     }
     previous = std::move(word);
@@ -164,18 +172,35 @@ void order_by_number(FileRoles& roles) {
   roles.train = std::move(files);
 }
 
+// The net under all other rules.
+void warn_of_doubtful_names(FileRoles& roles) {
+  const Files files = expand_file_patterns(roles.train);
+  const std::size_t common = common_folder_size(files);
+  Group doubtful;
+  for (const std::string& path : files) {
+    const std::string name = lower_case(path.substr(common));
+    const auto is_in_name = [&](const char* word) {
+      return name.find(word) != std::string::npos;
+    };
+    if (std::ranges::any_of(std::array{"test", "valid", "eval", "hold", "held"}, is_in_name)) {
+      doubtful.files.push_back(path);
+    }
+  }
+  if (!doubtful.files.empty() && files.size() > 1) {
+    roles.warnings.push_back(
+        fmt::format("trained on, though by name perhaps for testing: {}", doubtful.shown()));
+  }
+}
+
 }  // namespace
 
 FileRoles roles_by_name(const Files& patterns) {
   const std::map<Role, Group> groups = groups_by_name(expand_file_patterns(patterns));
   FileRoles roles{.train = patterns};
-  const bool has_held_out = groups.contains(Role::validation) || groups.contains(Role::test);
-  if (has_held_out && (groups.contains(Role::train) || groups.contains(Role::unnamed))) {
+  if (groups.size() > 1 && (groups.contains(Role::train) || groups.contains(Role::unnamed))) {
     assign(groups, roles);
-  } else if (has_held_out && groups.size() > 1) {
-    roles.warnings.push_back(fmt::format("no file is named for training, so all are trained on, also {}",
-                                         groups.at(Role::test).shown()));
   }
+  warn_of_doubtful_names(roles);
   order_by_number(roles);
   return roles;
 }

@@ -16,9 +16,10 @@ namespace shoal {
 namespace {
 
 constexpr std::size_t kComparedAtEachEnd = 256;
+constexpr SampleLimit kLongLook{.rows = 100'000, .bytes = Index{64} << 20};
 constexpr SampleLimit kGlance{.rows = 200, .bytes = Index{1} << 20};
 
-// Files with the same names of columns, and the same columns empty, are judged as one.
+// Files with the same names of columns, and the same columns blank, are judged as one.
 using LayoutKey = std::vector<std::pair<std::string, bool>>;
 
 struct Layout {
@@ -41,15 +42,17 @@ struct Layout {
   auto claim() const { return std::tuple(guess.has_value(), sureness(), is_for_training, stored_bytes); }
 };
 
-bool is_empty(const SampledColumn& column) {
-  return std::ranges::all_of(column.values,
-                             [](const std::string& value) { return looks_missing(value) || value == "?"; });
+// Test files often have -1 in place of their labels.
+bool is_blank(const SampledColumn& column, bool minus_one_is_blank = true) {
+  return std::ranges::all_of(column.values, [&](const std::string& value) {
+    return looks_missing(value) || value == "?" || (minus_one_is_blank && value == "-1");
+  });
 }
 
 LayoutKey layout_key(const DataSample& sample) {
   LayoutKey key;
   for (const SampledColumn& column : sample.columns) {
-    key.emplace_back(column.name, is_empty(column));
+    key.emplace_back(column.name, is_blank(column));
   }
   return key;
 }
@@ -90,18 +93,38 @@ std::string difference(const Layout& log, const Layout& layout) {
   if (!has_enough || (!table.has_header && shared != other.columns.size())) {
     return fmt::format("it has other columns than {}", table.name);
   }
-  if (has_target) {
-    const SampledColumn* labels = counterpart(table, *log.guess->target, other);
-    if (labels == nullptr || is_empty(*labels)) {
-      return fmt::format("it has no labels in {}", shown_name(table, *log.guess->target));
-    }
+  if (has_target && counterpart(table, *log.guess->target, other) == nullptr) {
+    return fmt::format("it has no labels in {}", shown_name(table, *log.guess->target));
   }
   return {};
+}
+
+// For a file with the log's columns. Its labels may begin further down than a glance reaches.
+std::string lack_of_labels(const Layout& log, const Layout& layout, const std::string& path,
+                           const std::string& delimiter) {
+  if (&layout == &log || !log.guess || !log.guess->target) {
+    return {};
+  }
+  const std::size_t target = *log.guess->target;
+  const bool minus_one_is_blank = !std::ranges::binary_search(log.guess->columns[target].numbers, -1);
+  const auto lacks_them = [&](const DataSample& sample) {
+    const SampledColumn* labels = counterpart(log.sample, target, sample);
+    return labels == nullptr || is_blank(*labels, minus_one_is_blank);
+  };
+  if (!lacks_them(layout.sample)) {
+    return {};
+  }
+  const DataSample more = sample_file(path, delimiter, kLongLook);
+  return lacks_them(more)
+             ? fmt::format("it has no labels in {}{}", shown_name(log.sample, target),
+                           more.is_whole ? "" : fmt::format(" of its first {} rows", more.rows()))
+             : "";
 }
 
 struct Glances {
   std::vector<Layout> layouts;
   std::vector<UnlikeFile> without_rows;
+  std::vector<UnlikeFile> empty_tests;
 };
 
 Glances glance_at(const std::vector<std::string>& files, const std::string& delimiter) {
@@ -116,6 +139,10 @@ Glances glance_at(const std::vector<std::string>& files, const std::string& deli
     std::string cause = "it has no rows";
     try {
       sample = sample_file(files[i], delimiter, kGlance);
+      if (sample.rows() == 0 && sample.warnings.empty() && held_out[i]) {
+        glances.empty_tests.push_back({files[i], cause});
+        continue;
+      }
     } catch (const InputError& error) {
       cause = error.what();
     }
@@ -159,18 +186,19 @@ SortedFiles set_apart_unlike_files(const std::vector<std::string>& patterns, con
   }
   const Layout& log = *std::ranges::max_element(glances.layouts, {}, &Layout::claim);
 
-  SortedFiles sorted;
+  SortedFiles sorted{.unlike = glances.empty_tests};
   std::set<std::filesystem::path> extensions;
   for (const Layout& layout : glances.layouts) {
-    const std::string cause = difference(log, layout);
+    const std::string of_all = difference(log, layout);
     for (const std::string& path : layout.files) {
+      const std::string cause = of_all.empty() ? lack_of_labels(log, layout, path, delimiter) : of_all;
       if (cause.empty()) {
         extensions.insert(std::filesystem::path(path).extension());
       } else {
         sorted.unlike.push_back({path, cause});
       }
     }
-    if (cause.empty()) {
+    if (of_all.empty()) {
       sorted.layouts.push_back(layout.sample);
     }
   }
@@ -191,6 +219,8 @@ void leave_out_partial_columns(const SortedFiles& files, const DataSample& sampl
         files.layouts, [&](const DataSample& other) { return counterpart(sample, place, other) == nullptr; });
     if (lacking != files.layouts.end() && place != guess.target) {
       guess.columns[place].left_out = fmt::format("not in {}", lacking->name);
+      guess.warnings.push_back(
+          fmt::format("{} is left out, as it is not in {}", shown_name(sample, place), lacking->name));
     }
   }
 }

@@ -92,6 +92,7 @@ class Producer {
       const bool streams_first = !Sweep::kOwnsInRegisters && block.rows.length > 0;
       const int next = streams_first ? stream_tile(block, seen, first) : first;
       pipeline_.own_free.await(phase);
+      __syncwarp();
       if (is_leader()) {
         load_own(block);
       }
@@ -178,7 +179,7 @@ class Producer {
                                               pipeline_.full[stage]);
       }
     }
-    // A lane that lagged a whole round of stages would wait for the wrong phase.
+    // Here and after `own_free`: a lane that lagged a whole round would wait for the wrong phase.
     __syncwarp();
     cursor_.advance();
     return next;

@@ -87,8 +87,8 @@ if(SHOAL_HAS_CUDA)
   if(nccl IN_LIST missing)
     list(APPEND to_fetch nccl)
   endif()
-  # Optional: without it, Hopper runs the attention kernels of older GPUs.
-  find_path(cutlass_INCLUDE_DIR cute/arch/mma_sm90_gmma.hpp HINTS ENV CUTLASS_HOME PATH_SUFFIXES include)
+  # Optional: without it, Hopper runs the attention kernels of older GPUs. Old releases lack this header.
+  find_path(cutlass_INCLUDE_DIR cute/arch/mma_sm90_gmma_ext.hpp HINTS ENV CUTLASS_HOME PATH_SUFFIXES include)
   shoal_dependency(cutlass)
   if(cutlass_INCLUDE_DIR)
     target_include_directories(deps::cutlass INTERFACE ${cutlass_INCLUDE_DIR})

@@ -32,9 +32,16 @@ def roles(folder, *flags):
         (["a.csv", "eval.csv", "test.csv"], ["a.csv", "eval.csv", "test.csv"], "data.validation by name"),
         (["all.csv", "train.csv", "test.csv"], ["train.csv", None, "test.csv"], "may repeat their rows"),
         (["split=a/1.csv", "split=test/1.csv"], ["split=a/1.csv", None, "split=test/1.csv"], "data.test"),
-        (["valid.csv", "test.csv"], [".", None, None], "all are trained on"),
-        (["variant=control/1.csv", "variant=test/1.csv"], [".", None, None], ""),
-        (["ab_test_jan.csv", "feb.csv", "latest.csv"], [".", None, None], ""),
+        (["valid.csv", "test.csv"], [".", None, None], "perhaps for testing"),
+        (["variant=control/1.csv", "variant=test/1.csv"], [".", None, None], "perhaps for testing"),
+        (["fold=a/1.csv", "fold=test/1.csv"], ["fold=a/1.csv", None, "fold=test/1.csv"], "data.test"),
+        (["CTRTrain.csv", "CTRTest.csv"], ["CTRTrain.csv", None, "CTRTest.csv"], "data.test"),
+        (["a/train.csv", "test/train.csv"], ["a/train.csv", None, "test/train.csv"], "data.test"),
+        (["train_dev.csv", "test_dev.csv"], ["train_dev.csv", None, "test_dev.csv"], "data.test"),
+        (["adstrain.csv", "adstest.csv"], [".", None, None], "perhaps for testing"),
+        (["train.csv", "full.csv"], ["train.csv", None, None], "may repeat their rows"),
+        (["jan.csv", "feb.csv"], [".", None, None], ""),
+        (["ab_test_jan.csv", "feb.csv", "latest.csv"], [".", None, None], "perhaps for testing"),
         (["day_9.csv", "day_10.csv"], [["day_9.csv", "day_10.csv"], None, None], ""),
         ([f"day_{day}.csv" for day in range(101)], [".", None, None], "list the files in that order"),
     ],
@@ -54,6 +61,8 @@ def test_names_give_roles_and_each_choice_is_told(tmp_path, names, expected, war
         ("plot.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), ""),
         ("test.csv", b"kind,mobile\n" + b"k1,0\nk2,1\n" * 2000, "other columns"),
         ("test.csv", b"click,kind\n" + b",k1\n" * 2000, "no labels"),
+        ("test.csv", b"click,kind\n" + b"-1,k1\n" * 2000, "no labels"),
+        ("test.csv", b"click,kind\n", "no rows"),
         ("users.csv", b"user,is_new\n" + b"7,0\n8,1\n" * 2000, "other columns"),
         ("rest.csv", b"0,k0\n1,k1\n", "no header"),
     ],
@@ -92,8 +101,22 @@ def test_a_damaged_part_of_the_log_is_an_error(tmp_path):
 def test_a_column_that_comes_or_goes_costs_no_rows(tmp_path, wider):
     folder = make_folder(tmp_path, "1.csv", "2.csv")
     write_rows(folder / wider, *clicks(900, age=lambda row: row % 50))
-    assert roles(folder)[0] == [".", None, None]
+    found, warnings = roles(folder)
+    assert found == [".", None, None]
+    assert ('"age" is left out' if wider == "1.csv" else "2.csv has other columns") in warnings
     assert init_and_train(tmp_path, "logs")[1]["auc"] > 0.95
+
+
+def test_a_file_that_is_left_out_costs_no_columns(tmp_path):
+    folder = make_folder(tmp_path, "old.csv")
+    write_rows(folder / "train.csv", *clicks(900, age=lambda row: row % 50))
+    assert 'from = "age"' in shoal("init", folder).stdout
+
+
+def test_a_file_whose_labels_begin_late_is_kept(tmp_path):
+    folder = make_folder(tmp_path, "1.csv")
+    write_rows(folder / "2.csv", *clicks(900, click=lambda row: row % 2 if row > 250 else ""))
+    assert roles(folder)[0] == [".", None, None]
 
 
 def test_types_suit_the_test_file_too(tmp_path):

@@ -51,7 +51,7 @@ def test_neither_recomputing_nor_resuming_changes_a_bit(new_run, device):
     whole.train(*settings, job=JOB, device=device)
     recomputed.train(*settings, "layers.encoder.recompute=true", job=JOB, device=device)
     resumed.train(*settings, "train.steps=5", job=JOB, device=device)
-    resumed.resume(*settings, job=JOB, device=device)
+    resumed.resume(*settings, "layers.encoder.recompute=true", job=JOB, device=device)
     for run in (recomputed, resumed):
         np.testing.assert_equal(run.state(), whole.state())
 
