@@ -326,11 +326,30 @@ __global__ void __launch_bounds__(kThreads, kWidth <= 64 ? 3 : 1)
   }
 }
 
+bool fits_shared_memory(std::size_t bytes) {
+  int ordinal = 0;
+  int most = 0;
+  check_cuda(cudaGetDevice(&ordinal), "find the GPU");
+  check_cuda(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal),
+             "describe a GPU");
+  return bytes <= static_cast<std::size_t>(most);
+}
+
 // Calls launch(width constant), if the tuned kernels cover these inputs.
-template <class Launch>
+template <class Weighting, class Launch>
 bool with_tile_width(const AttentionInputs& in, const Launch& launch) {
   const Index width = larger(in.q.width, in.v.width);
-  if (in.q.tensor.type != DType::bf16 || width > 128) {
+  if (in.q.tensor.type != DType::bf16) {
+    return false;
+  }
+  if (width > 128) {
+    // These spill registers and are slow to compile, so only the STU has them.
+    if constexpr (std::is_same_v<Weighting, MaskedSilu>) {
+      if (fits_shared_memory(sizeof(Shared<Weighting, kMostHeadWidth>))) {
+        launch(std::integral_constant<int, kMostHeadWidth>{});
+        return true;
+      }
+    }
     return false;
   }
   if (width <= 32) {
@@ -354,7 +373,7 @@ Grid grid_of(const AttentionInputs& in, int blocks_of_tile) {
 template <class Weighting>
 bool attend_cuda(Device& device, const AttentionInputs& inputs, const Weighting& weighting,
                  const Heads& out) {
-  return with_tile_width(inputs, [&]<int kWidth>(std::integral_constant<int, kWidth>) {
+  return with_tile_width<Weighting>(inputs, [&]<int kWidth>(std::integral_constant<int, kWidth>) {
     launch_kernel<attention_forward<Weighting, kWidth>>(device, grid_of<Weighting, kWidth>(inputs, 1), inputs,
                                                         weighting, out);
   });
@@ -363,7 +382,7 @@ bool attend_cuda(Device& device, const AttentionInputs& inputs, const Weighting&
 template <class Weighting>
 bool attend_backward_cuda(Device& device, const AttentionInputs& inputs, const Weighting& weighting,
                           const AttentionGradients& gradients) {
-  return with_tile_width(inputs, [&]<int kWidth>(std::integral_constant<int, kWidth>) {
+  return with_tile_width<Weighting>(inputs, [&]<int kWidth>(std::integral_constant<int, kWidth>) {
     launch_kernel<attention_backward<Weighting, kWidth>>(device, grid_of<Weighting, kWidth>(inputs, 2),
                                                          inputs, weighting, gradients);
   });

@@ -101,6 +101,7 @@ struct ScaleGradient {
 
 void Positions::add(const Jagged& jagged, const PositionRule& rule, const PositionTables& tables, float alpha,
                     const Tensor& x, const Tensor& y) {
+  reachable_positions_ = smaller(tables.positions.rows, rule.contextual + jagged.longest + 1);
   std::int32_t* rows = rows_.resize(2 * x.rows);
   for_each(device_, x.rows,
            ChooseRows{jagged, rule, tables.positions.rows, tables.times.rows, rows, rows + x.rows});
@@ -114,8 +115,9 @@ void Positions::add(const Jagged& jagged, const PositionRule& rule, const Positi
 
 void Positions::backward(float alpha, const Tensor& dy, const GradTensor& dx,
                          const PositionTables& d_tables) {
-  device_.branch(Stream::weights_even,
-                 [&] { add_gradient(rows_.data(), by_position_, dy, d_tables.positions); });
+  device_.branch(Stream::weights_even, [&] {
+    add_gradient(rows_.data(), by_position_, dy, d_tables.positions.slice(0, reachable_positions_));
+  });
   if (d_tables.times.present()) {
     device_.branch(Stream::weights_odd,
                    [&] { add_gradient(rows_.data() + dy.rows, by_time_, dy, d_tables.times); });

@@ -42,6 +42,7 @@ class Positions {
 
   Device& device_;
   bool tuned_;
+  Index reachable_positions_ = 0;
   Array<std::int32_t> rows_;  // Of the positions for all tokens, and then of the times.
   Segments by_position_, by_time_;
 };

@@ -51,7 +51,7 @@ using Attention = DeviceTest;
 
 TEST_P(Attention, TunedKernelsAgreeWithTheReferenceAndRepeat) {
   constexpr std::array<std::array<Index, 2>, 7> kWidths{
-      {{128, 128}, {64, 64}, {32, 32}, {72, 128}, {128, 16}, {25, 10}, {136, 8}}};
+      {{128, 128}, {64, 64}, {32, 32}, {72, 128}, {128, 16}, {25, 10}, {136, 256}}};
   const bool is_gpu = device().is_cuda();
   const std::vector<Index> edges{0, 1, 23, 63, 64, 65, 127, 128, 129, 257, 700, 1100};
   for (int number = 0; number < (is_gpu ? 112 : 16); ++number) {
