@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from conftest import RowRun, command_line, shoal, the_error, write_rows
+from conftest import RowRun, command_line, near, shoal, the_error, write_rows
 
 # An epoch has three steps. The rate is so high that the model soon gets worse.
 EVENTS = [
@@ -42,7 +42,7 @@ def assert_ends_at(run, done, step):
     assert (result["step"], result["split"]) == (step, "test")
     assert log_of(run).endswith(done.stdout.replace("\r", ""))
     assert link(run, "latest").resolve().name == f"step-{step}"
-    assert json.loads(shoal("eval", run.folder, "--device", "cpu").stdout) == pytest.approx(result, rel=1e-5)
+    assert json.loads(shoal("eval", run.folder, "--device", "cpu").stdout) == near(result, rel=1e-5)
 
 
 def test_a_run_stops_and_a_resume_loses_nothing(new_run):

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from conftest import EXAMPLES, shoal, write_criteo, write_rows
+from conftest import EXAMPLES, near, shoal, write_criteo, write_rows
 
 ON_CRITEO = ["criteo_dcn", "criteo_dlrm", "criteo_deepfm", "criteo_wide_deep"]
 ON_RATINGS = {
@@ -55,7 +55,7 @@ def test_a_criteo_example_learns(files, tmp_path, name, device):
     assert result["auc"] > 0.75
     if (name, device) == ("criteo_dcn", "cpu"):
         spread = train(name, files[write_criteo], tmp_path / "spread", ranks=3)
-        assert spread == pytest.approx(result, rel=1e-3)
+        assert spread == near(result, rel=1e-3)
 
 
 def test_the_large_example_learns_when_cut_to_size(files, tmp_path, device):

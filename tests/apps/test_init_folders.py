@@ -1,9 +1,9 @@
 """`shoal init` on folders that hold more than one log."""
 
 import gzip
-import tomllib
 
 import pytest
+import tomllib
 from conftest import shoal, the_error, write_rows
 from test_init import clicks, init_and_train
 

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from conftest import MINIMAL, RowRun, the_error, write_rows
+from conftest import MINIMAL, RowRun, near, the_error, write_rows
 
 HEADER = "label,id,user,bought"
 OTHER_TASKS = """
@@ -88,7 +88,7 @@ def test_every_head_is_scored(run, tmp_path, device, ranks):
     want["total_loss"] = want["loss.log_loss"] + want["purchase.log_loss"] + want["size.rmse"] ** 2 / 4
     got = json.loads(done.stdout)
     assert list(got) == list(want)
-    assert got == pytest.approx(want, rel=1e-5)
+    assert got == near(want, rel=1e-5)
 
 
 @pytest.mark.parametrize(

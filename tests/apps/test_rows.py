@@ -14,6 +14,7 @@ from conftest import (
     MINIMAL,
     RowRun,
     measures_memory,
+    near,
     peak_kibibytes_of,
     shoal,
     the_error,
@@ -96,7 +97,7 @@ def test_any_number_of_ranks_counts_each_row_once(row_run, held_out, ranks):
     settings = [held_out, "train.epochs=2", "train.shuffle_window=50"]
     alone, spread = row_run(), row_run()
     want = json.loads(alone.train(*settings).stdout)
-    assert json.loads(spread.train(*settings, ranks=ranks).stdout) == pytest.approx(want, rel=1e-4)
+    assert json.loads(spread.train(*settings, ranks=ranks).stdout) == near(want, rel=1e-4)
     assert len(spread.losses()) == 22
     assert spread.losses() == pytest.approx(alone.losses(), rel=1e-4)
     assert spread.by_id("counts") == counts_of(ROWS * 2)

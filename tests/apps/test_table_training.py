@@ -6,7 +6,7 @@ from collections import Counter
 import h5py
 import numpy as np
 import pytest
-from conftest import RowRun, make_events, shoal, the_error, write_rows
+from conftest import RowRun, make_events, near, shoal, the_error, write_rows
 from tables_job import (
     STREAM,
     USUAL,
@@ -247,7 +247,7 @@ def test_a_replicated_item_table_is_ranked_once(new_run, filters):
     settings = [*filters, *RETRIEVAL, "optimizer.clip_norm=0.5"]
     want = json.loads(alone.train(*settings).stdout)
     got = json.loads(spread.train(*settings, "tables.item.sharding=replicated", ranks=3).stdout)
-    assert got == pytest.approx(want, rel=1e-4)
+    assert got == near(want, rel=1e-4)
     assert_same_up_to_rounding(spread, alone)
     assert json.loads(shoal("eval", spread.folder, "--device", "cpu", ranks=2).stdout) == pytest.approx(got)
 
