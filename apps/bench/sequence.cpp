@@ -116,8 +116,7 @@ BenchmarkResult time_repeats(Device& device, const Work& work, const std::functi
 class PositionWork {
  public:
   PositionWork(Device& device, const std::vector<Index>& lengths, bool tuned)
-      : device_(device),
-        batch_(device, lengths),
+      : batch_(device, lengths),
         tensors_(device),
         times_(device, rising_times(batch_.jagged().tokens)),
         positions_(device, tuned),
@@ -133,7 +132,6 @@ class PositionWork {
 
   void forward() { positions_.add(batch_.jagged(), {.times = times_.data()}, tables_, alpha_, x_, y_); }
 
-  // As the layer does it.
   void backward() { positions_.backward(alpha_, dy_, {dx_}, d_tables_); }
 
   std::vector<Tensor> results() const { return {y_, dx_, d_tables_.positions, d_tables_.times}; }
@@ -148,7 +146,6 @@ class PositionWork {
     return times;
   }
 
-  Device& device_;
   JaggedBatch batch_;
   RandomTensors tensors_;
   Array<std::int64_t> times_;

@@ -6,7 +6,7 @@ import random
 import h5py
 import numpy as np
 import pytest
-from conftest import MINIMAL, RowRun, write_rows
+from conftest import MINIMAL, RowRun, near, write_rows
 from tables_model import Model
 
 FEATURES = [("id", "id", "sum"), ("tags", "tag", "sum"), ("seen", "id", "mean")]
@@ -142,7 +142,7 @@ def assert_close(got, want):
 def assert_same_up_to_rounding(run, other):
     by_ranks = ("bytes_sent", "owner_skew", "load")
     for line, want in zip(lines_without(run, *by_ranks), lines_without(other, *by_ranks), strict=True):
-        assert line == pytest.approx(want, rel=1e-4)
+        assert line == near(want, rel=1e-4)
     assert_close(contents(run), contents(other))
 
 
