@@ -8,6 +8,8 @@
 namespace shoal::testing {
 namespace {
 
+constexpr std::string_view kTooLarge = "the job is too large";
+
 // A CPU with so little memory that a job of any size is over quickly.
 class SmallDevice final : public Device {
  public:
@@ -35,7 +37,7 @@ class SmallDevice final : public Device {
     explicit SmallReservation(Index bytes) : memory_(std::min(bytes, kBytes), nullptr) {}
     std::byte* data() const override { return memory_.data(); }
     void commit(Index bytes) override {
-      require(bytes <= kBytes, "the job is too large");
+      require(bytes <= kBytes, "{}", kTooLarge);
       memory_.commit(bytes);
     }
 
@@ -46,7 +48,7 @@ class SmallDevice final : public Device {
   void* allocate_raw(Index bytes) override {
     constexpr Index kAlignment = 128;
     ensure(bytes >= 0, "a size has overflowed");
-    require(bytes <= kBytes - live_bytes(), "the job is too large");
+    require(bytes <= kBytes - live_bytes(), "{}", kTooLarge);
     return std::aligned_alloc(kAlignment, round_up(bytes + kSpareBytes, kAlignment));
   }
   void release_raw(void* data) override { std::free(data); }
@@ -67,6 +69,12 @@ bool load_job(std::string_view input) {
   try {
     job = build(input);
   } catch (const InputError&) {
+    return false;
+  } catch (const Error& error) {
+    // A table adds its name and a remedy to the device's refusal, and passes it on as a lack of memory.
+    if (std::string_view(error.what()).find(kTooLarge) == std::string_view::npos) {
+      throw;
+    }
     return false;
   }
   ensure(compare_jobs(job, build(job.to_toml()), Reuse::resume).empty(), "the saved job is another one");
