@@ -21,14 +21,6 @@ namespace {
 using Type = ColumnSpec::Type;
 using Places = std::vector<std::size_t>;
 
-std::vector<std::string_view> names_of(const DataSample& sample) {
-  std::vector<std::string_view> names;
-  for (const SampledColumn& column : sample.columns) {
-    names.emplace_back(column.name);
-  }
-  return names;
-}
-
 std::size_t place_of_label(const DataSample& sample, const std::string& label) {
   const std::vector<std::string_view> names = names_of(sample);
   if (is_column_number(label)) {

@@ -15,12 +15,6 @@ constexpr Index kSampleRows = 20'000;
 constexpr Index kMostFiles = 8;
 constexpr Index kMostBytes = Index{64} << 20;
 
-Index size_of_file(const std::string& path) {
-  std::error_code error;
-  const auto size = static_cast<Index>(std::filesystem::file_size(path, error));
-  return error ? 0 : size;
-}
-
 void append(const DataSample& more, DataSample& sample) {
   sample.is_whole = sample.is_whole && more.is_whole;
   sample.warnings.insert(sample.warnings.end(), more.warnings.begin(), more.warnings.end());
@@ -77,6 +71,20 @@ void sample_group(const ParquetFile& file, Index group, const SampleLimit& limit
 }
 
 }  // namespace
+
+std::vector<std::string_view> names_of(const DataSample& sample) {
+  std::vector<std::string_view> names;
+  for (const SampledColumn& column : sample.columns) {
+    names.emplace_back(column.name);
+  }
+  return names;
+}
+
+Index size_of_file(const std::string& path) {
+  std::error_code error;
+  const auto size = static_cast<Index>(std::filesystem::file_size(path, error));
+  return error ? 0 : size;
+}
 
 DataSample sample_parquet(const std::string& path, const SampleLimit& limit) {
   const ParquetFile file(path);

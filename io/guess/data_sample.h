@@ -44,6 +44,11 @@ struct DataSample {
   Index rows() const { return columns.empty() ? 0 : columns.front().rows(); }
 };
 
+std::vector<std::string_view> names_of(const DataSample& sample);
+
+// 0 if it cannot be told.
+Index size_of_file(const std::string& path);
+
 // Where the sample of one file ends.
 struct SampleLimit {
   Index rows = 0;

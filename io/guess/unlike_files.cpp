@@ -27,7 +27,7 @@ struct Layout {
   std::vector<std::string> files;
   std::optional<DataGuess> guess;  // Nothing if it lacks the label that was asked for.
   bool is_for_training = false;
-  std::uintmax_t stored_bytes = 0;
+  Index stored_bytes = 0;
 
   // A table of users may well have a column of 0 and 1, but is unlikely to name it as a label.
   int sureness() const {
@@ -63,11 +63,7 @@ const SampledColumn* counterpart(const DataSample& table, std::size_t place, con
   if (name.empty()) {
     return place < other.columns.size() ? &other.columns[place] : nullptr;
   }
-  std::vector<std::string_view> names;
-  for (const SampledColumn& column : other.columns) {
-    names.emplace_back(column.name);
-  }
-  const std::vector<std::size_t> places = columns_named(names, name);
+  const std::vector<std::size_t> places = columns_named(names_of(other), name);
   return places.empty() ? nullptr : &other.columns[places.front()];
 }
 
@@ -157,9 +153,7 @@ Glances glance_at(const std::vector<std::string>& files, const std::string& deli
     Layout& layout = glances.layouts[found->second];
     layout.files.push_back(files[i]);
     layout.is_for_training = layout.is_for_training || !held_out[i];
-    std::error_code error;
-    const std::uintmax_t size = std::filesystem::file_size(files[i], error);
-    layout.stored_bytes += error ? 0 : size;
+    layout.stored_bytes += size_of_file(files[i]);
   }
   return glances;
 }

@@ -219,14 +219,18 @@ class Mixer final : public Layer {
 
 }  // namespace
 
+HeadShape read_head_shape(LayerSpec& spec, Index width) {
+  const Index heads = spec.options.integer("heads", 1, {1, 256});
+  const Index usual = smaller(ceil_div(width, heads), kMostHeadWidth);
+  return {heads, spec.options.integer("attention_dim", usual, {1, kMostHeadWidth}),
+          spec.options.integer("hidden_dim", usual, {1, kMostHeadWidth})};
+}
+
 Value make_hstu(LayerSpec& spec) {
   const Index width = spec.sole_input_width();
   const Index blocks = spec.options.integer("blocks", 1, {1, 256});
-  Layout layout{spec.options.integer("heads", 1, {1, 256})};
-  const Index usual = smaller(ceil_div(width, layout.heads), kMostHeadWidth);
-  layout.key_width = spec.options.integer("attention_dim", usual, {1, kMostHeadWidth});
-  layout.value_width = spec.options.integer("hidden_dim", usual, {1, kMostHeadWidth});
-  layout.pitch = padded(larger(layout.key_width, layout.value_width));
+  const auto [heads, key_width, value_width] = read_head_shape(spec, width);
+  const Layout layout{heads, key_width, value_width, padded(larger(key_width, value_width))};
   const Index max_length = read_max_length(spec);
   const float dropout = spec.rate("dropout");
 

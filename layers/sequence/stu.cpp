@@ -3,6 +3,7 @@
 #include "shoal/framework/gemm.h"
 #include "shoal/framework/reduce.h"
 #include "shoal/layers/sequence/attention.h"
+#include "shoal/layers/sequence/hstu.h"
 #include "shoal/layers/sequence/learned_position.h"
 #include "shoal/layers/sequence/stu_rows.h"
 
@@ -175,10 +176,8 @@ Value add_stu_block(Graph& graph, const std::string& name, Value input, const st
 Value make_stu(LayerSpec& spec) {
   const Index width = spec.sole_input_width();
   const Index blocks = spec.options.integer("blocks", 1, {1, 256});
-  StuConfig config{spec.options.integer("heads", 1, {1, 256})};
-  const Index usual = smaller(ceil_div(width, config.heads), kMostHeadWidth);
-  config.key_width = spec.options.integer("attention_dim", usual, {1, kMostHeadWidth});
-  config.value_width = spec.options.integer("hidden_dim", usual, {1, kMostHeadWidth});
+  const auto [heads, key_width, value_width] = read_head_shape(spec, width);
+  StuConfig config{heads, key_width, value_width};
   const double usual_alpha = 1 / std::sqrt(static_cast<double>(config.key_width));
   config.alpha = static_cast<float>(spec.options.number("alpha", usual_alpha, {1e-9, 1e9}));
   config.max_length = read_max_length(spec);
