@@ -23,13 +23,16 @@ struct Field {
   Role role = Role::feature;
   std::string group;      // Optional: a name under which layers read this field and its neighbours together.
   bool has_lists = true;  // Of bags: false if none has more than one id.
+  bool is_outcome = false;  // Candidates show it only in View::candidates.
 };
 
 // What all batches of a job have in common.
 struct BatchSchema {
   std::vector<Field> fields;
   Index longest_sequence = 0;
+  Index most_candidates = 0;  // Of a sequence that ends in candidates to rank.
 
+  bool has_candidates() const { return most_candidates > 0; }
   bool has(Field::Kind kind) const {
     return std::any_of(fields.begin(), fields.end(),
                        [kind](const Field& field) { return field.kind == kind; });
@@ -96,12 +99,27 @@ struct Bags {
 // One rank's part of a micro-batch, for the host.
 struct BatchSlice {
   Extent micro_batch;  // Its places in the global batch, over all ranks.
-  Extent places;       // This rank's.
+  Extent places;       // This rank's; see `BatchShare` for samples that are dealt.
   // Within the rank's batch. The last slice has the padding too.
   Extent samples;
   Extent tokens;
   std::vector<Extent> entries;  // Of each field's bags.
 };
+
+// The host's copy of a Jagged's arrays.
+struct Outline {
+  std::vector<std::int32_t> offsets;
+  std::vector<std::int32_t> targets;  // May be empty.
+  Index padding = 0;                  // Tokens.
+};
+
+// The same samples as tokens of three kinds. Only a batch with candidates has the last two.
+enum class View : std::uint8_t {
+  events,
+  assembled,   // By the graph's `Assembly`. Its only field is the time.
+  candidates,  // With all fields.
+};
+constexpr std::size_t kViews = 3;
 
 struct Batch {
   Jagged jagged;
@@ -110,17 +128,35 @@ struct Batch {
   std::vector<const std::int64_t*> fields;  // Ids and times.
   std::vector<const float*> numbers;        // [tokens, width]
   std::vector<Bags> bags;
+  const Id* drawn_targets = nullptr;  // Of random tokens of the global batch; as many as the graph asks for.
 
   // For the host.
   Index step = 0;
   std::optional<std::int64_t> latest_time;  // Of this rank's events, in seconds.
   std::vector<BatchSlice> slices;           // One for each micro-batch.
+  Outline outline;                          // Of sequences.
+  const Batch* assembled = nullptr;
+  const Batch* candidates = nullptr;
+
+  // Null if it has none.
+  const Batch* in(View view) const {
+    if (view == View::events) {
+      return this;
+    }
+    return view == View::assembled ? assembled : candidates;
+  }
 
   // Batches with the same layout have the same sizes and addresses, so one recording serves them all.
   std::vector<Index> layout() const {
     std::vector<Index> sizes{reinterpret_cast<std::intptr_t>(facts), jagged.samples, jagged.tokens};
     for (const Bags& field : bags) {
       sizes.push_back(field.capacity);
+    }
+    for (const Batch* view : {assembled, candidates}) {
+      if (view != nullptr) {
+        const std::vector<Index> more = view->layout();
+        sizes.insert(sizes.end(), more.begin(), more.end());
+      }
     }
     return sizes;
   }

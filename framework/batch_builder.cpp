@@ -25,10 +25,10 @@ struct Part {
   T* in(std::byte* block) const { return reinterpret_cast<T*>(block + offset); }
   const T* in(const std::byte* block) const { return reinterpret_cast<const T*>(block + offset); }
 
-  template <class Source>
-  void fill(std::byte* block, const std::vector<Source>& values, T rest) const {
+  template <class Values>
+  void fill(std::byte* block, const Values& values, T rest) const {
     T* end = std::transform(values.begin(), values.end(), in(block),
-                            [](Source value) { return static_cast<T>(value); });
+                            [](auto value) { return static_cast<T>(value); });
     std::fill(end, in(block) + count, rest);
   }
 };
@@ -61,7 +61,8 @@ class BlockPlan {
     std::vector<BatchSlice> slices;
     for (const auto& [micro_batch, mine] : share.parts()) {
       const Index first = sample;
-      for (Index place = mine.begin; place < mine.end; ++place, ++sample) {
+      for (Index seat = mine.begin; seat < mine.end; ++seat, ++sample) {
+        const Index place = share.place_of(seat);
         offsets[sample + 1] = static_cast<std::int32_t>(offsets[sample] + length(sample));
         for (Index position = 0; position < length(sample); ++position) {
           *tag++ = Jagged::make_tag(place, position);
@@ -140,6 +141,25 @@ void note_times(const std::int64_t* times, Index count, Batch& batch) {
   }
 }
 
+std::int64_t* copy_field(SampleView sample, std::size_t field, std::int64_t* to) {
+  const std::int64_t* from = sample.fields[field];
+  for (Index i = 0; i < sample.length; ++i) {
+    to[i] = from[i * sample.stride];
+  }
+  return to + sample.length;
+}
+
+Outline outline_of(std::span<const SampleView> samples, bool has_targets) {
+  Outline outline{{0}};
+  for (const SampleView& sample : samples) {
+    outline.offsets.push_back(static_cast<std::int32_t>(outline.offsets.back() + sample.length));
+    if (has_targets) {
+      outline.targets.push_back(static_cast<std::int32_t>(sample.targets));
+    }
+  }
+  return outline;
+}
+
 void move_pointers(Batch& batch, const std::byte* from, const std::byte* to) {
   const auto move = [&]<class T>(const T*& pointer) {
     if (pointer != nullptr) {
@@ -149,6 +169,8 @@ void move_pointers(Batch& batch, const std::byte* from, const std::byte* to) {
   move(batch.facts);
   move(batch.jagged.offsets);
   move(batch.jagged.tags);
+  move(batch.jagged.targets);
+  move(batch.drawn_targets);
   std::ranges::for_each(batch.fields, move);
   std::ranges::for_each(batch.numbers, move);
   for (Bags& bags : batch.bags) {
@@ -166,6 +188,8 @@ struct BatchBuilder::Layout {
   BlockPlan plan;
   std::vector<Part<std::int64_t>> sequences;
   std::vector<ColumnParts> columns;
+  Part<std::int32_t> targets;
+  Part<Id> drawn_targets;
   bool bags_fit = true;
 };
 
@@ -187,10 +211,11 @@ Index BatchBuilder::capacity_for(Index count, const char* noun) const {
 }
 
 const Batch& BatchBuilder::build(std::span<const SampleView> samples, const BatchShare& share,
-                                 const StepFacts& facts, const RowBlock& features) {
-  make_room(samples, features, share);
+                                 const StepFacts& facts, const RowBlock& features,
+                                 const BatchExtras& extras) {
+  make_room(samples, features, share, extras);
   prepare(own_);
-  ensure(pack(samples, features, share, own_), "a batch does not fit the room that was made for it");
+  ensure(pack(samples, features, share, extras, own_), "a batch does not fit the room that was made for it");
   return send(own_, facts);
 }
 
@@ -199,15 +224,15 @@ const Batch& BatchBuilder::build(const RowBlock& rows, const BatchShare& share, 
 }
 
 bool BatchBuilder::pack(const RowBlock& rows, const BatchShare& share, PackedBatch& packed) const {
-  return pack({}, rows, share, packed);
+  return pack({}, rows, share, {}, packed);
 }
 
 void BatchBuilder::make_room(const RowBlock& rows, const BatchShare& share) {
-  make_room({}, rows, share);
+  make_room({}, rows, share, {});
 }
 
 BatchBuilder::Layout BatchBuilder::lay_out(std::span<const SampleView> samples, const RowBlock& rows,
-                                           const BatchShare& share,
+                                           const BatchShare& share, const BatchExtras& extras,
                                            const std::vector<Index>& bag_capacities) const {
   ensure((samples.empty() ? rows.rows : count_of(samples)) == share.samples(),
          "the samples are not this rank's share");
@@ -223,6 +248,8 @@ BatchBuilder::Layout BatchBuilder::lay_out(std::span<const SampleView> samples, 
   for (std::size_t field = 0; field < sequence_fields; ++field) {
     layout.sequences.push_back(layout.plan.add<std::int64_t>(tokens));
   }
+  layout.targets = layout.plan.add<std::int32_t>(schema_.has_candidates() ? share.samples() : 0);
+  layout.drawn_targets = layout.plan.add<Id>(count_of(extras.drawn_targets));
   layout.columns.reserve(rows.columns.size());
   for (const RowColumn& column : rows.columns) {
     const Index needed = capacity_for(count_of(column.ids), "ids of one column");
@@ -234,7 +261,7 @@ BatchBuilder::Layout BatchBuilder::lay_out(std::span<const SampleView> samples, 
 }
 
 void BatchBuilder::make_room(std::span<const SampleView> samples, const RowBlock& rows,
-                             const BatchShare& share) {
+                             const BatchShare& share, const BatchExtras& extras) {
   std::size_t field = schema_.fields.size() - rows.columns.size();
   for (const RowColumn& column : rows.columns) {
     Index& capacity = bag_capacities_[field++];
@@ -246,7 +273,7 @@ void BatchBuilder::make_room(std::span<const SampleView> samples, const RowBlock
       capacity = capacity_for(ids <= rows.rows ? std::min(roomy, rows.rows) : roomy, "ids of one column");
     }
   }
-  const Index bytes = lay_out(samples, rows, share, bag_capacities_).plan.bytes();
+  const Index bytes = lay_out(samples, rows, share, extras, bag_capacities_).plan.bytes();
   if (bytes > block_bytes_) {
     block_bytes_ = bytes + bytes / 4;
   }
@@ -258,8 +285,8 @@ void BatchBuilder::prepare(PackedBatch& packed) const {
 }
 
 bool BatchBuilder::pack(std::span<const SampleView> samples, const RowBlock& rows, const BatchShare& share,
-                        PackedBatch& packed) const {
-  const Layout layout = lay_out(samples, rows, share, packed.bag_capacities);
+                        const BatchExtras& extras, PackedBatch& packed) const {
+  const Layout layout = lay_out(samples, rows, share, extras, packed.bag_capacities);
   if (!layout.bags_fit || layout.plan.bytes() > packed.block.capacity()) {
     return false;
   }
@@ -273,6 +300,14 @@ bool BatchBuilder::pack(std::span<const SampleView> samples, const RowBlock& row
   batch.slices = layout.plan.write_samples(
       host, share, [&](Index sample) { return samples.empty() ? Index{1} : samples[sample].length; });
   layout.plan.point_at_samples(host, schema_.longest_sequence, batch);
+  batch.outline = outline_of(samples, schema_.has_candidates());
+  batch.outline.padding = layout.tokens - layout.live;
+  layout.targets.fill(host, batch.outline.targets, 0);
+  batch.jagged.targets = schema_.has_candidates() ? layout.targets.in(host) : nullptr;
+  layout.drawn_targets.fill(host, extras.drawn_targets, 0);
+  batch.drawn_targets = layout.drawn_targets.in(host);
+  batch.assembled = extras.assembled;
+  batch.candidates = extras.candidates;
   for (BatchSlice& slice : batch.slices) {
     slice.entries.resize(schema_.fields.size());
   }
@@ -280,7 +315,7 @@ bool BatchBuilder::pack(std::span<const SampleView> samples, const RowBlock& row
   for (const Part<std::int64_t>& sequence : layout.sequences) {
     std::int64_t* next = sequence.in(host);
     for (const SampleView& sample : samples) {
-      next = std::copy_n(sample.fields[field], sample.length, next);
+      next = copy_field(sample, field, next);
     }
     std::fill_n(next, layout.tokens - layout.live, 0);
     if (schema_.fields[field].kind == Field::Kind::times) {

@@ -9,11 +9,20 @@
 
 namespace shoal {
 
-// One sample on the host: for each of the first fields of the schema, `length` consecutive values.
+// One sample on the host: for each of the first fields of the schema, `length` values, `stride` apart.
 struct SampleView {
   static constexpr std::size_t kMostFields = 4;
   Index length = 0;
   std::array<const std::int64_t*, kMostFields> fields{};
+  Index targets = 0;  // If the schema has candidates.
+  Index stride = 1;
+};
+
+// What a batch of sequences may have beside them.
+struct BatchExtras {
+  std::span<const Id> drawn_targets;
+  const Batch* assembled = nullptr;
+  const Batch* candidates = nullptr;
 };
 
 // A batch in one block of the host's memory, ready to be sent.
@@ -36,7 +45,7 @@ class BatchBuilder {
 
   // `features` has the schema's last fields, if samples do not have them all, with a row for each token.
   const Batch& build(std::span<const SampleView> samples, const BatchShare& share, const StepFacts& facts,
-                     const RowBlock& features = {});
+                     const RowBlock& features = {}, const BatchExtras& extras = {});
   // Each row is a sample of one token.
   const Batch& build(const RowBlock& rows, const BatchShare& share, const StepFacts& facts);
 
@@ -56,10 +65,11 @@ class BatchBuilder {
 
   // In these three, with no samples, each row is one.
   Layout lay_out(std::span<const SampleView> samples, const RowBlock& rows, const BatchShare& share,
-                 const std::vector<Index>& bag_capacities) const;
-  void make_room(std::span<const SampleView> samples, const RowBlock& rows, const BatchShare& share);
+                 const BatchExtras& extras, const std::vector<Index>& bag_capacities) const;
+  void make_room(std::span<const SampleView> samples, const RowBlock& rows, const BatchShare& share,
+                 const BatchExtras& extras);
   bool pack(std::span<const SampleView> samples, const RowBlock& rows, const BatchShare& share,
-            PackedBatch& packed) const;
+            const BatchExtras& extras, PackedBatch& packed) const;
   Index capacity_for(Index count, const char* noun) const;
 
   BatchSchema schema_;

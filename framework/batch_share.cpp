@@ -1,5 +1,9 @@
 #include "shoal/framework/batch_share.h"
 
+#include <algorithm>
+#include <numeric>
+#include <queue>
+
 namespace shoal {
 
 BatchShare::BatchShare(Index batch_size, int ranks, int rank, Index micro_batches) : ranks_(ranks) {
@@ -9,6 +13,35 @@ BatchShare::BatchShare(Index batch_size, int ranks, int rank, Index micro_batche
     parts_.push_back({all, {all.begin + within.begin, all.begin + within.end}});
     samples_ += within.size();
   } while (parts_.back().micro_batch.end < batch_size);
+}
+
+BatchShare::BatchShare(std::span<const double> costs, int ranks, int rank, Index micro_batches)
+    : BatchShare(count_of(costs), ranks, rank, micro_batches) {
+  places_.resize(costs.size());
+  std::iota(places_.begin(), places_.end(), 0);
+  holders_.resize(costs.size());
+  samples_ = 0;
+  for (Part& part : parts_) {
+    const auto places = std::span(places_).subspan(part.micro_batch.begin, part.micro_batch.size());
+    std::ranges::stable_sort(places, std::greater(), [&](Index place) { return costs[place]; });
+    using Load = std::pair<double, int>;
+    std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
+    for (int holder = 0; holder < ranks; ++holder) {
+      loads.emplace(0, holder);
+    }
+    for (const Index place : places) {
+      const auto [load, holder] = loads.top();
+      loads.pop();
+      loads.emplace(load + costs[place], holder);
+      holders_[place] = holder;
+    }
+    std::ranges::sort(places, {}, [&](Index place) { return std::pair(holders_[place], place); });
+    const auto mine =
+        std::ranges::equal_range(places, rank, {}, [&](Index place) { return holders_[place]; });
+    part.mine.begin = part.micro_batch.begin + (mine.begin() - places.begin());
+    part.mine.end = part.mine.begin + std::ssize(mine);
+    samples_ += part.mine.size();
+  }
 }
 
 // Every micro-batch before the last has the size of the first.

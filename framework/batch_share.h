@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "shoal/framework/placement.h"
@@ -7,7 +8,8 @@
 namespace shoal {
 
 // The places of a global batch that one rank holds. Micro-batch m is the m-th consecutive slice of the global
-// batch, whatever the ranks, and each rank holds a consecutive part of each, in order.
+// batch, whatever the ranks, and each rank holds a consecutive part of each, in order. If the samples are
+// dealt by their cost, those parts count seats: a micro-batch's places, ordered by the rank that holds them.
 class BatchShare {
  public:
   struct Part {
@@ -22,17 +24,26 @@ class BatchShare {
   };
 
   explicit BatchShare(Index batch_size, int ranks = 1, int rank = 0, Index micro_batches = 1);
+  // Deals each micro-batch so that the ranks get about the same cost: the dearest sample first, each to the
+  // rank that has the least so far. `costs` are positive, one for each place.
+  BatchShare(std::span<const double> costs, int ranks, int rank, Index micro_batches = 1);
 
   Index batch_size() const { return parts_.back().micro_batch.end; }
   Index samples() const { return samples_; }
   // Of the micro-batches that have any samples, or one if none has.
   const std::vector<Part>& parts() const { return parts_; }
+  Index place_of(Index seat) const { return places_.empty() ? seat : places_[seat]; }
+  // Of samples that are dealt: the rank of each place.
+  const std::vector<int>& holders() const { return holders_; }
+  // Of samples that are not.
   Seat seat_of(Index place) const;
 
  private:
   int ranks_;
   std::vector<Part> parts_;
   Index samples_ = 0;
+  std::vector<Index> places_;
+  std::vector<int> holders_;
 };
 
 }  // namespace shoal

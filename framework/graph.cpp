@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shoal/framework/micro_batch.h"
+#include "shoal/framework/outline.h"
 #include "shoal/framework/reduce.h"
 
 namespace shoal {
@@ -63,19 +64,39 @@ void Graph::finish() {
 
 Index Graph::rows_needed(const Lifetimes::Buffer& buffer) const {
   Index most = 0;
-  for (const BatchSlice& slice : whole_batch_->slices) {
+  for (const BatchSlice& slice : whole_batch_->in(buffer.space.view)->slices) {
     const Extent rows = rows_in(slice, buffer.space);
     most = std::max(most, buffer.is_whole ? rows.end : rows.size());
   }
   return most;
 }
 
+Index Graph::longest_sequence(View view) const {
+  const Index candidates = schema_.most_candidates;
+  if (view == View::assembled) {
+    return assembly().length(schema_.longest_sequence - candidates, candidates);
+  }
+  return view == View::events ? schema_.longest_sequence : candidates;
+}
+
+// The first layer that would be misled in each view is the one to name.
+void Graph::check_outlines(const Batch& batch) const {
+  for (const View view : {View::events, View::assembled}) {
+    const auto reader = std::ranges::find_if(
+        data_.nodes, [&](const NodeInfo& node) { return node.reads_sequences && node.space.view == view; });
+    if (reader != data_.nodes.end()) {
+      require_sound_outline(batch.in(view)->outline, batch.in(view)->jagged, contextual(view), reader->name);
+    }
+  }
+}
+
 void Graph::bind(const Batch& batch, bool training) {
+  check_outlines(batch);
   whole_batch_ = batch_ = &batch;
   micro_batch_ = 0;
   training_ = training;
   const bool has_micro_batches = batch.slices.size() > 1;
-  cut_offsets_.resize(has_micro_batches ? batch.jagged.samples + 1 : 0);
+  cut_offsets_.resize(has_micro_batches ? Index{kViews} * (batch.jagged.samples + 1) : 0);
 
   bool fits = planned_micro_batches_ || !has_micro_batches;
   planned_micro_batches_ = planned_micro_batches_ || has_micro_batches;
@@ -95,10 +116,21 @@ void Graph::bind(const Batch& batch, bool training) {
 
 void Graph::select(Index micro_batch) {
   micro_batch_ = micro_batch;
-  if (whole_batch_->slices.size() > 1) {
-    cut_batch_ = cut_micro_batch(device_, *whole_batch_, schema_, slice(), cut_offsets_.data());
-    batch_ = &cut_batch_;
+  if (whole_batch_->slices.size() == 1) {
+    return;
   }
+  const auto cut = [&](View view) -> Batch* {
+    const auto number = static_cast<Index>(view);
+    if (whole_batch_->in(view) == nullptr) {
+      return nullptr;
+    }
+    cut_batches_[number] = cut_micro_batch(device_, *whole_batch_->in(view), schema_, slice(view),
+                                           cut_offsets_.data() + number * (whole_batch_->jagged.samples + 1));
+    return &cut_batches_[number];
+  };
+  batch_ = cut(View::events);
+  cut_batches_.front().assembled = cut(View::assembled);
+  cut_batches_.front().candidates = cut(View::candidates);
 }
 
 Tensor Graph::rows_of(int buffer, Index first, Index count) const {
@@ -112,7 +144,8 @@ Tensor Graph::rows_of(int buffer, Index first, Index count) const {
 }
 
 Tensor Graph::buffer(int index) const {
-  const Extent rows = rows_in(slice(), lifetimes_.buffers.at(index).space);
+  const RowSpace space = lifetimes_.buffers.at(index).space;
+  const Extent rows = rows_in(slice(space.view), space);
   return rows_of(index, rows.begin, rows.size());
 }
 

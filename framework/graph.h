@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <typeindex>
@@ -68,16 +69,21 @@ class Graph {
   const GraphData& data() const { return data_; }
   const ValueInfo& info(Value value) const { return data_.values[value.index]; }
   Value find(std::string_view name) const;
+  // The most tokens that a sample has in a view, and how many of them are contextual.
+  Index longest_sequence(View view) const;
+  Index contextual(View view) const { return view == View::assembled ? assembly().contextual : 0; }
+  Assembly assembly() const { return data_.assembly.value_or(Assembly{}); }
   ParameterStore& parameters() { return parameters_; }
   const ParameterStore& parameters() const { return parameters_; }
   // What layers keep from step to step, but do not train.
   ParameterStore& statistics() { return statistics_; }
 
   // These and the tensors are of the selected micro-batch.
-  const Batch& batch() const { return *batch_; }
-  const BatchSlice& slice() const { return whole_batch_->slices[micro_batch_]; }
+  const Batch& batch(View view = View::events) const { return *batch_->in(view); }
+  const BatchSlice& slice(View view = View::events) const {
+    return whole_batch_->in(view)->slices[micro_batch_];
+  }
   bool training() const { return training_; }
-  TokenDraws draws(const DrawSite& site) const { return draws(site, *batch_); }
   TokenDraws draws(const DrawSite& site, const Batch& batch) const;
   Tensor value(Value value) const { return buffer(lifetimes_.of_value[value.index]); }
   Tensor gradient(Value value) const { return buffer(lifetimes_.of_gradient[value.index]); }
@@ -101,6 +107,7 @@ class Graph {
   Tensor buffer(int index) const;
   Tensor whole_buffer(int index) const;
   void convert_numbers() const;
+  void check_outlines(const Batch& batch) const;
 
   Device& device_;
   BatchSchema schema_;
@@ -121,7 +128,7 @@ class Graph {
   const Batch* whole_batch_ = nullptr;
   const Batch* batch_ = nullptr;
   Index micro_batch_ = 0;
-  Batch cut_batch_;
+  std::array<Batch, kViews> cut_batches_;
   Array<std::int32_t> cut_offsets_;
   bool training_ = false;
 };

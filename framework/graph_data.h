@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "shoal/framework/batch.h"
 #include "shoal/framework/placement.h"
 
 namespace shoal {
@@ -17,9 +18,10 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
-// What a matrix has a row for: each token, or each entry of one field's bags.
+// What a matrix has a row for: each token of a view, or each entry of one field's bags.
 struct RowSpace {
   int bag_field = -1;
+  View view = View::events;
 
   bool is_tokens() const { return bag_field < 0; }
   bool operator==(const RowSpace&) const = default;
@@ -56,6 +58,29 @@ struct ScratchInfo {
   Lifetime lifetime = Lifetime::forward;
 };
 
+// A node's products for one sample, by which samples are dealt to ranks.
+struct Cost {
+  double per_token = 0;
+  double per_pair = 0;  // Of a token and one up to it.
+  Index window = 0;     // Unless 0, no pair is further apart.
+
+  double of(Index tokens) const {
+    const auto length = static_cast<double>(tokens);
+    const double reach = window > 0 ? static_cast<double>(std::min(window + 1, tokens)) : length;
+    return per_token * length + per_pair * reach * (length - (reach - 1) / 2);
+  }
+};
+
+// How View::assembled comes from the events: contextual tokens, the history, and a token for each candidate.
+struct Assembly {
+  Index contextual = 0;
+  bool interleaves = false;  // Each event of the history is two tokens.
+
+  Index length(Index history, Index candidates) const {
+    return contextual + history * (interleaves ? 2 : 1) + candidates;
+  }
+};
+
 struct NodeInfo {
   std::string name;
   std::vector<Value> inputs;
@@ -66,12 +91,18 @@ struct NodeInfo {
   int passes_gradient = -1;   // An input whose gradient is exactly the output's.
   bool joins_inputs = false;  // Its output is its inputs side by side.
   bool has_side_work = true;
+  bool reads_sequences = false;
+  Cost cost;
 };
 
 // Nodes are in an order in which each comes after those that it reads.
 struct GraphData {
   std::vector<ValueInfo> values;
   std::vector<NodeInfo> nodes;
+  // What batches must bring.
+  std::optional<Assembly> assembly;
+  Index drawn_targets = 0;
+
   std::vector<std::string> warnings;  // About what is allowed, but is likely a mistake.
 };
 

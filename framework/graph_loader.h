@@ -26,6 +26,8 @@ struct LayerSpec {
                         std::forward<Args>(args)...);
   }
 
+  // Of the first input.
+  View view() const { return graph.info(inputs.front()).space.view; }
   void expect_inputs(Index count) const;
   // The width of the only input, which must be a matrix or a field of numbers.
   Index sole_input_width() const;

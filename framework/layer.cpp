@@ -32,6 +32,11 @@ const std::string& Setup::input_name(int input) const {
 }
 
 std::string Setup::describe(RowSpace space) const {
+  if (graph_.schema().has_candidates() && space.is_tokens()) {
+    constexpr std::array<const char*, kViews> kRows{"event", "assembled token",
+                                                    R"(candidate (from a layer of type "candidates"))"};
+    return fmt::format("a vector for each {}", kRows[static_cast<std::size_t>(space.view)]);
+  }
   return space.is_tokens()
              ? "one vector for each example"
              : fmt::format("a vector for each entry of '{}'", graph_.schema().fields[space.bag_field].name);
@@ -104,6 +109,20 @@ void Setup::output(Index width, std::optional<DType> type, std::optional<RowSpac
   node().output = {static_cast<int>(graph_.data_.values.size()) - 1};
 }
 
+void Setup::works_on_sequences() {
+  space_ = {.view = node().space.view == View::assembled ? View::assembled : View::events};
+  node().reads_sequences = true;
+}
+
+void Setup::assembles(const Assembly& assembly) {
+  require(!graph_.data_.assembly, "another layer has assembled the tokens already, and a job has one such");
+  graph_.data_.assembly = assembly;
+}
+
+void Setup::draws_targets(Index count) {
+  graph_.data_.drawn_targets = std::max(graph_.data_.drawn_targets, count);
+}
+
 void Setup::output_is_never_negative() {
   graph_.data_.values[node().output.index].never_negative = true;
 }
@@ -163,12 +182,12 @@ Device& Pass::device() const {
   return graph_.device();
 }
 
-const Batch& Pass::batch() const {
-  return graph_.batch();
+const Batch& Pass::batch(View view) const {
+  return graph_.batch(view);
 }
 
 const BatchSlice& Pass::slice() const {
-  return graph_.slice();
+  return graph_.slice(node().space.view);
 }
 
 bool Pass::training() const {
@@ -236,7 +255,7 @@ Tensor Pass::statistic(const Parameter& statistic) const {
 }
 
 TokenDraws Pass::draws(const DrawSite& site) const {
-  return graph_.draws(site);
+  return graph_.draws(site, batch());
 }
 
 Dropout Pass::dropout(const DrawSite& site, float rate) const {

@@ -48,6 +48,8 @@ class Setup {
   // For a layer that takes each row by itself. The rows of its inputs may then be the entries of a list, if
   // they all are. Any other layer's must be tokens.
   void works_on_any_rows() { space_ = node().space; }
+  // For a layer that works within each sequence of any view. The graph then checks each batch's outline.
+  void works_on_sequences();
   // Of an input that must be a matrix or a field of numbers, and have these rows if they are given.
   Index input_width(int input, std::optional<RowSpace> space = {}) const;
   // Of all inputs, which must agree.
@@ -71,6 +73,11 @@ class Setup {
   void joins_inputs() { node().joins_inputs = true; }
   // For a layer whose backward leaves no work running beside the next. Its buffers are then free sooner.
   void has_no_side_work() { node().has_side_work = false; }
+  void costs(const Cost& cost) { node().cost = cost; }
+  // At most one layer does.
+  void assembles(const Assembly& assembly);
+  // Has `Batch::drawn_targets` hold at least so many.
+  void draws_targets(Index count);
   // Backward may read only what is kept.
   void keep_input(int input);
   void keep_output();
@@ -102,7 +109,9 @@ class Pass {
   Pass(const Graph& graph, int node, bool backward) : graph_(graph), node_(node), backward_(backward) {}
 
   Device& device() const;
-  const Batch& batch() const;  // One micro-batch.
+  // One micro-batch, in the view of the first input or in another.
+  const Batch& batch() const { return batch(node().space.view); }
+  const Batch& batch(View view) const;
   const BatchSlice& slice() const;
   const Jagged& jagged() const { return batch().jagged; }
   Index tokens() const { return jagged().tokens; }

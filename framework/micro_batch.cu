@@ -28,7 +28,7 @@ Batch cut_micro_batch(Device& device, const Batch& whole, const BatchSchema& sch
   part.jagged = {slice.samples.size(),      slice.tokens.size(), whole.jagged.longest, offsets,
                  whole.jagged.tags + first, whole.jagged.targets};
   skip(part.jagged.targets, slice.samples.begin);
-  for (std::size_t field = 0; field < schema.fields.size(); ++field) {
+  for (std::size_t field = 0; field < whole.fields.size(); ++field) {
     skip(part.fields[field], first);
     skip(part.numbers[field], first * schema.fields[field].width);
     skip(part.bags[field].offsets, first);

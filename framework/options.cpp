@@ -164,6 +164,11 @@ std::string Options::text(std::string_view key, std::optional<std::string> fallb
   return read_text(ask(*node_, key, fallback));
 }
 
+std::string Options::spelling(std::string_view key) {
+  const Field field = ask(*node_, key, std::optional<std::string>());
+  return has_text(key) ? read_text(field) : inline_toml(field.value);
+}
+
 std::string Options::choice(std::string_view key, const std::vector<std::string>& allowed,
                             std::optional<std::string> fallback) {
   std::string chosen = text(key, std::move(fallback));

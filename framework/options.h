@@ -45,6 +45,8 @@ class Options {
   // Takes integers too; never an infinity or a NaN.
   double number(std::string_view key, std::optional<double> fallback = {}, Bounds<double> bounds = {});
   std::string text(std::string_view key, std::optional<std::string> fallback = {});
+  // A text, or a number or a date as TOML spells it.
+  std::string spelling(std::string_view key);
   std::string choice(std::string_view key, const std::vector<std::string>& allowed,
                      std::optional<std::string> fallback = {});
   // The same for an enumeration whose values are in the order of `names`.

@@ -7,6 +7,7 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/graph_loader.h"
+#include "shoal/io/events/event_values.h"
 #include "shoal/io/header_names.h"
 #include "shoal/io/side/side_options.h"
 #include "shoal/io/text.h"
@@ -192,6 +193,26 @@ RowFormat::DecimalMark read_decimal_mark(Options& data) {
   return data.choice_of("decimal_mark", {"auto", ".", ","}, RowFormat::DecimalMark::automatic);
 }
 
+void read_log_column_keys(Options options, const BatchSchema& events, ColumnSpec& column) {
+  require(column.type != Type::id_list && column.type != Type::time,
+          R"({}: this needs data.kind = "rows"; an event has one time, and takes lists only from a `side`)",
+          options.where());
+  require(!column.standardize, R"({}: this needs a `side`, or data.kind = "rows"; use log1p, or a bucket)",
+          options.where("standardize"));
+  if (column.type == Type::label) {
+    column.positive = options.has("positive") ? options.texts("positive") : std::vector<std::string>();
+    require(!options.has("positive") || !column.positive.empty(), "{}: name one action or more",
+            options.where("positive"));
+    column.positive_bits = options.has("positive_bits") ? options.integer("positive_bits", {}, {1}) : 0;
+    const std::array ways{column.positive_from.has_value(), !column.positive.empty(),
+                          column.positive_bits != 0};
+    require(std::ranges::count(ways, true) <= 1,
+            "{}: set only one of positive_from, positive and positive_bits", options.where());
+  } else if (events.has_candidates()) {
+    column.is_known_ahead = options.flag("known_ahead", false);
+  }
+}
+
 }  // namespace
 
 RowFormat read_row_format(Options& data) {
@@ -223,17 +244,23 @@ RowFormat read_event_features(Options& data, const BatchSchema& events) {
   }
   Options columns = data.table("columns");
   RowFormat format{read_columns(columns)};
-  for (const ColumnSpec& column : format.columns) {
-    require(
-        !column.is_decoded(),
-        R"({}: this needs data.kind = "rows"; an event log takes only columns with a `side`, and their crosses)",
-        columns.where(column.key()));
+  for (ColumnSpec& column : format.columns) {
     require(std::ranges::count(events.fields, column.key(), &Field::name) == 0,
             "{}: events have a field of this name; choose another, and set `from`",
             columns.where(column.key()));
+    if (column.is_decoded()) {
+      read_log_column_keys(columns.table(column.key()), events, column);
+    }
   }
+  require(count_of(EventValues(format).sources()) <= EventValues::kMostSources,
+          "{}: more than the limit of {} columns come from the log itself", data.where("columns"),
+          EventValues::kMostSources);
   format.decimal_mark = read_decimal_mark(data);
-  format.sides = read_sides(data, format.columns, {"user", "item", "next_item"});
+  std::vector<std::string> joinable{"user", "item"};
+  if (!events.has_candidates()) {
+    joinable.emplace_back("next_item");
+  }
+  format.sides = read_sides(data, format.columns, joinable);
   return format;
 }
 
@@ -242,8 +269,9 @@ std::string_view name_of(Type type) {
 }
 
 bool decides_column_meaning(std::string_view key) {
-  constexpr std::array<std::string_view, 9> kKeys{
-      "type", "positive_from", "default", "log1p", "standardize", "boundaries", "of", "missing", "side"};
+  constexpr std::array<std::string_view, 12> kKeys{
+      "type",  "positive",    "positive_bits", "known_ahead", "positive_from", "default",
+      "log1p", "standardize", "boundaries",    "of",          "missing",       "side"};
   if (key.starts_with("data.side.")) {
     return key.ends_with(".on");
   }

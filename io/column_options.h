@@ -12,7 +12,8 @@ constexpr Index kMostSources = 10'000;
 // `data` is the job's [data].
 RowFormat read_row_format(Options& data);
 
-// The side features of an event log, which has the fields of `events` already. No columns if there are none.
+// The further columns and the side features of an event log, which has the fields of `events` already. No
+// columns if there are none.
 RowFormat read_event_features(Options& data, const BatchSchema& events);
 
 // As a job's `type` spells it.

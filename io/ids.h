@@ -1,10 +1,9 @@
 // From the text of a cell to a 64-bit id.
 #pragma once
 
+#include <algorithm>
 #include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "shoal/framework/base.h"
 
@@ -24,34 +23,12 @@ bool looks_missing(std::string_view text);
 bool looks_rounded(std::string_view text);
 constexpr std::size_t kLongestMissingWord = 4;
 
-// Numbers the distinct ids of a column from 0, in order of appearance, and keeps their spellings.
-class IdDictionary {
- public:
-  // The number of the id in `cell`. An InputError, which names no file, if the cell is empty or if another
-  // spelling has the same id.
-  std::uint32_t add(std::string_view cell);
+// Line breaks and the plus of a rounded number sort before the comma, and few other letters of ids do.
+inline bool has_odd_letter(std::string_view text) {
+  return std::ranges::any_of(text, [](unsigned char letter) { return letter < ','; });
+}
 
-  const std::vector<Id>& ids() const { return ids_; }
-
-  // Empty unless the id is a hash.
-  const std::string& text(std::size_t number) const { return texts_[number]; }
-
- private:
-  struct Slot {
-    Id id = 0;
-    std::uint32_t number = 0;
-    bool is_used = false;
-    bool is_hashed = false;
-  };
-
-  std::uint32_t add_any(std::string_view cell);
-  Slot& slot_of(Id id);
-  void grow();
-
-  // Open addressing, at most half full: std::unordered_map would take a fifth of the time to read a log.
-  std::vector<Slot> slots_ = std::vector<Slot>(64);
-  std::vector<Id> ids_;
-  std::vector<std::string> texts_;
-};
+// An InputError, which names no file, for an id that holds a line break.
+void require_one_line(std::string_view text);
 
 }  // namespace shoal

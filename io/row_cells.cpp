@@ -150,16 +150,15 @@ float CellReader::number(double value) const {
 }
 
 void CellReader::check_text_id(std::string_view text) {
-  // Line breaks and the plus of a rounded number sort before the comma, and few other letters of ids do.
-  const bool has_odd_letter = std::ranges::any_of(text, [](unsigned char letter) { return letter < ','; });
-  if (has_odd_letter && text.find_first_of("\r\n") != std::string_view::npos) {
-    refuse("the id {} spans lines; is a quote out of place?", excerpt(text));
+  const bool is_odd = has_odd_letter(text);
+  if (is_odd) {
+    require_one_line(text);
   }
   if (notes_ == nullptr) {
     return;
   }
   const bool is_missing = looks_missing(text);
-  if ((is_missing || (has_odd_letter && looks_rounded(text))) && !notes_->oddities.contains(spec_.key())) {
+  if ((is_missing || (is_odd && looks_rounded(text))) && !notes_->oddities.contains(spec_.key())) {
     notes_->oddities[spec_.key()] = fmt::format(
         "{}: the {} {} {}", where_(), spec_.name, excerpt(text),
         is_missing ? "is an id like any other; if it marks a missing one, list it in the column's `missing`"

@@ -34,6 +34,11 @@ struct ColumnSpec {
   std::vector<std::size_t> of;    // Of a cross: places in RowFormat::columns.
   std::string from_key;           // The job key behind `from`, if it is not in [data.columns].
 
+  // Of an event log's own columns.
+  bool is_known_ahead = false;        // So that a candidate may show it.
+  std::vector<std::string> positive;  // Of a label: the actions that count as 1.
+  std::int64_t positive_bits = 0;     // Of a label: it is 1 where a mask has any of these.
+
   // Its name in [data.columns].
   const std::string& key() const { return group.empty() ? name : group; }
   // One of its keys in the job, dotted, for messages.

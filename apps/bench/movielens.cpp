@@ -1,9 +1,9 @@
 #include "shoal/bench/movielens.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "shoal/bench/model_steps.h"
+#include "shoal/engine/batch_feeder.h"
 #include "shoal/engine/dataset.h"
 #include "shoal/io/sample_order.h"
 
@@ -16,33 +16,31 @@ constexpr Index kItems = 3706;
 constexpr Index kLeastEvents = 20;
 constexpr double kMeanExtraEvents = 113.0;
 
-EventLog random_events() {
-  EventLog log;
-  log.catalogue.resize(kItems);
-  std::iota(log.catalogue.begin(), log.catalogue.end(), 1);
-  for (Index user = 0; user < kUsers; ++user) {
-    const RandomKey key = RandomKey(0).with(user);
-    const Index events = kLeastEvents + static_cast<Index>(-kMeanExtraEvents * std::log(key.uniform(0)));
-    std::int64_t time = 1'000'000'000;
-    for (Index event = 0; event < events; ++event) {
-      time += static_cast<std::int64_t>(std::exp(12 * key.with("gap").uniform(event)));  // Up to two days.
-      log.times.push_back(time);
-      log.items.push_back(log.catalogue[key.with("item").below(event, kItems)]);
+EventSource random_events(const Communicator& ranks) {
+  return [&ranks](const EventMemory& /*memory*/, const TakeUser& take) {
+    for (Index user = ranks.rank(); user < kUsers; user += ranks.size()) {
+      const RandomKey key = RandomKey(0).with(user);
+      const Index events = kLeastEvents + static_cast<Index>(-kMeanExtraEvents * std::log(key.uniform(0)));
+      std::int64_t time = 1'000'000'000;
+      std::vector<std::int64_t> words;
+      for (Index event = 0; event < events; ++event) {
+        time += static_cast<std::int64_t>(std::exp(12 * key.with("gap").uniform(event)));  // Up to two days.
+        words.insert(words.end(), {1 + key.with("item").below(event, kItems), time});
+      }
+      take(user, {words.data(), events});
     }
-    log.users.push_back(user);
-    log.offsets.push_back(count_of(log.items));
-  }
-  return log;
+    return LogSummary{};
+  };
 }
 
 class Training final : public TimedJob {
  public:
   Training(Context& context, Options options)
       : TimedJob(context, std::move(options)),
-        data_(job().data, random_events()),
+        data_(context.ranks(), job(), random_events(context.ranks())),
         order_(data_.train().size(), job().train.batch_size, true, job().seed),
-        feeder_(context, model().graph().schema()) {
-    model().set_catalogue(data_.events().catalogue);
+        feeder_(context, model().graph(), nullptr) {
+    model().set_catalogue(data_.catalogue().items, data_.catalogue().shares);
   }
 
   // Operations: the products of the linear layers, of causal attention and of the loss, forward and

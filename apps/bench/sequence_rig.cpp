@@ -48,6 +48,7 @@ JaggedBatch::JaggedBatch(Device& device, const std::vector<Index>& lengths, cons
   tags_.assign(tags);
   const Extent samples{0, count_of(lengths)};
   batch_.jagged = {samples.size(), count_of(tags), longest, offsets_.data(), tags_.data(), targets_.data()};
+  batch_.outline = {offsets, {targets.begin(), targets.end()}, padding};
   batch_.facts = facts_.data();
   batch_.slices = {{samples, samples, samples, {0, count_of(tags)}}};
 }

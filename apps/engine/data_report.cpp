@@ -9,6 +9,8 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/io/column_options.h"
+#include "shoal/io/events/catalogue.h"
+#include "shoal/io/events/event_log.h"
 #include "shoal/io/guess/data_guess.h"
 #include "shoal/io/guess/unlike_files.h"
 #include "shoal/io/ids.h"
@@ -28,10 +30,10 @@ Json number_of(float number) {
 }
 
 // Reads sampled cells with the reader that training uses.
-class ValueReader {
+class SampleReader {
  public:
-  ValueReader(const DataSample& sample, std::size_t place, const ColumnGuess& guess,
-              const RowReading& reading, RowNotes* notes)
+  SampleReader(const DataSample& sample, std::size_t place, const ColumnGuess& guess,
+               const RowReading& reading, RowNotes* notes)
       : column_(sample.columns[place]),
         guess_(guess),
         format_{.decimal_mark =
@@ -102,11 +104,11 @@ Json values_of(const DataSample& sample, std::size_t place, const ColumnGuess& g
   Json values = Json::array();
   try {
     RowNotes notes;
-    ValueReader surveyor(sample, place, guess, {}, &notes);
+    SampleReader surveyor(sample, place, guess, {}, &notes);
     for (Index row = 0; row < sample.rows(); ++row) {
       surveyor.read(row);
     }
-    ValueReader reader(sample, place, guess, notes.settle(sample.rows()), nullptr);
+    SampleReader reader(sample, place, guess, notes.settle(sample.rows()), nullptr);
     for (Index row = 0; row < rows; ++row) {
       values.push_back(reader.read(row));
     }
@@ -159,19 +161,32 @@ Json describe_column(const DataSample& sample, std::size_t place, const ColumnGu
 }
 
 Json describe_events(const std::vector<std::string>& patterns, const EventLogFormat& format) {
-  const EventLog log = read_event_log(patterns, format);
+  Index events = 0;
+  Index users = 0;
   Index longest = 0;
-  for (std::size_t user = 0; user < log.users.size(); ++user) {
-    longest = std::max(longest, log.offsets[user + 1] - log.offsets[user]);
-  }
-  const auto [first, last] = std::minmax_element(log.times.begin(), log.times.end());
-  return {{"events", log.items.size()},
-          {"users", log.users.size()},
-          {"items", log.catalogue.size()},
+  std::int64_t first_time = std::numeric_limits<std::int64_t>::max();
+  std::int64_t last_time = std::numeric_limits<std::int64_t>::min();
+  ItemCounter items;
+  const auto take = [&](Id /*user*/, const Events& own) {
+    events += own.count;
+    ++users;
+    longest = std::max(longest, own.count);
+    first_time = std::min(first_time, own.time(0));
+    last_time = std::max(last_time, own.time(own.count - 1));
+    for (Index event = 0; event < own.count; ++event) {
+      items.add(own.item(event), 1);
+    }
+  };
+  const std::unique_ptr<Communicator> alone = make_solo_communicator();
+  DataCache cache("");
+  const LogSummary log = read_event_log(*alone, patterns, format, {cache}, take);
+  return {{"events", events},
+          {"users", users},
+          {"items", std::move(items).finish(*alone).items.size()},
           {"items_with_text_ids", log.item_names.size()},
           {"most_events_of_a_user", longest},
-          {"first_time", *first},
-          {"last_time", *last},
+          {"first_time", first_time},
+          {"last_time", last_time},
           {"warnings", log.warnings}};
 }
 

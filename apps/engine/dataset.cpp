@@ -1,91 +1,152 @@
 #include "shoal/engine/dataset.h"
 
+#include <algorithm>
+
+#include "shoal/comm/lists.h"
+#include "shoal/framework/error.h"
+
 namespace shoal {
 namespace {
 
-std::optional<EventLog> read_test_events(const Job& job) {
-  if (job.data.test.empty()) {
-    return {};
-  }
-  return read_event_log(job.data.test, job.data.format);
+EventSource source_of(Communicator& ranks, const std::vector<std::string>& patterns,
+                      const EventLogFormat& format) {
+  return [&](const EventMemory& memory, const TakeUser& take) {
+    return read_event_log(ranks, patterns, format, memory, take);
+  };
 }
 
-std::optional<EventLog> with_history(std::optional<EventLog> test_events, const EventLog& events) {
-  if (test_events) {
-    const Index leaked = count_last_events_in(*test_events, events);
-    require(leaked == 0,
-            "data.test: the last event of {} of its {} users is also in data.train, so it would be trained "
-            "on; remove those from data.train, or leave data.test out to hold out each user's last event",
-            leaked, test_events->users.size());
-    test_events = with_earlier_events(*test_events, events);
+Index event_width(const Job& job) {
+  return Events::kLeastWidth + EventValues(job.data.format.features).words();
+}
+
+std::vector<Id> ids_of_users(const EventStore* store) {
+  std::vector<Id> ids;
+  for (Index user = 0; store != nullptr && user < count_of(store->users()); ++user) {
+    ids.push_back(store->users()[user].events.user);
   }
-  return test_events;
+  return ids;
+}
+
+std::vector<Id> union_of(const std::vector<Id>& some, const std::vector<Id>& others) {
+  std::vector<Id> both;
+  std::ranges::set_union(some, others, std::back_inserter(both));
+  return both;
 }
 
 }  // namespace
 
-Dataset::Dataset(const Job& job, const RowFinisher::MomentsOf& saved)
-    : Dataset{job.data, read_event_log(job.data.train, job.data.format), read_test_events(job), saved} {}
+Dataset::Dataset(Communicator& ranks, const Job& job, const RowFinisher::MomentsOf& saved)
+    : Dataset(ranks, job, source_of(ranks, job.data.train, job.data.format),
+              job.data.test.empty() ? EventSource() : source_of(ranks, job.data.test, job.data.format),
+              saved) {}
 
-Dataset::Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events,
+Dataset::Dataset(Communicator& ranks, const Job& job, const EventSource& train, const EventSource& test,
                  const RowFinisher::MomentsOf& saved)
-    : events_(std::move(events)),
-      test_events_(with_history(std::move(test_events), events_)),
-      features_(settings.features.sides.empty() ? nullptr
-                                                : std::make_unique<EventFeatures>(settings.features, saved)),
-      train_(events_, (test_events_ ? 0 : 1) + (settings.validation ? 1 : 0), settings.max_history,
-             features()),
-      test_(test_events_ ? *test_events_ : events_, 0, settings.max_history, features()) {
-  if (settings.validation) {
-    validation_.emplace(events_, test_events_ ? 0 : 1, settings.max_history, features());
+    : ranks_(ranks),
+      rule_(job.data.samples),
+      cache_(job.data.cache),
+      events_(ranks, cache_, 2 * EventMemory{cache_, job.data.memory_bytes}.eighth(), event_width(job)) {
+  // Before the log, which may take long.
+  if (!job.data.format.features.columns.empty()) {
+    collectively(ranks,
+                 [&] { features_ = std::make_unique<EventFeatures>(job.data.format.features, saved); });
   }
-  require(test_.size() > 0, "{}: no user has two events, so there is nothing to predict",
-          test_events_ ? "data.test" : "data.train");
+  const EventMemory memory{cache_, job.data.memory_bytes};
+  take_training_log(train, memory);
+  std::vector<Id> test_items;
+  if (test) {
+    test_events_ = std::make_unique<EventStore>(ranks, cache_, memory.eighth(), event_width(job));
+    test_items = take_test_log(test, memory);
+  }
+  warn_of_sides(test_items);
+  make_samples(job);
 }
 
-std::vector<std::string> Dataset::warnings() const {
-  std::vector<std::string> all = events_.warnings;
-  if (test_events_) {
-    all.insert(all.end(), test_events_->warnings.begin(), test_events_->warnings.end());
-  }
-  if (features_) {
-    const std::array logs{&events_, test_events_ ? &*test_events_ : &events_};
-    std::ranges::move(features_->warnings(logs), std::back_inserter(all));
-  }
-  return all;
-}
-
-std::uint64_t Dataset::fingerprint() const {
-  // A test file frees each user's last event for training.
-  const std::uint64_t of_events = events_.fingerprint + (test_events_ ? 1 : 0);
-  return features_ ? fingerprint_with(of_events, features_->sides()) : of_events;
-}
-
-BatchFeeder::BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad, Index micro_batches)
-    : group_(&context.data_group()),
-      micro_batches_(micro_batches),
-      builder_(context.device(), schema, always_pad || context.device().is_cuda()) {}
-
-const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
-  Index tokens = 0;
-  for (const Index sample : global_batch) {
-    tokens += samples.length(sample);
-  }
-  const BatchShare mine(count_of(global_batch), group_->size(), group_->rank(), micro_batches_);
-  views_.clear();
-  token_ids_.clear();
-  for (const BatchShare::Part& part : mine.parts()) {
-    for (const Index sample : global_batch.subspan(part.mine.begin, part.mine.size())) {
-      views_.push_back(samples.view(sample));
-      if (samples.features() != nullptr) {
-        token_ids_.append(samples.user(sample), samples.items(sample));
-      }
+void Dataset::take_training_log(const EventSource& source, const EventMemory& memory) {
+  const std::optional<std::int64_t> cut_off = rule_.validation_from ? rule_.validation_from : rule_.test_from;
+  ItemCounter items;
+  summary_ = source(memory, [&](Id user, const Events& events) {
+    const SplitMarks marks = rule_.marks_of(events);
+    events_.add_user(user, events, marks);
+    // Training knows nothing of the items that first occur after a cut-off.
+    const Index known = cut_off ? events.before(*cut_off) : events.count;
+    for (Index event = 0; event < known; ++event) {
+      items.add(events.item(event), event < marks.validation ? 1 : 0);
     }
+  });
+  require(summary_.has_times || !cut_off, "data.{}: the log has no times; name data.time_column",
+          rule_.validation_from ? "validation_from" : "test_from");
+  events_.seal();
+  catalogue_ = std::move(items).finish(ranks_);
+  warnings_ = summary_.warnings;
+}
+
+std::vector<Id> Dataset::take_test_log(const EventSource& source, const EventMemory& memory) {
+  const bool lists_items = features_ && !features_->sides().empty();
+  ItemCounter items;
+  Index leaked = 0;
+  std::vector<std::int64_t> earlier_words;
+  std::vector<std::int64_t> joined_words;
+  const LogSummary summary = source(memory, [&](Id user, const Events& later) {
+    const Events earlier = events_.read(user, earlier_words);
+    const Index asked = std::min(rule_.asked(), later.count);
+    const Events trained = earlier.slice(0, rule_.marks_of(earlier).test);
+    leaked += share_an_event(later.slice(later.count - asked, asked), trained) ? 1 : 0;
+    const Events joined = with_earlier_events(later, earlier, joined_words);
+    const auto first_asked = static_cast<std::int32_t>(joined.count - asked);
+    test_events_->add_user(user, joined, {first_asked, first_asked});
+    for (Index event = 0; lists_items && event < later.count; ++event) {
+      items.add(later.item(event), 0);
+    }
+  });
+  require(summary.has_times && summary_.has_times,
+          "data.test: without times in both logs, its events cannot be placed after those of data.train; "
+          "name data.time_column, or leave data.test out to hold out each user's last event");
+  test_events_->seal();
+  leaked = sum_over(ranks_, leaked);
+  require(
+      leaked == 0,
+      "data.test: {} of {} of its {} users is also in data.train, so it would be trained on; remove those "
+      "from data.train, or leave data.test out to hold out each user's last event",
+      rule_.asked() > 1 ? "a candidate" : "the last event", leaked, test_events_->users().size());
+  std::ranges::copy(summary.warnings, std::back_inserter(warnings_));
+  return std::move(items).finish(ranks_).items;
+}
+
+void Dataset::warn_of_sides(const std::vector<Id>& test_items) {
+  if (features_ && !features_->sides().empty()) {
+    const std::vector<Id> users = union_of(ids_of_users(&events_), ids_of_users(test_events_.get()));
+    std::ranges::move(features_->warnings(users, union_of(catalogue_.items, test_items)),
+                      std::back_inserter(warnings_));
   }
-  if (samples.features() != nullptr) {
-    samples.features()->describe(token_ids_, features_);
+}
+
+void Dataset::make_samples(const Job& job) {
+  const auto evaluated = [&](const EventStore& store, Split split) {
+    auto samples = std::make_unique<EventSamples>(store, rule_, split);
+    if (job.eval.users > 0) {
+      samples->keep_users(job.eval.users, job.seed.with("evaluated users"));
+    }
+    return samples;
+  };
+  train_ = std::make_unique<EventSamples>(events_, rule_, Split::train);
+  test_ = evaluated(test_events_ ? *test_events_ : events_, Split::test);
+  const char* follows = rule_.ranks() ? "" : " that follows another of its user";
+  require(test_->size() > 0 || test_events_ || !rule_.test_from,
+          "data.test_from: from then on there is no event{}, so there is nothing to predict", follows);
+  require(test_->size() > 0, "{}: no user has two events, so there is nothing to predict",
+          test_events_ ? "data.test" : "data.train");
+  if (rule_.has_validation()) {
+    validation_ = evaluated(events_, Split::validation);
+    require(validation_->size() > 0 || !rule_.validation_from,
+            "data.validation_from: from then until the test there is no event{}", follows);
   }
-  return builder_.build(views_, mine, {step, 1.0F / static_cast<float>(tokens)}, features_);
+}
+
+std::uint64_t Dataset::fingerprint(std::uint64_t of_events) const {
+  // A test file frees each user's last event for training.
+  const std::uint64_t of_split = of_events + (test_events_ && !rule_.test_from ? 1 : 0);
+  return features_ ? fingerprint_with(of_split, features_->sides()) : of_split;
 }
 
 }  // namespace shoal

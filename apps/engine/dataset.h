@@ -1,62 +1,58 @@
 #pragma once
 
-#include "shoal/engine/context.h"
 #include "shoal/engine/job.h"
-#include "shoal/io/event_samples.h"
+#include "shoal/io/events/catalogue.h"
+#include "shoal/io/events/event_log.h"
 #include "shoal/io/side/event_features.h"
 
 namespace shoal {
 
-// A job's events, split into samples. Every rank holds all of it.
+// Collective. Hands over each user of a log on one rank, as `read_event_log` does.
+using EventSource = std::function<LogSummary(const EventMemory&, const TakeUser&)>;
+
+// A job's events, split into samples. Each rank keeps the events of some users.
 class Dataset {
  public:
-  // Reads the job's files. `saved` has the moments of a run that is evaluated or goes on.
-  explicit Dataset(const Job& job, const RowFinisher::MomentsOf& saved = {});
-  Dataset(const Job::Data& settings, EventLog events, std::optional<EventLog> test_events = {},
+  // Both are collective. The first reads the job's files. `saved` has the moments of a run that is evaluated
+  // or goes on.
+  Dataset(Communicator& ranks, const Job& job, const RowFinisher::MomentsOf& saved = {});
+  Dataset(Communicator& ranks, const Job& job, const EventSource& train, const EventSource& test = {},
           const RowFinisher::MomentsOf& saved = {});
   Dataset(const Dataset&) = delete;
   Dataset& operator=(const Dataset&) = delete;
   ~Dataset() = default;
 
-  const EventLog& events() const { return events_; }
-  // Null if the job has no side features.
+  // These three are of the training log.
+  const EventStore& events() const { return events_; }
+  const LogSummary& summary() const { return summary_; }
+  const Catalogue& catalogue() const { return catalogue_; }
+  // Null if the job has no further columns.
   const EventFeatures* features() const { return features_.get(); }
-  const EventSamples& train() const { return train_; }
-  const std::optional<EventSamples>& validation() const { return validation_; }
-  const EventSamples& test() const { return test_; }
+  const EventSamples& train() const { return *train_; }
+  const EventSamples* validation() const { return validation_.get(); }
+  const EventSamples& test() const { return *test_; }
   // About what the files held.
-  std::vector<std::string> warnings() const;
-  // Of all that training sees.
-  std::uint64_t fingerprint() const;
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  // Of all that training sees, given one of the fingerprints of `events`.
+  std::uint64_t fingerprint(std::uint64_t of_events) const;
 
  private:
-  EventLog events_;
-  std::optional<EventLog> test_events_;
+  void take_training_log(const EventSource& source, const EventMemory& memory);
+  // Returns its items, if side files may lack some.
+  std::vector<Id> take_test_log(const EventSource& source, const EventMemory& memory);
+  void warn_of_sides(const std::vector<Id>& test_items);
+  void make_samples(const Job& job);
+
+  Communicator& ranks_;
+  SampleRule rule_;
+  DataCache cache_;
+  EventStore events_;
+  std::unique_ptr<EventStore> test_events_;
+  LogSummary summary_;
+  Catalogue catalogue_;
   std::unique_ptr<const EventFeatures> features_;
-  EventSamples train_;
-  std::optional<EventSamples> validation_;
-  EventSamples test_;
-};
-
-// Puts this rank's share of each global batch on its device.
-class BatchFeeder {
- public:
-  // A GPU's batches are padded to a few capacities; `always_pad` does that to a CPU's too.
-  BatchFeeder(Context& context, const BatchSchema& schema, bool always_pad = false, Index micro_batches = 1);
-
-  // This rank's places in a global batch of this size, which is one micro-batch.
-  Extent share(Index batch_size) const { return shard_extent(batch_size, group_->size(), group_->rank()); }
-
-  // The batch is valid until the second call after this one.
-  const Batch& feed(const EventSamples& samples, std::span<const Index> global_batch, Index step);
-
- private:
-  Group* group_;
-  Index micro_batches_;
-  BatchBuilder builder_;
-  std::vector<SampleView> views_;
-  TokenIds token_ids_;
-  RowBlock features_;
+  std::unique_ptr<EventSamples> train_, validation_, test_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace shoal

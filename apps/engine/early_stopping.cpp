@@ -36,7 +36,7 @@ EarlyStopping::EarlyStopping(const Job& job, const Model& model) : rule_(*job.ea
     rule_.metric = std::string(kind_of(rule_.metric));
   }
   const std::vector<std::string> names =
-      job.data.rows ? row_metric_names(job, model) : names_of(retrieval_metrics({}, job.eval.top_k));
+      job.data.ranks() ? row_metric_names(job, model) : names_of(retrieval_metrics({}, job.eval.top_k));
   require(std::ranges::count(names, rule_.metric) > 0,
           "early_stopping.metric: this job has no metric '{}'; it has {}", rule_.metric,
           fmt::join(names, ", "));
@@ -92,6 +92,7 @@ void EarlyStopping::restore(const RunState& state, const std::vector<JobChange>&
   }
   for (const JobChange& change : changes) {
     const bool changes_metric = change.key == "early_stopping.metric" || change.key == "eval.exclude_seen" ||
+                                change.key == "eval.users" ||
                                 (change.key == "eval.group_by" && kind_of(rule_.metric) == "grouped_auc");
     require(!changes_metric, "{}; a resumed run keeps the metric by which it finds its best step",
             change.message);

@@ -1,33 +1,61 @@
 #include "shoal/engine/event_data.h"
 
+#include <chrono>
+
+#include "shoal/engine/dataset.h"
 #include "shoal/engine/retrieval_evaluator.h"
+#include "shoal/engine/row_evaluator.h"
 #include "shoal/engine/saved_moments.h"
 #include "shoal/io/sample_order.h"
 
 namespace shoal {
 namespace {
 
+// Among a run's counters. Runs without it have version 1.
+constexpr const char* kFingerprintVersion = "fingerprint_version";
+
+using Seconds = std::chrono::duration<double>;
+
+std::string summary_of(const Dataset& data, Seconds taken) {
+  std::string text = fmt::format("{} events of {} users on {} items", data.events().events(),
+                                 data.events().users().size(), data.catalogue().items.size());
+  if (const Index spilled = data.summary().spilled_bytes + data.events().spilled_bytes(); spilled > 0) {
+    text += fmt::format(", grouped in {:.1f} s through {:.1f} MiB of disk", taken.count(),
+                        static_cast<double>(spilled) / (1 << 20));
+  }
+  return text;
+}
+
+// Collective.
+TrainingBatches::Facts facts_of(const Job& job, const Dataset& data, const std::optional<RunState>& saved,
+                                Seconds taken) {
+  const bool is_chained = saved && !saved->counters.contains(kFingerprintVersion);
+  const std::uint64_t of_events =
+      is_chained ? data.events().chained_fingerprint() : data.events().fingerprint();
+  TrainingBatches::Facts facts{summary_of(data, taken), "events", data.fingerprint(of_events),
+                               SampleOrder::kVersion};
+  if (!is_chained) {
+    facts.counters[kFingerprintVersion] = 2;
+  }
+  if (data.features() != nullptr) {
+    facts.sums = sums_of(job.data.format.features, data.features()->statistics());
+  }
+  return facts;
+}
+
 class EventBatches final : public TrainingBatches {
  public:
-  EventBatches(Context& context, const Job& job, std::shared_ptr<const Dataset> data)
+  EventBatches(Context& context, const Job& job, const Graph& graph, std::shared_ptr<const Dataset> data,
+               Facts facts)
       : job_(job),
         data_(std::move(data)),
+        facts_(std::move(facts)),
         order_(data_->train().size(), job.train.batch_size, job.train.shuffle, job.seed),
-        feeder_(context, job.data.schema(), false, job.train.micro_batches),
-        probe_feeder_(context, job.data.schema(), false, job.train.micro_batches) {}
+        feeder_(context, graph, data_->features(), job.train.micro_batches),
+        probe_feeder_(context, graph, data_->features(), job.train.micro_batches) {}
 
-  Facts facts() const override {
-    const EventLog& events = data_->events();
-    Facts facts{fmt::format("{} events of {} users on {} items", events.items.size(), events.users.size(),
-                            events.catalogue.size()),
-                "events", data_->fingerprint(), SampleOrder::kVersion};
-    if (data_->features() != nullptr) {
-      facts.sums = sums_of(job_.data.features, data_->features()->statistics());
-    }
-    return facts;
-  }
-
-  const ItemNames& item_names() const override { return data_->events().item_names; }
+  Facts facts() const override { return facts_; }
+  const ItemNames& item_names() const override { return data_->summary().item_names; }
   BatchCursor& cursor() override { return order_.cursor(); }
 
   const Batch& next(Index step) override { return feeder_.feed(data_->train(), order_.next_batch(), step); }
@@ -40,22 +68,53 @@ class EventBatches final : public TrainingBatches {
  private:
   const Job& job_;
   std::shared_ptr<const Dataset> data_;
+  Facts facts_;
   SampleOrder order_;
   BatchFeeder feeder_;
   BatchFeeder probe_feeder_;
 };
 
+// `samples` are those of `data`.
 class EventEvaluator final : public Evaluator {
  public:
-  EventEvaluator(Context& context, const Job& job, Model& model, std::shared_ptr<const EventSamples> samples)
-      : samples_(std::move(samples)), retrieval_(context, job, model) {}
+  EventEvaluator(Context& context, const Job& job, Model& model, std::shared_ptr<const Dataset> data,
+                 const EventSamples& samples)
+      : data_(std::move(data)), samples_(samples), retrieval_(context, job, model, data_->features()) {}
 
-  Metrics evaluate() override { return retrieval_.evaluate(*samples_); }
+  Metrics evaluate() override { return retrieval_.evaluate(samples_); }
 
  private:
-  std::shared_ptr<const EventSamples> samples_;
+  std::shared_ptr<const Dataset> data_;
+  const EventSamples& samples_;
   RetrievalEvaluator retrieval_;
 };
+
+std::unique_ptr<Evaluator> evaluator_of(Context& context, const Job& job, Model& model,
+                                        const std::shared_ptr<const Dataset>& data,
+                                        const EventSamples& samples) {
+  if (!job.data.samples.ranks()) {
+    return std::make_unique<EventEvaluator>(context, job, model, data, samples);
+  }
+  const auto feeder = std::make_shared<BatchFeeder>(context, model.graph(), data->features());
+  // It holds on to the data, in which the samples lie.
+  const auto pass = [&job, &samples, data, feeder](const std::function<void(const Batch&)>& visit) {
+    SampleOrder order(samples.size(), job.eval.batch_size, false, job.seed);
+    while (order.cursor().position().epoch == 0) {
+      visit(feeder->feed(samples, order.next_batch(), 0));
+    }
+  };
+  return make_row_evaluator(context, job, model, pass);
+}
+
+void require_training_samples(const Dataset& data, const SampleRule& rule) {
+  if (data.train().size() > 0) {
+    return;
+  }
+  require(!rule.validation_from && !rule.test_from, "data.{}: nothing is left to train on before that time",
+          rule.validation_from ? "validation_from" : "test_from");
+  refuse("data.train: no user has {} left once the last events are held out",
+         rule.ranks() ? "an event" : "a history and a next event");
+}
 
 }  // namespace
 
@@ -67,24 +126,27 @@ JobData open_events(Context& context, const Job& job, Model& model, Purpose purp
       return moments_in(saved->sums, spec);
     };
   }
-  const auto dataset = std::make_shared<const Dataset>(job, saved_moments);
-  const auto evaluator_of = [&](const EventSamples& samples) {
-    // The samples keep their whole dataset alive.
-    return std::make_unique<EventEvaluator>(context, job, model,
-                                            std::shared_ptr<const EventSamples>(dataset, &samples));
-  };
+  const auto start = std::chrono::steady_clock::now();
+  const auto dataset = std::make_shared<const Dataset>(context.data_group().host(), job, saved_moments);
+  const Seconds taken = std::chrono::steady_clock::now() - start;
   JobData data;
   data.warnings = dataset->warnings();
-  data.test = evaluator_of(dataset->test());
-  if (purpose == Purpose::train) {
-    require(dataset->train().size() > 0,
-            "data.train: no user has a history and a next event left once the last events are held out");
-    model.set_catalogue(dataset->events().catalogue);
-    data.train = std::make_unique<EventBatches>(context, job, dataset);
-    if (dataset->validation()) {
-      data.validation = evaluator_of(*dataset->validation());
-    }
+  collectively(context.ranks(),
+               [&] { data.test = evaluator_of(context, job, model, dataset, dataset->test()); });
+  if (purpose != Purpose::train) {
+    return data;
   }
+  require_training_samples(*dataset, job.data.samples);
+  const TrainingBatches::Facts facts = facts_of(job, *dataset, saved, taken);
+  collectively(context.ranks(), [&] {
+    if (!job.data.samples.ranks()) {
+      model.set_catalogue(dataset->catalogue().items, dataset->catalogue().shares);
+    }
+    data.train = std::make_unique<EventBatches>(context, job, model.graph(), dataset, facts);
+    if (dataset->validation() != nullptr) {
+      data.validation = evaluator_of(context, job, model, dataset, *dataset->validation());
+    }
+  });
   return data;
 }
 

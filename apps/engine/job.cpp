@@ -4,7 +4,8 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/io/column_options.h"
-#include "shoal/io/event_samples.h"
+#include "shoal/io/events/event_log.h"
+#include "shoal/io/timestamp.h"
 
 namespace shoal {
 namespace {
@@ -17,9 +18,44 @@ void read_streaming(Options& options, Job::Data& data) {
   require(data.validation_files.empty() || data.validation_fraction == 0,
           "{}: set this or data.validation, not both", options.where("validation_fraction"));
   data.threads = static_cast<int>(options.integer("threads", 0, {0, 1024}));
-  const std::vector<std::string> cache = options.paths("cache");
-  require(cache.size() <= 1, "{}: expected one folder", options.where("cache"));
-  data.cache = cache.empty() ? "" : cache.front();
+}
+
+std::optional<std::int64_t> read_cut_off(Options& options, std::string_view key) {
+  if (!options.has(key)) {
+    return {};
+  }
+  const std::string text = options.spelling(key);
+  ParsedTime parsed;
+  try {
+    parsed = parse_time(text);
+  } catch (const InputError& error) {
+    refuse("{}: {}", options.where(key), error.what());
+  }
+  require(!parsed.other_reading, "{}: {} can be read in two ways; write a date as 2024-01-31",
+          options.where(key), text);
+  require(parsed.time.nanoseconds == 0, "{}: {} is not a whole second", options.where(key), text);
+  return parsed.time.seconds;
+}
+
+SampleRule read_sample_rule(Options& options, bool has_test_log) {
+  constexpr Index kMostEvents = Index{1} << 20;
+  SampleRule rule;
+  rule.max_history = options.integer("max_history", 200, {1, kMostEvents});
+  rule.candidates = options.integer("candidates", 0, {0, Index{1} << 16});
+  rule.stride = options.integer("stride", rule.candidates, {0, kMostEvents});
+  rule.validation_from = read_cut_off(options, "validation_from");
+  rule.test_from = read_cut_off(options, "test_from");
+  rule.holds_out_validation = options.flag("hold_out_validation", false);
+  rule.holds_out_test = !has_test_log;
+  if (rule.validation_from) {
+    const std::string where = options.where("validation_from");
+    require(!rule.holds_out_validation, "{}: set this or data.hold_out_validation, not both", where);
+    require(rule.test_from || has_test_log, "{}: the test must come later; set data.test_from or data.test",
+            where);
+    require(!rule.test_from || *rule.validation_from < *rule.test_from,
+            "{}: it must be before data.test_from", where);
+  }
+  return rule;
 }
 
 Job::Data read_data(Options options, Index seed) {
@@ -27,14 +63,18 @@ Job::Data read_data(Options options, Index seed) {
   const bool has_rows = options.choice("kind", {"events", "rows"}, "events") == "rows";
   data.train = options.paths("train");
   data.test = options.paths("test");
+  const std::vector<std::string> cache = options.paths("cache");
+  require(cache.size() <= 1, "{}: expected one folder", options.where("cache"));
+  data.cache = cache.empty() ? "" : cache.front();
   if (has_rows) {
     data.rows = read_row_format(options);
     read_streaming(options, data);
     return data;
   }
-  data.max_history = options.integer("max_history", 200, {1, Index{1} << 20});
-  data.features = read_event_features(options, EventSamples::schema(data.max_history));
-  data.validation = options.flag("hold_out_validation", false);
+  data.samples = read_sample_rule(options, !data.test.empty());
+  data.memory_bytes =
+      options.integer("memory_bytes", EventMemory::kUsualBytes, {Index{1} << 16, Index{1} << 44});
+  data.format.features = read_event_features(options, data.samples.schema());
   data.format.user_column = options.text("user_column", "");
   data.format.item_column = options.text("item_column", "");
   data.format.time_column = options.text("time_column", "");
@@ -69,30 +109,34 @@ Job::Train read_train(Options options, const Job::Data& data) {
   return train;
 }
 
-int read_group_field(Options& options, const RowFormat& format) {
+int read_group_field(Options& options, const Job::Data& data) {
+  const RowFormat& format = data.rows ? *data.rows : data.format.features;
   const std::string name = options.text("group_by");
   const auto column = std::ranges::find(format.columns, name, &ColumnSpec::name);
   require(column != format.columns.end() && column->type == ColumnSpec::Type::id,
           R"({}: '{}' is not a column with type = "id" in [data.columns])", options.where("group_by"), name);
-  return static_cast<int>(column - format.columns.begin());
+  // The columns are the last fields.
+  return static_cast<int>(count_of(data.schema().fields) - (format.columns.end() - column));
 }
 
 Job::Eval read_eval(Options options, const Job::Data& data, const Job::Train& train) {
   Job::Eval eval;
   // Without a default, which a checkpoint would keep when train.batch_size changes.
-  eval.batch_size = data.rows && options.has("batch_size")
-                        ? options.integer("batch_size", {}, {1, Index{1} << 30})
-                        : ceil_div(train.batch_size, train.micro_batches);
+  eval.batch_size = options.has("batch_size") ? options.integer("batch_size", {}, {1, Index{1} << 30})
+                                              : ceil_div(train.batch_size, train.micro_batches);
   eval.every = options.integer("every", 0, {0, kMostSteps});
-  if (!data.rows || options.has("top_k")) {
+  if (!data.rows) {
+    eval.users = options.integer("users", 0, {0});
+  }
+  if (!data.ranks() || (data.rows && options.has("top_k"))) {
     eval.top_k = options.integers("top_k", std::vector<Index>{10, 50, 200}, {1, kDeepestRank});
   }
   std::sort(eval.top_k.begin(), eval.top_k.end());
   eval.top_k.erase(std::unique(eval.top_k.begin(), eval.top_k.end()), eval.top_k.end());
-  if (!data.rows) {
+  if (!data.ranks()) {
     eval.exclude_seen = options.flag("exclude_seen", true);
   } else if (options.has("group_by")) {
-    eval.group_field = read_group_field(options, *data.rows);
+    eval.group_field = read_group_field(options, data);
   }
   return eval;
 }
@@ -130,12 +174,13 @@ bool is_fixed(std::string_view key, Reuse reuse) {
   if (key == "data.kind" || decides_column_meaning(key)) {
     return true;
   }
-  // These order tied events, and so decide which ones were trained on.
-  if (key == "seed" || key == "data.ties") {
+  // These decide which events were trained on; the first two by ordering ties.
+  if (key == "seed" || key == "data.ties" || key == "data.candidates" || key == "data.test_from" ||
+      key == "data.validation_from") {
     return true;
   }
   return reuse == Reuse::resume &&
-         (key == "data.max_history" || key == "data.hold_out_validation" ||
+         (key == "data.max_history" || key == "data.stride" || key == "data.hold_out_validation" ||
           key == "data.validation_fraction" || key == "train.shuffle" || key == "train.shuffle_window");
 }
 
@@ -161,8 +206,13 @@ BatchSchema Job::Data::schema() const {
   if (rows) {
     return rows->schema();
   }
-  BatchSchema events = EventSamples::schema(max_history);
-  std::ranges::copy(features.schema().fields, std::back_inserter(events.fields));
+  BatchSchema events = samples.schema();
+  const std::vector<ColumnSpec>& columns = format.features.columns;
+  std::vector<Field> fields = format.features.schema().fields;
+  for (std::size_t c = 0; c < columns.size(); ++c) {
+    fields[c].is_outcome = samples.ranks() && columns[c].is_decoded() && !columns[c].is_known_ahead;
+  }
+  std::ranges::move(fields, std::back_inserter(events.fields));
   return events;
 }
 

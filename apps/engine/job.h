@@ -4,7 +4,7 @@
 
 #include "shoal/framework/options.h"
 #include "shoal/framework/random.h"
-#include "shoal/io/event_log.h"
+#include "shoal/io/events/event_samples.h"
 #include "shoal/io/row_format.h"
 
 namespace shoal {
@@ -14,17 +14,18 @@ struct Job {
   struct Data {
     std::vector<std::string> train;
     std::vector<std::string> test;
-    std::optional<RowFormat> rows;  // Unset for an event log, which the next four are about.
+    std::string cache;              // Empty: the default folder.
+    std::optional<RowFormat> rows;  // Unset for an event log, which the next three are about.
     EventLogFormat format;
-    RowFormat features;  // From side files.
-    Index max_history = 0;
-    bool validation = false;
+    SampleRule samples;
+    Index memory_bytes = 0;
     // Of rows.
     std::vector<std::string> validation_files;
     double validation_fraction = 0;
-    int threads = 0;    // 0: as many as suit the rank.
-    std::string cache;  // Empty: the default folder.
+    int threads = 0;  // 0: as many as suit the rank.
 
+    // Whether it scores given examples, and does not search a catalogue.
+    bool ranks() const { return rows || samples.ranks(); }
     BatchSchema schema() const;
   };
 
@@ -43,10 +44,11 @@ struct Job {
 
   struct Eval {
     Index every = 0;
-    Index batch_size = 0;      // Of rows.
-    std::vector<Index> top_k;  // Of rows: empty unless it is given.
+    Index batch_size = 0;
+    Index users = 0;           // Of an event log. 0: all.
+    std::vector<Index> top_k;  // In ranking, empty unless it is given.
     bool exclude_seen = true;
-    int group_field = -1;  // Of rows; optional.
+    int group_field = -1;  // In ranking; optional.
   };
 
   struct Stopping {

@@ -9,12 +9,8 @@ JobData open_data(Context& context, const Job& job, Model& model, Purpose purpos
                   const std::optional<RunState>& saved) {
   require(purpose != Purpose::train || !job.data.train.empty(),
           "no data to train on: name a file with --set data.train=FILE, or in [data]");
-  if (job.data.rows) {
-    return open_rows(context, job, model, purpose, saved);
-  }
-  JobData data;
-  collectively(context.ranks(), [&] { data = open_events(context, job, model, purpose, saved); });
-  return data;
+  return job.data.rows ? open_rows(context, job, model, purpose, saved)
+                       : open_events(context, job, model, purpose, saved);
 }
 
 }  // namespace shoal

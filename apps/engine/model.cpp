@@ -60,11 +60,11 @@ Model::Model(Context& context, Job& job)
   buckets_.emplace(graph_, context.groups());
 }
 
-void Model::set_catalogue(const std::vector<Id>& items) {
+void Model::set_catalogue(const std::vector<Id>& items, const std::vector<float>& shares) {
   for (Lookup& lookup : embeddings_.all()) {
     // Bags come from side files, and their ids are no items.
     if (std::ranges::none_of(lookup.features(), &Feature::is_bag)) {
-      lookup.set_catalogue(items);
+      lookup.set_catalogue(items, shares);
       continue;
     }
     require(

@@ -5,8 +5,8 @@
 #include "shoal/engine/job.h"
 #include "shoal/engine/loss_history.h"
 #include "shoal/layers/embedding/embeddings.h"
+#include "shoal/layers/loss/retrieval_head.h"
 #include "shoal/layers/loss/row_heads.h"
-#include "shoal/layers/loss/sampled_softmax.h"
 #include "shoal/optim/optimizer.h"
 
 namespace shoal {
@@ -22,7 +22,7 @@ class Model {
   ~Model() = default;
 
   // Gives a row for each item to every table that keeps every id.
-  void set_catalogue(const std::vector<Id>& items);
+  void set_catalogue(const std::vector<Id>& items, const std::vector<float>& shares = {});
 
   // Forward, backward and update. On one GPU it replays as a CUDA graph. `next` is the batch of the next
   // step, if there is one.
@@ -40,7 +40,7 @@ class Model {
   Graph& graph() { return graph_; }
   Embeddings& embeddings() { return embeddings_; }
   DenseOptimizer& optimizer() { return *optimizer_; }
-  // The first loss of a job on events, and all of one on rows.
+  // The first loss of a job that retrieves, and all of one that ranks.
   const RetrievalHead& head() const { return heads_.front(); }
   const RowHeads& row_heads() const { return row_heads_; }
 

@@ -1,11 +1,12 @@
 #include <numeric>
 
 #include "shoal/engine/ranker.h"
+#include "shoal/framework/atomic.h"
 #include "shoal/framework/gemm.h"
 #include "shoal/layers/dense/row_norms.h"
 #include "shoal/layers/embedding/admission.h"
 #include "shoal/layers/embedding/row_gather.h"
-#include "shoal/layers/loss/sampled_softmax.h"
+#include "shoal/layers/loss/retrieval_head.h"
 
 namespace shoal {
 namespace {
@@ -56,18 +57,28 @@ struct StrikeOut {
   }
 };
 
+// A query's scores are cut into stripes, so that few queries still fill a GPU.
 struct CountRivals {
+  static constexpr Index kStripe = 1024;
+
   Tensor scores, targets;
   const std::int32_t* slots;  // Of the columns; kNone where no id lives.
   std::int32_t* rivals;
 
-  SHOAL_HOST_DEVICE void operator()(Index q, Lanes lanes) const {
+  SHOAL_HOST_DEVICE Index stripes() const { return ceil_div(scores.cols, kStripe); }
+
+  SHOAL_HOST_DEVICE void operator()(Index stripe, Lanes lanes) const {
+    const Index q = quotient(stripe, stripes());
+    const Index first = (stripe - q * stripes()) * kStripe;
+    const float* row = scores.row<float>(q);
     const float bar = targets(q, kScore);
-    // Written so that a NaN is a rival too. A block is too small for the float count to round.
-    const float count = lanes.sum(
-        scores.cols, [&](Index c) { return scores(q, c) < bar || slots[c] == kNone ? 0.0F : 1.0F; });
-    if (lanes.leader()) {
-      rivals[q] += static_cast<std::int32_t>(count);
+    // Written so that a NaN is a rival too.
+    const float count = lanes.sum(smaller(scores.cols - first, Index{kStripe}), [&](Index c) {
+      const float is_live = slots[first + c] == kNone ? 0.0F : 1.0F;
+      return row[first + c] < bar ? 0.0F : is_live;
+    });
+    if (lanes.leader() && count > 0) {
+      atomic_add(rivals + q, static_cast<std::int32_t>(count));
     }
   }
 };
@@ -133,7 +144,8 @@ std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Ind
     make_unit_rows(device_, rows, nullptr, units);
     gemm(device_, queries, transposed(units), {scores});
     for_each(device_, ids_.size(), StrikeOut{slots_.data(), query_of_.data(), first, scores});
-    for_rows(device_, count, CountRivals{scores, targets, slots, rivals_.data()});
+    const CountRivals counting{scores, targets, slots, rivals_.data()};
+    for_rows(device_, count * counting.stripes(), counting);
   };
   if (items_.is_original()) {
     weights_.visit(ceil_div(block_scores_, larger(count, dim)), count_rivals);

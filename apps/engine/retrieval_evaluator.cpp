@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "shoal/comm/lists.h"
 #include "shoal/io/sample_order.h"
 
 namespace shoal {
@@ -34,37 +35,50 @@ Metrics retrieval_metrics(std::span<const Index> ranks, std::span<const Index> t
   return metrics;
 }
 
-RetrievalEvaluator::RetrievalEvaluator(Context& context, const Job& job, Model& model)
-    : job_(job),
+RetrievalEvaluator::RetrievalEvaluator(Context& context, const Job& job, Model& model,
+                                       const EventFeatures* features)
+    : ranks_(context.data_group().host()),
+      job_(job),
       model_(model),
-      feeder_(context, model.graph().schema()),
+      feeder_(context, model.graph(), features),
       ranker_(context.device(), context.data_group().device(), *model.head().items) {}
 
+// Queries are numbered by their seats.
+Ranker::Questions RetrievalEvaluator::gather_questions(Index first_query) const {
+  Ranker::Questions mine;
+  for (const Events& events : feeder_.events()) {
+    for (Index event = 0; job_.eval.exclude_seen && event + 1 < events.count; ++event) {
+      mine.excluded.push_back(events.item(event));
+    }
+    mine.query_of_excluded.resize(mine.excluded.size(),
+                                  static_cast<std::int32_t>(first_query + count_of(mine.targets)));
+    mine.targets.push_back(events.item(events.count - 1));
+  }
+  return {gather_lists(ranks_, std::move(mine.targets)), gather_lists(ranks_, std::move(mine.excluded)),
+          gather_lists(ranks_, std::move(mine.query_of_excluded))};
+}
+
 std::vector<Index> RetrievalEvaluator::ranks(const EventSamples& samples) {
-  std::vector<Index> result;
-  SampleOrder order(samples.size(), job_.train.batch_size, false, job_.seed);
+  std::vector<Index> result(samples.size());
+  SampleOrder order(samples.size(), job_.eval.batch_size, false, job_.seed);
   while (order.cursor().position().epoch == 0) {
     const std::span<const Index> members = order.next_batch();
     const Batch& batch = feeder_.feed(samples, members, 0);
     model_.infer(batch);
 
-    Ranker::Questions questions;
-    std::vector<bool> target_is_excluded;
-    for (const Index sample : members) {
-      const std::span<const Id> items = samples.items(sample);
-      const std::span<const Id> excluded = items.first(job_.eval.exclude_seen ? items.size() - 1 : 0);
-      questions.excluded.insert(questions.excluded.end(), excluded.begin(), excluded.end());
-      questions.query_of_excluded.resize(questions.excluded.size(),
-                                         static_cast<std::int32_t>(questions.targets.size()));
-      questions.targets.push_back(items.back());
-      target_is_excluded.push_back(std::find(excluded.begin(), excluded.end(), items.back()) !=
-                                   excluded.end());
+    const Index first_query = feeder_.share().parts().front().mine.begin;
+    const Ranker::Questions questions = gather_questions(first_query);
+    std::vector<Index> found =
+        ranker_.rank(model_.graph().value(model_.head().queries), batch.jagged, first_query, questions);
+    for (std::size_t i = 0; i < questions.excluded.size(); ++i) {
+      if (const std::int32_t query = questions.query_of_excluded[i];
+          questions.excluded[i] == questions.targets[query]) {
+        found[query] = Ranker::kUnranked;
+      }
     }
-    const std::vector<Index> found = ranker_.rank(model_.graph().value(model_.head().queries), batch.jagged,
-                                                  feeder_.share(count_of(members)).begin, questions);
-    for (std::size_t q = 0; q < found.size(); ++q) {
-      const bool missed = target_is_excluded[q] || found[q] == Ranker::kUnranked || found[q] > kDeepestRank;
-      result.push_back(missed ? kDeepestRank + 1 : found[q]);
+    for (Index query = 0; query < count_of(found); ++query) {
+      const bool missed = found[query] == Ranker::kUnranked || found[query] > kDeepestRank;
+      result[members[feeder_.share().place_of(query)]] = missed ? kDeepestRank + 1 : found[query];
     }
   }
   return result;

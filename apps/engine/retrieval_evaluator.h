@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shoal/engine/dataset.h"
+#include "shoal/engine/batch_feeder.h"
 #include "shoal/engine/metrics.h"
 #include "shoal/engine/model.h"
 #include "shoal/engine/ranker.h"
@@ -13,13 +13,16 @@ Metrics retrieval_metrics(std::span<const Index> ranks, std::span<const Index> t
 // Ranks every item of the model's table for each sample. Every rank gets the same answer.
 class RetrievalEvaluator {
  public:
-  RetrievalEvaluator(Context& context, const Job& job, Model& model);
+  RetrievalEvaluator(Context& context, const Job& job, Model& model, const EventFeatures* features = nullptr);
 
   // From 1. A target that is unknown, excluded or below kDeepestRank has the rank after that.
   std::vector<Index> ranks(const EventSamples& samples);
   Metrics evaluate(const EventSamples& samples) { return retrieval_metrics(ranks(samples), job_.eval.top_k); }
 
  private:
+  Ranker::Questions gather_questions(Index first_query) const;
+
+  Communicator& ranks_;
   const Job& job_;
   Model& model_;
   BatchFeeder feeder_;

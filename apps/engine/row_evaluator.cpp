@@ -94,9 +94,10 @@ class RowEvaluator final : public Evaluator {
 
   bool has(RowHead::Kind kind) const { return std::ranges::count(heads_, kind, &RowHead::kind) > 0; }
 
-  ScoredRows read_rows(const RowHead& head, const Batch& batch) const {
+  ScoredRows read_rows(const RowHead& head, const Batch& whole) const {
     Device& device = context_.device();
-    const Index count = batch.jagged.samples;
+    const Batch& batch = whole.candidates != nullptr ? *whole.candidates : whole;
+    const Index count = batch.jagged.tokens - batch.outline.padding;
     ScoredRows rows;
     rows.outputs = read_tensor(device, head.outputs().slice(0, count));
     if (head.target_field >= 0) {

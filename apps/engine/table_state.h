@@ -1,14 +1,11 @@
 // Moves a table into and out of a checkpoint, whatever the number of ranks. None of this communicates.
 #pragma once
 
-#include <unordered_map>
-
 #include "shoal/io/checkpoint.h"
+#include "shoal/io/events/event_format.h"
 #include "shoal/layers/embedding/lookup.h"
 
 namespace shoal {
-
-using ItemNames = std::unordered_map<Id, std::string>;
 
 // This rank's part, to be written while the table does not change. Adds the table's clocks to `state`.
 TableShard shard_of(const Lookup& lookup, const ItemNames& names, RunState& state);

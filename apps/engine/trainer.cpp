@@ -66,9 +66,9 @@ class Trainer {
         facts_(batches_.facts()),
         changes_(outset.changes),
         stopping_(outset.stopping) {
-    require(
-        !stopping_ || data_.validation, "early_stopping: this needs a validation split; set {}",
-        job.data.rows ? "data.validation or data.validation_fraction" : "data.hold_out_validation = true");
+    require(!stopping_ || data_.validation, "early_stopping: this needs a validation split; set {}",
+            job.data.rows ? "data.validation or data.validation_fraction"
+                          : "data.hold_out_validation = true, or data.validation_from");
     if (!start.empty()) {
       restore(start);
     }

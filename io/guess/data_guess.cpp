@@ -7,7 +7,7 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/io/decimals.h"
-#include "shoal/io/event_columns.h"
+#include "shoal/io/events/event_columns.h"
 #include "shoal/io/guess/column_names.h"
 #include "shoal/io/guess/value_kinds.h"
 #include "shoal/io/ids.h"

@@ -1,7 +1,7 @@
 // Tells from a sample what kind of data some files hold, and what each column is for.
 #pragma once
 
-#include "shoal/io/event_log.h"
+#include "shoal/io/events/event_format.h"
 #include "shoal/io/guess/column_guess.h"
 
 namespace shoal {

@@ -1,79 +1,134 @@
 #include "shoal/io/parquet/parquet_events.h"
 
 #include <algorithm>
-#include <array>
 
 #include "shoal/framework/error.h"
-#include "shoal/io/event_columns.h"
+#include "shoal/io/events/event_columns.h"
 #include "shoal/io/text.h"
 
 namespace shoal {
 namespace {
 
+// Rows of lists may be long.
 constexpr Index kRunRows = 4096;
-constexpr std::array<std::string_view, 3> kRoles{"user", "item", "time"};
+constexpr Index kRunListRows = 64;
 
 class EventReader {
  public:
-  EventReader(const ParquetFile& file, const EventColumns& columns, EventRows& rows, TimeColumn& times)
-      : file_(file), places_{columns.user, columns.item, columns.time}, rows_(rows), times_(times) {}
+  EventReader(const ParquetFile& file, EventIntake& intake) : file_(file), intake_(intake) {
+    const EventColumns columns = find_event_columns(file.columns(), file.name(), intake.format());
+    has_lists_ = file.columns()[columns.item].list_depth > 0;
+    const std::vector<std::size_t> places = columns.in_role_order();
+    for (std::size_t role = 0; role < places.size(); ++role) {
+      if (role == EventIntake::kTime && !columns.has_time) {
+        intake.set_no_time();
+        continue;
+      }
+      const bool is_list =
+          has_lists_ && role != EventIntake::kUser && file.columns()[places[role]].list_depth > 0;
+      columns_.push_back({role, places[role], is_list});
+    }
+    intake.locate_by([this] { return file_.where(row_in_file_); });
+  }
 
   void read_group(Index group) {
-    const std::array cursors{file_.open(group, places_[0]), file_.open(group, places_[1]),
-                             file_.open(group, places_[2])};
-    for (Index left = file_.rows(group); left > 0; left -= kRunRows) {
-      const Index count = std::min(left, kRunRows);
-      for (std::size_t role = 0; role < kRoles.size(); ++role) {
-        values_[role] = &cursors[role]->read(count);
+    row_in_file_ = file_.first_row(group);
+    std::vector<std::unique_ptr<ParquetCursor>> cursors;
+    cursors.reserve(columns_.size());
+    for (const Column& column : columns_) {
+      cursors.push_back(file_.open(group, column.place));
+    }
+    const Index run = has_lists_ ? kRunListRows : kRunRows;
+    for (Index left = file_.rows(group); left > 0; left -= run) {
+      const Index count = std::min(left, run);
+      for (std::size_t c = 0; c < columns_.size(); ++c) {
+        columns_[c].values = &cursors[c]->read(count);
       }
       for (Index row = 0; row < count; ++row, ++row_in_file_) {
-        add_event(row);
+        add_row(row);
       }
     }
   }
 
  private:
-  std::string_view cell(std::size_t role, Index row) {
-    const std::optional<Index> value = values_[role]->only_value(row);
-    require(value.has_value(), "the cell is null");
-    if (kRoles[role] != "time") {
-      values_[role]->require_exact_id(*value);
+  struct Column {
+    std::size_t role;
+    std::size_t place;
+    bool is_list;  // Has an entry for each event of the row. Otherwise one value serves them all.
+    const ParquetValues* values = nullptr;
+  };
+
+  void set(const Column& column, std::optional<Index> value) {
+    const ParquetValues& values = *column.values;
+    if (!value) {
+      require(column.role >= EventIntake::kFirstValue, "the cell is null");
+      intake_.set(column.role, {});
+      return;
     }
-    return values_[role]->text(*value, buffer_);
+    if (column.role < EventIntake::kTime && values.type == ParquetColumn::Type::integer) {
+      intake_.set_id(column.role, values.integers[*value]);
+      return;
+    }
+    if (intake_.is_id(column.role)) {
+      values.require_exact_id(*value);
+    }
+    if (values.type == ParquetColumn::Type::real) {
+      intake_.set_real(column.role, values.reals[*value], values.text(*value, buffer_));
+    } else {
+      intake_.set(column.role, values.text(*value, buffer_));
+    }
   }
 
-  void add_event(Index row) {
-    std::size_t role = 0;
+  // Names the place of what `read` refuses.
+  template <class Read>
+  void at(const Column& column, std::optional<Index> entry, const Read& read) const {
     try {
-      const std::uint32_t user = rows_.users.add(cell(role, row));
-      const std::uint32_t item = rows_.items.add(cell(++role, row));
-      times_.add(cell(++role, row), where_);
-      rows_.pairs.push_back({user, item});
+      read();
     } catch (const InputError& error) {
-      refuse("{}, column {} (the {}): {}", where_(), excerpt(file_.columns()[places_[role]].name),
-             kRoles[role], error.what());
+      refuse("{}, column {} ({}){}: {}", file_.where(row_in_file_),
+             excerpt(file_.columns()[column.place].name), intake_.describe(column.role),
+             entry ? fmt::format(", entry {}", *entry + 1) : "", error.what());
+    }
+  }
+
+  void add_row(Index row) {
+    const Index events = has_lists_ ? columns_[EventIntake::kItem].values->length(row) : 1;
+    for (const Column& column : columns_) {
+      at(column, {}, [&] {
+        if (column.is_list) {
+          require(column.values->length(row) == events,
+                  "the list has {} entries, but that of the items has {}", column.values->length(row),
+                  events);
+        } else if (events > 0) {
+          set(column, column.values->only_value(row));
+        }
+      });
+    }
+    for (Index event = 0; event < events; ++event) {
+      for (const Column& column : columns_) {
+        if (column.is_list) {
+          at(column, event, [&] { set(column, column.values->value_at(row, event)); });
+        }
+      }
+      intake_.add_event(has_lists_);
     }
   }
 
   const ParquetFile& file_;
-  std::array<std::size_t, kRoles.size()> places_;
-  EventRows& rows_;
-  TimeColumn& times_;
-  std::array<const ParquetValues*, kRoles.size()> values_{};
+  EventIntake& intake_;
+  bool has_lists_ = false;
+  std::vector<Column> columns_;
   Index row_in_file_ = 0;
   std::string buffer_;
-  TimeColumn::Locator where_ = [this] {
-    return file_.where(row_in_file_);
-  };
 };
 
 }  // namespace
 
-void read_parquet_events(const ParquetFile& file, const EventLogFormat& format, EventRows& rows,
-                         TimeColumn& times) {
-  EventReader reader(file, find_event_columns(file.column_names(), file.name(), format), rows, times);
+void read_parquet_events(const ParquetFile& file, const std::function<bool()>& takes_next_group,
+                         EventIntake& intake) {
+  EventReader reader(file, intake);
   for (Index group = 0; group < file.groups(); ++group) {
-    if (file.rows(group) > 0) {
+    if (takes_next_group() && file.rows(group) > 0) {
       reader.read_group(group);
     }
   }

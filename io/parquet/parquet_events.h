@@ -1,14 +1,13 @@
-// The events of one Parquet file.
+// The events of one Parquet file: one a row, or lists of them.
 #pragma once
 
-#include "shoal/io/event_rows.h"
+#include "shoal/io/events/event_intake.h"
 #include "shoal/io/parquet/parquet_file.h"
-#include "shoal/io/time_column.h"
 
 namespace shoal {
 
-// Appends to the ids and pairs of `rows`, and to `times`, what the CSV of the same table would.
-void read_parquet_events(const ParquetFile& file, const EventLogFormat& format, EventRows& rows,
-                         TimeColumn& times);
+// Gives the intake what the CSV of the same events would. `takes_next_group` is asked before each row group.
+void read_parquet_events(const ParquetFile& file, const std::function<bool()>& takes_next_group,
+                         EventIntake& intake);
 
 }  // namespace shoal

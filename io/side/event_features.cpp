@@ -7,56 +7,51 @@
 namespace shoal {
 namespace {
 
-std::vector<Id> distinct(std::span<const EventLog* const> logs, std::vector<Id> EventLog::* member) {
-  std::vector<Id> ids;
-  for (const EventLog* log : logs) {
-    std::vector<Id> both;
-    std::ranges::set_union(ids, log->*member, std::back_inserter(both));
-    ids = std::move(both);
+std::vector<Id> keys_of(std::span<const TokenRun> runs, std::string_view on, Index tokens) {
+  const bool is_user = on == "user";
+  const Index ahead = on == "next_item" ? 1 : 0;
+  std::vector<Id> keys;
+  keys.reserve(tokens);
+  for (const TokenRun& run : runs) {
+    for (Index event = 0; event < run.events.count; ++event) {
+      keys.push_back(is_user ? run.user : run.events.item(event + ahead));
+    }
   }
-  return ids;
+  return keys;
 }
 
 }  // namespace
 
-void TokenIds::clear() {
-  users.clear();
-  items.clear();
-  next_items.clear();
-}
-
-void TokenIds::append(Id user, std::span<const Id> events) {
-  users.insert(users.end(), events.size() - 1, user);
-  items.insert(items.end(), events.begin(), events.end() - 1);
-  next_items.insert(next_items.end(), events.begin() + 1, events.end());
-}
-
 EventFeatures::EventFeatures(const RowFormat& format, const RowFinisher::MomentsOf& saved)
     : format_(format),
+      values_(format_),
       sides_(read_side_tables(format)),
       statistics_(statistics_of(sides_)),
       finisher_(saved ? RowFinisher(format, saved) : RowFinisher(format, statistics_)) {}
 
-void EventFeatures::describe(const TokenIds& tokens, RowBlock& block) const {
+void EventFeatures::describe(std::span<const TokenRun> runs, RowBlock& block) const {
   if (block.columns.empty()) {
     block = format_.empty_block();
   }
   block.clear();
-  block.rows = count_of(tokens.items);
+  for (const TokenRun& run : runs) {
+    block.rows += run.events.count;
+    for (Index event = 0; event < run.events.count; ++event) {
+      values_.append(run.events.values(event), event >= run.events.count - run.candidates, block);
+    }
+  }
   for (const SideTable& side : sides_) {
-    const std::string& on = side.spec().on;
-    const std::vector<Id>& items = on == "item" ? tokens.items : tokens.next_items;
-    side.join(on == "user" ? tokens.users : items, block);
+    side.join(keys_of(runs, side.spec().on, block.rows), block);
   }
   finisher_.finish(block);
 }
 
-std::vector<std::string> EventFeatures::warnings(std::span<const EventLog* const> logs) const {
+std::vector<std::string> EventFeatures::warnings(std::span<const Id> users, std::span<const Id> items) const {
   std::vector<std::string> all;
   for (const SideTable& side : sides_) {
     all.insert(all.end(), side.warnings().begin(), side.warnings().end());
     const bool of_users = side.spec().on == "user";
-    const std::vector<Id> ids = distinct(logs, of_users ? &EventLog::users : &EventLog::catalogue);
+    const std::span<const Id> ids = of_users ? users : items;
     const Index absent = std::ranges::count_if(ids, [&](Id id) { return !side.has(id); });
     if (absent > 0) {
       all.push_back(

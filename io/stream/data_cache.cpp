@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <ctime>
 #include <functional>
 #include <random>
@@ -73,11 +74,7 @@ DataCache::Draft::Draft(DataCache& cache, fs::path entry) : entry_(std::move(ent
   std::random_device entropy;
   path_.replace_extension(fmt::format("{:08x}{:08x}{}", entropy(), entropy(), kDraftSuffix));
   writing_to_cache(entry_, [&] {
-    // It holds the user's data, so a new folder is private.
-    if (fs::create_directories(cache.folder_)) {
-      fs::permissions(cache.folder_, fs::perms::owner_all);
-    }
-    std::call_once(cache.swept_, [&] { cache.remove_unused(); });
+    cache.make_folder();
     file_.emplace(path_);
   });
 }
@@ -102,6 +99,52 @@ void DataCache::Draft::commit() {
     ensure(utimensat(AT_FDCWD, path_.c_str(), times.data(), 0) == 0, "a file's time cannot be set there");
     fs::rename(path_, entry_);
   });
+}
+
+DataCache::Scratch::Scratch(DataCache& cache) : path_(cache.folder_ / fmt::format("XXXXXX{}", kDraftSuffix)) {
+  writing_to_cache(path_, [&] {
+    cache.make_folder();
+    std::string name = path_;
+    descriptor_ = mkostemps(name.data(), static_cast<int>(kDraftSuffix.size()), O_CLOEXEC);
+    ensure(descriptor_ >= 0, "{}", std::strerror(errno));
+    unlink(name.c_str());
+  });
+}
+
+DataCache::Scratch::~Scratch() {
+  close(descriptor_);
+}
+
+void DataCache::Scratch::append(std::span<const std::byte> bytes) {
+  writing_to_cache(path_, [&] {
+    while (!bytes.empty()) {
+      const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+      ensure(written > 0 || errno == EINTR, "{}", std::strerror(errno));
+      bytes = bytes.subspan(std::max<ssize_t>(written, 0));
+    }
+  });
+}
+
+void DataCache::Scratch::read(Index offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(descriptor_, bytes.data(), bytes.size(), offset);
+    if (count > 0) {
+      offset += count;
+      bytes = bytes.subspan(count);
+    } else if (count == 0 || errno != EINTR) {
+      fail("cannot read back from the cache {} ({}); set data.cache to another folder",
+           printable(path_.parent_path().string()),
+           count == 0 ? "a file was cut short" : std::strerror(errno));
+    }
+  }
+}
+
+void DataCache::make_folder() {
+  // It holds the user's data, so a new folder is private.
+  if (fs::create_directories(folder_)) {
+    fs::permissions(folder_, fs::perms::owner_all);
+  }
+  std::call_once(swept_, [&] { remove_unused(); });
 }
 
 DataCache::DataCache(const std::string& folder)

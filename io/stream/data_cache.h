@@ -4,8 +4,10 @@
 #include <filesystem>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 
+#include "shoal/framework/base.h"
 #include "shoal/io/durable_file.h"
 
 namespace shoal {
@@ -37,6 +39,22 @@ class DataCache {
     std::optional<AppendFile> file_;
   };
 
+  // A file with no name, which goes when the process does, however it ends. Failures are as a draft's.
+  class Scratch {
+   public:
+    explicit Scratch(DataCache& cache);
+    Scratch(const Scratch&) = delete;
+    Scratch& operator=(const Scratch&) = delete;
+    ~Scratch();
+
+    void append(std::span<const std::byte> bytes);
+    void read(Index offset, std::span<std::byte> bytes) const;
+
+   private:
+    std::filesystem::path path_;
+    int descriptor_ = -1;
+  };
+
   // With no folder it is the user's, or else a temporary one. Nothing is made before the first draft.
   explicit DataCache(const std::string& folder);
 
@@ -53,6 +71,7 @@ class DataCache {
   static bool owns(const std::filesystem::path& name);
 
  private:
+  void make_folder();
   void remove_unused() const;
 
   std::filesystem::path folder_;

@@ -46,8 +46,10 @@ std::string index_key(const RowFormat& format, const RowReading& reading) {
   spell_all(key, kIndexVersion, day_first, compact_dates, decimal_commas);
   spell_all(key, delimiter, header, multiline, skips_bad_rows, decimal_mark, table, count_of(columns));
   for (const ColumnSpec& column : columns) {
+    // The last three are for event logs, which have no index.
     const auto& [name, type, from, separator, weight_separator, weights_from, missing, side, group, place,
-                 positive_from, default_value, log1p, standardize, boundaries, of, from_key] = column;
+                 positive_from, default_value, log1p, standardize, boundaries, of, from_key, is_known_ahead,
+                 positive, positive_bits] = column;
     spell_all(key, name, type, from, separator, weight_separator, weights_from, missing, side, group, place,
               positive_from, default_value, log1p, standardize, boundaries, of, from_key);
   }

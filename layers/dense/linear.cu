@@ -61,6 +61,7 @@ Linear::Linear(Setup& setup, const Config& config)
     setup.passes_gradient_to(1);
   }
   setup.output(config.width);
+  setup.costs({static_cast<double>(weight.rows() * weight.cols())});
   setup.keep_input(0);
   if (relu_) {
     setup.keep_output();

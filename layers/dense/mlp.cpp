@@ -1,5 +1,6 @@
 #include "shoal/layers/dense/mlp.h"
 
+#include "shoal/layers/dense/affine_norm.h"
 #include "shoal/layers/dense/concat.h"
 #include "shoal/layers/dense/linear.h"
 #include "shoal/layers/dense/projection.h"
@@ -10,10 +11,11 @@ namespace {
 using Function = Activation::Function;
 
 constexpr Index kMostDepth = 64;
+constexpr float kNormEpsilon = 1e-5F;
 
 // The layers of sequences need the compute type, which a projection does not give.
 bool projects(const LayerSpec& spec, Index width) {
-  return width == 1 && !spec.graph.schema().has_sequences();
+  return width == 1 && (!spec.graph.schema().has_sequences() || spec.view() == View::candidates);
 }
 
 Linear::Config linear_config(const LayerSpec& spec, Value x, Index width, bool has_bias) {
@@ -27,7 +29,11 @@ MlpConfig::MlpConfig(Options& options, std::optional<std::vector<Index>> usual_d
     : dims(options.integers("dims", std::move(usual_dims), {1, kMostWidth})) {
   require(!dims.empty() && count_of(dims) <= kMostDepth, "{}: expected 1 to {} widths", options.where("dims"),
           kMostDepth);
-  activation = options.choice_of("activation", {"none", "relu", "silu", "sigmoid", "tanh"}, Function::relu);
+  // The first are in the order of the functions.
+  const std::vector<std::string> names{"none", "relu", "silu", "sigmoid", "tanh", "swish_norm"};
+  const auto chosen = options.choice_of("activation", names, static_cast<std::size_t>(Function::relu));
+  gates_by_norm = chosen + 1 == names.size();
+  activation = gates_by_norm ? Function::identity : static_cast<Function>(chosen);
 }
 
 Value add_mlp(const LayerSpec& spec, Value x, const MlpConfig& config) {
@@ -43,6 +49,9 @@ Value add_mlp(const LayerSpec& spec, Value x, const MlpConfig& config) {
       linear.relu = function == Function::relu;
       function = linear.relu ? Function::identity : function;
       x = spec.add_part<Linear>(name, {x}, linear);
+    }
+    if (activates && config.gates_by_norm) {
+      x = spec.add_part<AffineNorm>(name + ".gate", {x}, kNormEpsilon, AffineNorm::Output::gated_input);
     }
     const float rate = activates ? config.dropout_rate : 0;
     if (function != Function::identity || rate > 0) {
@@ -62,10 +71,12 @@ Value make_linear(LayerSpec& spec) {
 
 Value make_mlp(LayerSpec& spec) {
   MlpConfig config(spec.options);
+  const bool norms_last = spec.options.flag("norm_last", false);
   // A single output is a logit or a prediction.
-  config.activate_last = spec.options.flag("activate_last", config.dims.back() > 1);
+  config.activate_last = spec.options.flag("activate_last", config.dims.back() > 1 && !norms_last);
   config.dropout_rate = spec.rate("dropout");
-  return add_mlp(spec, joined_inputs(spec), config);
+  const Value y = add_mlp(spec, joined_inputs(spec), config);
+  return norms_last ? spec.add_part<AffineNorm>("norm", {y}, kNormEpsilon, AffineNorm::Output::normed) : y;
 }
 
 }  // namespace shoal

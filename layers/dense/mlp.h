@@ -13,7 +13,8 @@ struct MlpConfig {
   explicit MlpConfig(Options& options, std::optional<std::vector<Index>> usual_dims = {});
 
   std::vector<Index> dims;
-  Activation::Function activation;
+  Activation::Function activation = Activation::Function::identity;
+  bool gates_by_norm = false;  // In place of the activation.
   bool activate_last = true;
   float dropout_rate = 0;  // After each activation.
 };

@@ -1,3 +1,4 @@
+#include "shoal/layers/dense/affine_norm.h"
 #include "shoal/layers/dense/norms.h"
 #include "shoal/layers/dense/row_norms.h"
 
@@ -88,7 +89,9 @@ void UnitNorm::backward(const Pass& pass) {
 }
 
 Value make_layer_norm(LayerSpec& spec) {
-  return spec.add<LayerNorm>(static_cast<float>(spec.options.number("epsilon", 1e-6, {1e-30, 1})));
+  const auto epsilon = static_cast<float>(spec.options.number("epsilon", 1e-6, {1e-30, 1}));
+  return spec.options.flag("affine", false) ? spec.add<AffineNorm>(epsilon, AffineNorm::Output::normed)
+                                            : spec.add<LayerNorm>(epsilon);
 }
 
 Value make_unit_norm(LayerSpec& spec) {

@@ -8,15 +8,18 @@
 namespace shoal {
 
 Lookup::Lookup(Table& table, int rank, int ranks)
-    : table_(table), rank_(rank), ranks_(ranks), catalogue_(table.device()) {}
+    : table_(table), rank_(rank), ranks_(ranks), catalogue_(table.device()), shares_(table.device()) {}
 
 bool Lookup::owns(Id id) const {
   const Sharding sharding = table_.spec().sharding;
   return sharding == Sharding::replicated || owner_of(id, ranks_, sharding) == rank_;
 }
 
-void Lookup::set_catalogue(const std::vector<Id>& ids) {
+void Lookup::set_catalogue(const std::vector<Id>& ids, const std::vector<float>& shares) {
   catalogue_.assign(ids);
+  if (!shares.empty()) {
+    shares_.assign(shares);
+  }
   if (table_.spec().keeps_every_id()) {
     std::vector<Id> mine;
     std::copy_if(ids.begin(), ids.end(), std::back_inserter(mine), [&](Id id) { return owns(id); });

@@ -38,8 +38,10 @@ class Lookup {
   bool is_original() const { return table_.spec().sharding != Sharding::replicated || rank_ == 0; }
 
   // Promises that training asks for none but these distinct ids. A table that keeps every id gets their rows.
-  void set_catalogue(const std::vector<Id>& ids);
+  // With the optional `shares` that each has of the training events, they are ascending.
+  void set_catalogue(const std::vector<Id>& ids, const std::vector<float>& shares = {});
   const Array<Id>& catalogue() const { return catalogue_; }
+  const Array<float>& shares() const { return shares_; }
 
   void add_feature(Feature feature) { features_.push_back(std::move(feature)); }
   int add_source(IdSource source);
@@ -64,6 +66,7 @@ class Lookup {
   int rank_;
   int ranks_;
   Array<Id> catalogue_;
+  Array<float> shares_;
   std::vector<Feature> features_;
   std::vector<IdSource> sources_;
   Answer answer_;

@@ -41,16 +41,18 @@ class PointwiseLoss final : public Layer {
  public:
   PointwiseLoss(Setup& setup, RowHead::Kind kind, Options& options)
       : is_binary_(kind == RowHead::Kind::binary), loss_(setup, 2, options) {
-    setup.require(setup.input_width(0) == 1,
+    const BatchSchema& schema = setup.graph().schema();
+    const RowSpace space{.view = schema.has_candidates() ? View::candidates : View::events};
+    setup.require(setup.input_width(0, space) == 1,
                   "input '{}' has width {}, but {} have width 1; pass it through a linear layer with dim = 1",
-                  setup.input_name(0), setup.input_width(0), is_binary_ ? "logits" : "predictions");
+                  setup.input_name(0), setup.input_width(0, space), is_binary_ ? "logits" : "predictions");
     target_field_ = setup.number_field(1, is_binary_ ? Field::Role::label : Field::Role::feature);
     if (is_binary_ && setup.input_info(0).never_negative) {
       setup.warn(fmt::format(
           "'{}' is never negative, so no prediction can be below 0.5; a logit takes no activation",
           setup.input_name(0)));
     }
-    if (setup.input_info(1).converted) {
+    if (setup.input_info(1).converted && !schema.fields[target_field_].is_outcome) {
       setup.warn(
           fmt::format("a layer reads the target '{}', which gives the answer away", setup.input_name(1)));
     }

@@ -154,6 +154,8 @@ class Mixer final : public Layer {
         d_attended_(setup.scratch(layout.heads * layout.pitch, Lifetime::backward)),
         d_vqk_(setup.scratch(layout.sections() * layout.pitch, Lifetime::backward)),
         bias_sums_(setup.graph().device(), BiasedSilu::kSumCopies * (max_length + BiasedSilu::kTimeBuckets)) {
+    setup.works_on_sequences();
+    setup.costs({.per_pair = static_cast<double>(2 * layout.heads * layout.pitch)});
     setup.output(layout.gate_width());
     setup.keep_input(0);
     bias_sums_.fill_bytes(0);

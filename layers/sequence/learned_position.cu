@@ -91,10 +91,10 @@ class LearnedPosition final : public Layer {
 }  // namespace
 
 Index read_max_length(LayerSpec& spec) {
-  const Index longest = spec.graph.schema().longest_sequence;
-  const Index max_length = spec.options.integer("max_length", longest, {1, Index{1} << 21});
-  require(max_length >= longest, "{}: {} is less than data.max_history, {}", spec.options.where("max_length"),
-          max_length, longest);
+  const Index longest = spec.graph.longest_sequence(spec.view());
+  const Index max_length = spec.options.integer("max_length", longest, {1, Index{1} << 22});
+  require(max_length >= longest, "{}: {} is less than {}, {}", spec.options.where("max_length"), max_length,
+          spec.graph.schema().has_candidates() ? "the most tokens of a sample" : "data.max_history", longest);
   return max_length;
 }
 

@@ -15,7 +15,8 @@ class PositionLayer final : public Layer {
  public:
   // With no `time_buckets` it reads no times.
   PositionLayer(Setup& setup, const PositionRule& rule, Index positions, Index time_buckets)
-      : rule_(rule), positions_(setup.graph().device(), setup.graph().settings().tuned) {
+      : rule_(rule), positions_(setup.graph().device(), setup.graph().settings().tuned, setup.name()) {
+    setup.works_on_sequences();
     setup.expect_inputs(1);
     const Index width = setup.input_width(0);
     alpha_ = std::sqrt(static_cast<float>(width));
@@ -54,7 +55,7 @@ class PositionLayer final : public Layer {
 };
 
 Index read_positions(LayerSpec& spec) {
-  const Index enough = smaller(spec.graph.schema().longest_sequence + 1, kMostRows);
+  const Index enough = smaller(spec.graph.longest_sequence(spec.view()) + 1, kMostRows);
   return spec.options.integer("positions", enough, {1, kMostRows});
 }
 
@@ -66,6 +67,7 @@ Value make_position(LayerSpec& spec) {
 
 Value make_timestamp_position(LayerSpec& spec) {
   const PositionRule rule{
+      .contextual = static_cast<std::int32_t>(spec.graph.contextual(spec.view())),
       .has_log_buckets = spec.options.choice("bucket_by", {"sqrt", "log"}, "sqrt") == "log",
       .increment = static_cast<float>(spec.options.number("increment", 60, {1e-3, 1e12}))};
   const Index time_buckets = spec.options.integer("time_buckets", 2048, {1, kMostRows});

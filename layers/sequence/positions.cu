@@ -1,3 +1,4 @@
+#include "shoal/framework/error.h"
 #include "shoal/framework/launch_packs.h"
 #include "shoal/layers/sequence/positions.h"
 
@@ -99,8 +100,20 @@ struct ScaleGradient {
 
 }  // namespace
 
+void Positions::require_fit(const Tensor& table, std::string_view noun, const Tensor& x) const {
+  require(table.rows > 0, "layer '{}': the table of {} has no rows", layer_, noun);
+  require(table.cols == x.cols, "layer '{}': the input has width {}, but the table of {} has width {}",
+          layer_, x.cols, noun, table.cols);
+}
+
 void Positions::add(const Jagged& jagged, const PositionRule& rule, const PositionTables& tables, float alpha,
                     const Tensor& x, const Tensor& y) {
+  require(x.rows == jagged.tokens, "layer '{}': the input has {} rows, but the batch has {} tokens", layer_,
+          x.rows, jagged.tokens);
+  require_fit(tables.positions, "positions", x);
+  if (rule.times != nullptr) {
+    require_fit(tables.times, "times", x);
+  }
   reachable_positions_ = smaller(tables.positions.rows, rule.contextual + jagged.longest + 1);
   std::int32_t* rows = rows_.resize(2 * x.rows);
   for_each(device_, x.rows,

@@ -27,8 +27,14 @@ struct PositionTables {
 // y = alpha x + the token's rows. Rows of padding take none.
 class Positions {
  public:
-  Positions(Device& device, bool tuned)
-      : device_(device), tuned_(tuned), rows_(device), by_position_(device), by_time_(device) {}
+  // Messages name the layer.
+  Positions(Device& device, bool tuned, std::string layer = "position")
+      : device_(device),
+        tuned_(tuned),
+        layer_(std::move(layer)),
+        rows_(device),
+        by_position_(device),
+        by_time_(device) {}
 
   void add(const Jagged& jagged, const PositionRule& rule, const PositionTables& tables, float alpha,
            const Tensor& x, const Tensor& y);
@@ -37,11 +43,13 @@ class Positions {
   void backward(float alpha, const Tensor& dy, const GradTensor& dx, const PositionTables& d_tables);
 
  private:
+  void require_fit(const Tensor& table, std::string_view noun, const Tensor& x) const;
   void find_input_gradient(float alpha, const Tensor& dy, const GradTensor& dx) const;
   void add_gradient(const std::int32_t* rows, Segments& segments, const Tensor& dy, const Tensor& d_table);
 
   Device& device_;
   bool tuned_;
+  std::string layer_;
   Index reachable_positions_ = 0;
   Array<std::int32_t> rows_;  // Of the positions for all tokens, and then of the times.
   Segments by_position_, by_time_;

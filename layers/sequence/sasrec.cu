@@ -34,6 +34,8 @@ class SoftmaxAttention final : public Layer {
         site_(setup.draw_site("dropout")),
         log_sums_(setup.scratch(heads, Lifetime::saved, DType::f32)),
         deltas_(setup.scratch(heads, Lifetime::backward, DType::f32)) {
+    setup.works_on_sequences();
+    setup.costs({.per_pair = static_cast<double>(setup.input_width(0) + setup.input_width(2))});
     setup.output(setup.input_width(2));
     setup.keep_output();
     for (int input = 0; input < 3; ++input) {

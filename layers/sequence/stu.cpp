@@ -31,6 +31,11 @@ const Parameter& matrix(Setup& setup, std::string_view name, Index in, Index out
   return weight;
 }
 
+Index width_of_sequences(Setup& setup) {
+  setup.works_on_sequences();
+  return setup.input_width(0);
+}
+
 // What both passes read, apart from the attention's output. The normed input is quick to find, and never
 // kept.
 struct Stages {
@@ -43,7 +48,7 @@ class StuBlock final : public Layer {
  public:
   StuBlock(Setup& setup, const StuConfig& config)
       : config_(config),
-        width_(setup.input_width(0)),
+        width_(width_of_sequences(setup)),
         gate_width_(config.heads * config.value_width),
         projection_width_(2 * config.heads * (config.value_width + config.key_width)),
         in_norm_(setup, "in_norm", width_),
@@ -58,6 +63,9 @@ class StuBlock final : public Layer {
         d_projected_(setup.scratch(projection_width_, Lifetime::backward)),
         rows_(setup.graph().device(), setup.graph().settings().tuned) {
     setup.output(width_);
+    setup.costs({static_cast<double>(width_ * (projection_width_ + 3 * gate_width_)),
+                 static_cast<double>(config.heads * (config.key_width + config.value_width)),
+                 config.mask.window});
     setup.keep_input(0);
     setup.has_no_side_work();
   }
@@ -163,7 +171,11 @@ MaskRule read_mask(LayerSpec& spec) {
   const Index full_tail = spec.options.integer("full_tail", 0, {0, kMostRows});
   require(full_tail == 0 || window > 0, "{}: it exempts rows from the window, but there is none",
           spec.options.where("full_tail"));
-  return {.window = static_cast<std::int32_t>(window), .full_tail = static_cast<std::int32_t>(full_tail)};
+  const Index contextual = spec.graph.contextual(spec.view());
+  const bool sees_history = contextual > 0 && spec.options.flag("context_sees_history", true);
+  return {.window = static_cast<std::int32_t>(window),
+          .contextual = static_cast<std::int32_t>(sees_history ? contextual : 0),
+          .full_tail = static_cast<std::int32_t>(full_tail)};
 }
 
 }  // namespace

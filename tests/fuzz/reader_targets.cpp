@@ -7,7 +7,7 @@
 
 #include "../io/text_fixtures.h"
 #include "../support/row_text.h"
-#include "shoal/io/event_log.h"
+#include "shoal/io/events/event_log.h"
 #include "shoal/io/row_finishing.h"
 #include "shoal/io/text_source.h"
 #include "targets.h"
@@ -127,14 +127,18 @@ bool read_events(std::string_view input) {
   EventLogFormat format;
   format.header = choice % 4 < 2 ? std::nullopt : std::optional(choice % 4 == 3);
   format.time_column = choice % 8 < 4 ? "" : "3";
-  try {
-    const EventLog log = read_event_log({file_with(input.substr(1))}, format);
-    ensure(log.offsets.back() == count_of(log.items) && log.items.size() == log.times.size(),
-           "the log's parts differ in size");
-    for (Index user = 0; user < count_of(log.users); ++user) {
-      ensure(std::is_sorted(log.times.begin() + log.offsets[user], log.times.begin() + log.offsets[user + 1]),
-             "a user's events are out of order");
+  if (choice % 16 >= 8) {
+    format.features.columns = {{.name = "rating", .type = ColumnSpec::Type::number, .from = {"3"}},
+                               {.name = "who", .type = ColumnSpec::Type::id, .from = {"1"}}};
+  }
+  DataCache cache("");
+  const auto check = [](Id /*user*/, const Events& events) {
+    for (Index event = 1; event < events.count; ++event) {
+      ensure(events.time(event - 1) <= events.time(event), "a user's events are out of order");
     }
+  };
+  try {
+    read_event_log(*make_solo_communicator(), {file_with(input.substr(1))}, format, {cache}, check);
     return true;
   } catch (const InputError&) {
     return false;

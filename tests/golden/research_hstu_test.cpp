@@ -34,6 +34,7 @@ EventLog events_of(const Vectors& vectors) {
   EventLog log;
   log.offsets = vectors.integers("event_offsets");
   log.users.resize(log.offsets.size() - 1);
+  std::iota(log.users.begin(), log.users.end(), 0);
   log.items = vectors.integers("event_ids");
   log.times = vectors.integers("event_times");
   log.catalogue = vectors.integers("catalogue");
@@ -157,7 +158,7 @@ class GoldenModel : public SmallModel {
   }
 
   void record_negatives() {
-    const std::vector<Id>& catalogue = data->events().catalogue;
+    const std::vector<Id> catalogue = vectors_.integers("catalogue");
     std::vector<float> places;
     for (const Id id : vectors_.integers("negatives")) {
       places.push_back(
@@ -175,7 +176,7 @@ class GoldenModel : public SmallModel {
       for (Index i = 0; i < data->train().length(sample); ++i) {
         for (Index head = 0; head < heads; ++head) {
           const auto first = square.begin() + ((sample * heads + head) * side + i) * side;
-          rows.insert(rows.end(), first, first + job.data.max_history);
+          rows.insert(rows.end(), first, first + job.data.samples.max_history);
         }
       }
     }

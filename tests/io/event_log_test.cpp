@@ -1,12 +1,12 @@
-#include "shoal/io/event_log.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <numeric>
 
+#include "shoal/io/events/event_intake.h"
 #include "shoal/io/ids.h"
+#include "support/event_logs.h"
 #include "support/refusal.h"
 #include "support/scratch_folder.h"
 #include "text_fixtures.h"
@@ -26,7 +26,7 @@ constexpr std::string_view kPlain = "2,30,900000300\n1,20,900000200\n2,10,900000
 EventLog log_of(std::string_view bytes, const EventLogFormat& format = {},
                 std::string_view name = "log.csv") {
   const ScratchFolder folder;
-  return read_event_log({folder.write(name, bytes)}, format);
+  return read_whole_log({folder.write(name, bytes)}, format);
 }
 
 std::string refusal_of(std::string_view bytes, const EventLogFormat& format = {},
@@ -98,7 +98,7 @@ TEST(EventLog, JoinsFilesOfDifferentFormats) {
   folder.write("part-1", gzip("time,user,item\n900000300,2,30\n"));
   folder.write("part-2", "");
   folder.write("part-3", zstd("1::20::4::900000200\n2::10::4::900000100\n"));
-  const EventLog log = read_event_log({folder.path() / "part-*"}, {});
+  const EventLog log = read_whole_log({folder.path() / "part-*"}, {});
   EXPECT_EQ(log.fingerprint, log_of(kPlain).fingerprint);
   EXPECT_THAT(log.warnings, ElementsAre(HasSubstr("part-2 has no events")));
 }
@@ -116,6 +116,13 @@ TEST(EventLog, KeepsTheSpellingOfTextItems) {
   const Id code = parse_id("007").value().id;
   EXPECT_THAT(log.items, ElementsAre(title, code, 7));
   EXPECT_THAT(log.item_names, UnorderedElementsAre(Pair(title, "Up, 2"), Pair(code, "007")));
+}
+
+TEST(EventLog, RefusesTwoNamesForOneItem) {
+  LogFindings findings;
+  findings.name_item(5, "apple");
+  findings.name_item(5, "apple");
+  EXPECT_THAT(refusal([&] { findings.name_item(5, "pear"); }), HasSubstr("both have the id 5"));
 }
 
 TEST(EventLog, ShufflesTiesBySeedAndUserAlone) {

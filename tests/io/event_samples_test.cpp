@@ -1,42 +1,117 @@
-#include "shoal/io/event_samples.h"
+#include "shoal/io/events/event_samples.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "shoal/io/sample_order.h"
+#include <set>
 
-namespace shoal {
+#include "shoal/io/sample_order.h"
+#include "support/event_logs.h"
+
+namespace shoal::testing {
 namespace {
 
 using ::testing::ElementsAre;
 using ::testing::UnorderedElementsAre;
 
-template <class T>
-std::vector<T> listed(std::span<const T> values) {
-  return {values.begin(), values.end()};
-}
+// Users with so many events. User u's event e has the item 10 u + e and the time e.
+class SplitLog {
+ public:
+  SplitLog(const std::vector<Index>& counts, const SampleRule& rule) : rule_(rule) {
+    EventLog log;
+    for (const Index count : counts) {
+      log.users.push_back(count_of(log.users) + 1);
+      for (Index event = 0; event < count; ++event) {
+        log.items.push_back(10 * log.users.back() + event);
+        log.times.push_back(event);
+      }
+      log.offsets.push_back(count_of(log.items));
+    }
+    log.hand_over(*alone_, [&](Id user, const Events& events) {
+      store_.add_user(user, events, rule.marks_of(events));
+    });
+    store_.seal();
+  }
+
+  EventSamples samples(Split split) const { return {store_, rule_, split}; }
+
+  // Each sample as "history | asked".
+  std::vector<std::string> listed(Split split) const {
+    const EventSamples all = samples(split);
+    std::vector<std::string> texts;
+    std::vector<std::int64_t> words;
+    for (Index sample = 0; sample < all.size(); ++sample) {
+      const Events events = store_.fetch({&all[sample].events, 1}, std::array{0}, words).front();
+      std::string& text = texts.emplace_back();
+      for (Index event = 0; event < events.count; ++event) {
+        text +=
+            fmt::format("{}{} ", event + all[sample].asked == events.count ? "| " : "", events.item(event));
+      }
+      text.pop_back();
+    }
+    return texts;
+  }
+
+ private:
+  SampleRule rule_;
+  std::unique_ptr<Communicator> alone_ = make_solo_communicator();
+  DataCache cache_{""};
+  EventStore store_{*alone_, cache_, EventMemory::kUsualBytes, Events::kLeastWidth};
+};
 
 TEST(EventSamples, HoldOutFromTheEndAndKeepTheLatestHistory) {
-  const EventLog log{
-      {1, 2, 3}, {0, 6, 7, 9}, {10, 11, 12, 13, 14, 15, 20, 30, 31}, {0, 1, 2, 3, 4, 5, 0, 0, 1}};
-  const EventSamples test(log, 0, 3);
-  const EventSamples train(log, 1, 3);
-  ASSERT_EQ(test.size(), 2);
-  ASSERT_EQ(train.size(), 1);
-  EXPECT_THAT(listed(test.items(0)), ElementsAre(12, 13, 14, 15));
-  EXPECT_THAT(listed(test.items(1)), ElementsAre(30, 31));
-  EXPECT_THAT(listed(train.items(0)), ElementsAre(11, 12, 13, 14));
-  const SampleView view = train.view(0);
-  EXPECT_EQ(view.length, 3);
-  EXPECT_THAT((std::vector{view.fields[0][0], view.fields[1][0], view.fields[2][0], view.fields[3][0]}),
-              ElementsAre(11, 12, 1, 2));
+  const SplitLog log({6, 1, 2}, {.max_history = 3});
+  EXPECT_THAT(log.listed(Split::test), ElementsAre("12 13 14 | 15", "30 | 31"));
+  EXPECT_THAT(log.listed(Split::train), ElementsAre("11 12 13 | 14"));
+}
+
+TEST(EventSamples, WindowsStepBackFromTheLatest) {
+  const SplitLog log({9}, {.max_history = 3, .stride = 3, .holds_out_validation = true});
+  EXPECT_THAT(log.listed(Split::train), ElementsAre("10 11 12 | 13", "13 14 15 | 16"));
+  EXPECT_THAT(log.listed(Split::validation), ElementsAre("14 15 16 | 17"));
+  EXPECT_THAT(SplitLog({6}, {.max_history = 3, .stride = 2}).listed(Split::train),
+              ElementsAre("10 11 | 12", "11 12 13 | 14"));
+}
+
+TEST(EventSamples, EveryEventFromACutOffOnIsAskedOnce) {
+  const SplitLog log({7, 2}, {.max_history = 2, .validation_from = 3, .test_from = 5});
+  EXPECT_THAT(log.listed(Split::train), ElementsAre("10 11 | 12", "20 | 21"));
+  EXPECT_THAT(log.listed(Split::validation), ElementsAre("11 12 | 13", "12 13 | 14"));
+  EXPECT_THAT(log.listed(Split::test), ElementsAre("13 14 | 15", "14 15 | 16"));
+}
+
+TEST(EventSamples, CandidatesNeedNoHistoryAndStayWithinTheirSplit) {
+  const SplitLog by_count({7, 1}, {.max_history = 3, .candidates = 2, .stride = 2});
+  EXPECT_THAT(by_count.listed(Split::train), ElementsAre("| 10", "10 | 11 12", "10 11 12 | 13 14"));
+  EXPECT_THAT(by_count.listed(Split::test), ElementsAre("12 13 14 | 15 16", "| 20"));
+  const SplitLog by_time({7}, {.max_history = 2, .candidates = 2, .stride = 2, .test_from = 4});
+  EXPECT_THAT(by_time.listed(Split::test), ElementsAre("12 13 | 14", "13 14 | 15 16"));
+}
+
+TEST(EventSamples, ASampleOfUsersKeepsAllTheirSamplesAndGrowsByAddingUsers) {
+  const SplitLog log(std::vector<Index>(50, 4), {.max_history = 2, .test_from = 2});
+  const auto users_among = [&](Index count, RandomKey key) {
+    EventSamples samples = log.samples(Split::test);
+    samples.keep_users(count, key);
+    std::set<Id> users;
+    for (Index sample = 0; sample < samples.size(); ++sample) {
+      users.insert(samples[sample].events.user);
+    }
+    EXPECT_EQ(count_of(users), std::min<Index>(count, 50));
+    EXPECT_EQ(samples.size(), 2 * count_of(users));
+    return users;
+  };
+  EXPECT_TRUE(std::ranges::includes(users_among(20, RandomKey(1)), users_among(7, RandomKey(1))));
+  EXPECT_NE(users_among(7, RandomKey(1)), users_among(7, RandomKey(2)));
+  users_among(99, RandomKey(1));
 }
 
 TEST(EventSamples, ATestLogGetsOnlyEarlierEventsAndNoneTwice) {
-  const EventLog earlier{{1, 2}, {0, 4, 5}, {10, 11, 12, 13, 20}, {1, 5, 5, 9, 1}};
-  const EventLog later{{1, 3}, {0, 2, 3}, {12, 14, 30}, {5, 6, 1}};
-  const EventLog joined = with_earlier_events(later, earlier);
-  EXPECT_THAT(joined.items, ElementsAre(10, 11, 12, 14, 30));
-  EXPECT_THAT(joined.offsets, ElementsAre(0, 4, 5));
+  const std::vector<std::int64_t> earlier{10, 1, 11, 5, 12, 5, 13, 9};
+  const std::vector<std::int64_t> later{12, 5, 14, 6};
+  std::vector<std::int64_t> words;
+  EXPECT_EQ(with_earlier_events({later.data(), 2}, {earlier.data(), 4}, words).count, 4);
+  EXPECT_THAT(words, ElementsAre(10, 1, 11, 5, 12, 5, 14, 6));
 }
 
 std::vector<Index> one_epoch(SampleOrder& order) {
@@ -68,4 +143,4 @@ TEST(SampleOrder, GoesOnFromAPositionWithAnyBatchSize) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::testing

@@ -1,17 +1,13 @@
 #include "shoal/io/ids.h"
 
-#include <gmock/gmock.h>
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <xxhash.h>
 
 #include <limits>
 
-#include "support/refusal.h"
-
 namespace shoal::testing {
 namespace {
-
-using ::testing::HasSubstr;
 
 TEST(Ids, PlainDecimalsAreThemselves) {
   using Limits = std::numeric_limits<Id>;
@@ -30,32 +26,6 @@ TEST(Ids, AnyOtherTextIsHashed) {
     EXPECT_TRUE(parse_id(cell).value().is_hashed) << cell;
   }
   EXPECT_FALSE(parse_id("").has_value());
-}
-
-TEST(IdDictionary, NumbersIdsInOrderOfAppearance) {
-  IdDictionary dictionary;
-  for (const char* suffix : {"", ".0", ""}) {
-    for (std::uint32_t i = 0; i < 1000; ++i) {
-      ASSERT_EQ(dictionary.add(fmt::format("{}{}", i, suffix)), 2 * i);
-      ASSERT_EQ(dictionary.add(fmt::format("0{}", i)), 2 * i + 1);
-    }
-  }
-  EXPECT_EQ(dictionary.ids()[14], 7);
-  EXPECT_EQ(dictionary.text(14), "");
-  EXPECT_EQ(dictionary.text(15), "07");
-}
-
-TEST(IdDictionary, RefusesTwoSpellingsOfOneId) {
-  // Enough texts that the hashes include short, long and negative numbers.
-  for (int i = 0; i < 200; ++i) {
-    const std::string text = fmt::format("item{}", i);
-    const std::string number = std::to_string(parse_id(text).value().id);
-    for (const auto& order : {std::pair(text, number), std::pair(number, text)}) {
-      IdDictionary dictionary;
-      dictionary.add(order.first);
-      EXPECT_THAT(refusal([&] { dictionary.add(order.second); }), HasSubstr("both have the id " + number));
-    }
-  }
 }
 
 }  // namespace

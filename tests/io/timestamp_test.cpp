@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "shoal/io/time_column.h"
+#include "shoal/io/events/raw_event.h"
 #include "support/refusal.h"
 
 namespace shoal::testing {
@@ -18,13 +18,15 @@ constexpr std::int64_t kJanuary31 = 1'706'659'200;  // 2024-01-31T00:00:00Z
 constexpr std::int64_t kAfternoon = 1'706'715'000;  // 2024-01-31T15:30:00Z
 
 std::vector<std::int64_t> column_of(const std::vector<std::string_view>& cells) {
-  TimeColumn column;
+  TimeSurvey survey;
   for (std::size_t row = 0; row < cells.size(); ++row) {
-    column.add(cells[row], [row] { return fmt::format("line {}", row + 1); });
+    survey.add(cells[row], parse_time(cells[row]), [row] { return fmt::format("line {}", row + 1); });
   }
+  const TimeReading reading = survey.settle();
   std::vector<std::int64_t> seconds;
-  for (const Timestamp time : std::move(column).finish()) {
-    seconds.push_back(time.seconds);
+  for (const std::string_view cell : cells) {
+    seconds.push_back(UnsettledTime(parse_time(cell)).as(reading).seconds);
+    EXPECT_EQ(seconds.back(), reading.of(parse_time(cell)).seconds);
   }
   return seconds;
 }

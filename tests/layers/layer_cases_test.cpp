@@ -16,13 +16,56 @@ struct Case {
   std::vector<std::string> assignments;
   Index rows = 0;  // If there are any, they take the place of events.
 
+  bool ranks_candidates() const { return layers.find(R"("candidates")") != std::string::npos; }
   // Whether a row's loss depends on the others of its micro-batch.
-  bool couples_rows() const { return layers.find("batch_") != std::string::npos; }
+  bool couples_rows() const { return rows > 0 && layers.find("batch_") != std::string::npos; }
 };
 
 std::string body(std::string_view type, std::string_view options = "") {
   return fmt::format(R"({{name = "body", type = "{}", inputs = ["items"]{}{}}})", type,
                      options.empty() ? "" : ", ", options);
+}
+
+std::string with_shared_softmax(std::string_view options) {
+  return body("silu") + fmt::format(R"(,
+    {{name = "shared", type = "shared_softmax", inputs = ["body", "next_item"], table = "item", temperature = 0.5, {}}})",
+                                    options);
+}
+
+// The lengths count the candidates, of which a sample has up to three.
+std::vector<Case> ranking_cases(Index dim, const std::vector<Index>& lengths, std::string_view stu) {
+  const std::string contexts = R"(
+    {name = "where", type = "embedding", inputs = ["place"], table = "item"},
+    {name = "when", type = "clock", inputs = ["time"]},)";
+  const auto encoded = [&](std::string_view position, std::string_view options) {
+    return fmt::format(R"(
+      {{name = "placed", inputs = ["tokens"], {}}},
+      {{name = "encoder", type = "stu", inputs = ["placed"], blocks = 2, dropout = 0.2, {}{}}},
+      {{name = "body", type = "candidates", inputs = ["encoder", "items"]}})",
+                       position, stu, options);
+  };
+  const std::string by_time = R"(type = "timestamp_position", time_buckets = 40)";
+  const std::vector<std::pair<std::string, std::string>> all{
+      {"interleaved actions",
+       contexts + R"({name = "tokens", type = "assemble", inputs = ["items", "actions", "where", "when"]},)" +
+           encoded(by_time, "")},
+      {"summed actions", contexts +
+                             R"({name = "mixed", type = "concat", inputs = ["where", "when"]},
+              {name = "tokens", type = "assemble", inputs = ["items", "actions", "mixed"], actions = "sum"},)" +
+                             encoded(by_time, ", window = 3, context_sees_history = false")},
+      {"no contexts", R"({name = "both", type = "add", inputs = ["items", "actions"]},
+                         {name = "tokens", type = "assemble", inputs = ["both", "both"]},)" +
+                          encoded(R"(type = "position")", "")},
+      {"plain events",
+       R"({name = "tokens", type = "add", inputs = ["items", "actions"]},)" + encoded(by_time, "")},
+  };
+  const std::string max_history = fmt::format("data.max_history={}", std::ranges::max(lengths));
+  std::vector<Case> cases;
+  cases.reserve(all.size());
+  for (const auto& [name, layers] : all) {
+    cases.push_back({fmt::format("{}, dim {}", name, dim), layers, dim, lengths, 11, {max_history}});
+  }
+  return cases;
 }
 
 std::vector<Case> row_cases(Index rows, Index dim) {
@@ -139,6 +182,11 @@ std::vector<Case> event_cases() {
        {5, 1, 9, 2},
        11,
        {"data.max_history=9"}},
+      {"affine norm", body("layer_norm", "affine = true")},
+      {"normed mlp", body("mlp", R"(dims = [9, 6], activation = "swish_norm", norm_last = true)")},
+      {"shared negatives", with_shared_softmax("negatives = 7")},
+      {"in-batch negatives", with_shared_softmax("negatives = 0, in_batch_negatives = 6")},
+      {"mixed negatives", with_shared_softmax("negatives = 3, in_batch_negatives = 4"), 5, {3, 2, 6}, 200},
       {"sasrec", body("sasrec", "blocks = 2, heads = 2, dropout = 0.2, feed_forward_dim = 7")},
   };
 }
@@ -146,6 +194,7 @@ std::vector<Case> event_cases() {
 // Vectors of width 8 are computed in place within a concatenation, and those of width 6 are copied.
 std::vector<Case> small_cases() {
   std::vector<Case> cases = event_cases();
+  std::ranges::move(ranking_cases(6, {5, 1, 9, 3}, "heads = 1"), std::back_inserter(cases));
   std::ranges::move(row_cases(13, 6), std::back_inserter(cases));
   std::ranges::move(row_cases(13, 8), std::back_inserter(cases));
   return cases;
@@ -169,9 +218,14 @@ std::vector<Case> all_cases() {
       {"sasrec 50", body("sasrec", "dropout = 0.2"), 50, lengths, 300},
       {"sasrec 2 x 25", body("sasrec", "heads = 2"), 50, lengths, 300},
       {"sasrec 96", body("sasrec"), 96, {70, 3}, 50},
+      {"many shared negatives", with_shared_softmax("negatives = 1500, in_batch_negatives = 501"), 50,
+       lengths, 300},
+      {"wide normed mlp", body("mlp", R"(dims = [520, 100], activation = "swish_norm", norm_last = true)"),
+       100, lengths, 300},
       {"wide loss", body("unit_norm"), 264, {9, 30}, 50, {"layers.loss.temperature=0.05"}},
   };
   cases.insert(cases.end(), large.begin(), large.end());
+  std::ranges::move(ranking_cases(64, lengths, "heads = 2"), std::back_inserter(cases));
   std::ranges::move(row_cases(300, 72), std::back_inserter(cases));
   cases.push_back(
       {.name = "wide cross", .layers = body("cross", "layers = 4, rank = 72"), .dim = 260, .rows = 520});
@@ -183,10 +237,11 @@ std::vector<Case> all_cases() {
 std::unique_ptr<SmallModel> build(Context& context, const Case& test, std::vector<std::string> assignments,
                                   bool pad = false) {
   assignments.insert(assignments.end(), test.assignments.begin(), test.assignments.end());
+  const auto job_on_events = test.ranks_candidates() ? small_ranking_job : small_job;
   auto model = test.rows > 0
                    ? std::make_unique<SmallModel>(context, small_row_job(test.layers, test.dim, assignments),
                                                   test.rows, test.items, pad)
-                   : std::make_unique<SmallModel>(context, small_job(test.layers, test.dim, assignments),
+                   : std::make_unique<SmallModel>(context, job_on_events(test.layers, test.dim, assignments),
                                                   random_events(test.lengths, test.items), pad);
   model->scramble_parameters();
   return model;

@@ -5,6 +5,7 @@
 #include "support/attention_trial.h"
 #include "support/devices.h"
 #include "support/numbers.h"
+#include "support/refusal.h"
 
 namespace shoal::testing {
 namespace {
@@ -25,6 +26,22 @@ TEST_P(PositionAdd, AnyTimeTakesARowOfTheTable) {
   EXPECT_EQ(read_tensor(device(), y), (std::vector<float>{4, 3, 2, 1, 11, 11, 11, 0}));
   positions.add(batch.jagged(), {.times = times.data(), .has_log_buckets = true}, tables, 1, x, y);
   EXPECT_EQ(read_tensor(device(), y), (std::vector<float>{4, 2, 2, 1, 11, 11, 11, 0}));
+}
+
+TEST_P(PositionAdd, AnInputThatDoesNotFitNamesTheLayer) {
+  const JaggedBatch batch(device(), {4, 3}, {0, 0}, 1);
+  const Array<std::int64_t> times(device(), std::vector<std::int64_t>(8));
+  StridedTensors tensors(device(), DType::f32, 0);
+  const auto refusal_of = [&](Index rows, Index position_width, Index time_width) {
+    const PositionTables tables{tensors.make(2, position_width), tensors.make(4, time_width)};
+    const Tensor x = tensors.make(rows, 6);
+    Positions positions(device(), true, "placed");
+    return refusal([&] { positions.add(batch.jagged(), {.times = times.data()}, tables, 1, x, x); });
+  };
+  EXPECT_EQ(refusal_of(8, 5, 6),
+            "layer 'placed': the input has width 6, but the table of positions has width 5");
+  EXPECT_EQ(refusal_of(8, 6, 7), "layer 'placed': the input has width 6, but the table of times has width 7");
+  EXPECT_EQ(refusal_of(6, 6, 6), "layer 'placed': the input has 6 rows, but the batch has 8 tokens");
 }
 
 TEST_P(PositionAdd, TunedKernelsAgreeWithTheReference) {

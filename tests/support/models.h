@@ -4,11 +4,14 @@
 #include <map>
 #include <numeric>
 
+#include "shoal/engine/batch_feeder.h"
 #include "shoal/engine/dataset.h"
 #include "shoal/engine/model.h"
 #include "shoal/layers/embedding/table_contents.h"
 #include "support/devices.h"
+#include "support/event_logs.h"
 #include "support/numbers.h"
+#include "support/scratch_folder.h"
 
 namespace shoal::testing {
 
@@ -46,10 +49,18 @@ inline EventLog random_events(const std::vector<Index>& lengths, Index items) {
   return log;
 }
 
+inline Options changed_job(const std::string& text, const std::vector<std::string>& assignments) {
+  Options job = Options::from_text(text, "test job");
+  for (const std::string& assignment : assignments) {
+    job.set(assignment);
+  }
+  return job;
+}
+
 // `layers` lead from "items", of width `dim`, to "body", of the same width.
 inline Options small_job(std::string_view layers, Index dim,
                          const std::vector<std::string>& assignments = {}) {
-  Options job = Options::from_text(fmt::format(R"(
+  return changed_job(fmt::format(R"(
     data = {{kind = "events", max_history = 200}}
     train = {{precision = "fp32"}}
     tables.item = {{dim = {}, init = "uniform", init_scale = 1}}
@@ -58,18 +69,50 @@ inline Options small_job(std::string_view layers, Index dim,
       {},
       {{name = "loss", type = "sampled_softmax", inputs = ["body", "next_item"], table = "item", negatives = 5, temperature = 1}},
     ])",
-                                               dim, layers),
-                                   "test job");
-  for (const std::string& assignment : assignments) {
-    job.set(assignment);
+                                 dim, layers),
+                     assignments);
+}
+
+// `layers` lead to "body", which has a row for each candidate, from "items" and "actions", of width `dim`.
+inline Options small_ranking_job(std::string_view layers, Index dim,
+                                 const std::vector<std::string>& assignments = {}) {
+  return changed_job(fmt::format(R"(
+    data.candidates = 3
+    data.stride = 0
+    data.columns.liked = {{type = "label"}}
+    data.columns.rating = {{type = "number"}}
+    data.columns.place = {{type = "id", known_ahead = true}}
+    train = {{precision = "fp32"}}
+    tables.item = {{dim = {0}, init = "uniform", init_scale = 1}}
+    layers = [
+      {{name = "items", type = "embedding", inputs = ["item"], table = "item"}},
+      {{name = "actions", type = "linear", inputs = ["liked", "rating"], dim = {0}}},
+      {1},
+      {{name = "logit", type = "linear", inputs = ["body"], dim = 1}},
+      {{name = "loss", type = "binary_cross_entropy", inputs = ["logit", "liked"]}},
+    ])",
+                                 dim, layers),
+                     assignments);
+}
+
+// For such a job. Each user gets three more events, which are held out.
+inline std::string as_rated_events(const EventLog& log) {
+  std::string text = "user,item,time,liked,rating,place\n";
+  for (Index user = 0; user < count_of(log.users); ++user) {
+    for (Index event = log.offsets[user] + 2; event < log.offsets[user + 1] + 3; ++event) {
+      const Index known = std::min(event, log.offsets[user + 1] - 1);
+      const RandomKey key = RandomKey(9).with(event);
+      text += fmt::format("{},{},{},{},{},{}\n", user, log.items[known], log.times[known] + event - known,
+                          key.below(0, 2), key.uniform(1), key.below(2, 3));
+    }
   }
-  return job;
+  return text;
 }
 
 // `layers` lead to "body" from the columns, or from "items", the vectors of width `dim` of the column "id".
 inline Options small_row_job(std::string_view layers, Index dim,
                              const std::vector<std::string>& assignments = {}) {
-  Options job = Options::from_text(fmt::format(R"(
+  return changed_job(fmt::format(R"(
     data.kind = "rows"
     data.columns.label = {{type = "label"}}
     data.columns.weight = {{type = "weight"}}
@@ -86,12 +129,8 @@ inline Options small_row_job(std::string_view layers, Index dim,
       {{name = "logit", type = "linear", inputs = ["body"], dim = 1}},
       {{name = "loss", type = "binary_cross_entropy", inputs = ["logit", "label", "weight"]}},
     ])",
-                                               dim, layers),
-                                   "test job");
-  for (const std::string& assignment : assignments) {
-    job.set(assignment);
-  }
-  return job;
+                                 dim, layers),
+                     assignments);
 }
 
 // Each bag is now and then empty, and a list has up to four ids.
@@ -127,16 +166,18 @@ using RowsById = std::map<Id, std::vector<float>>;
 // A model whose every batch is all training samples of a log, or all of some rows. `pad` pads a CPU's batches
 // as a GPU's are.
 struct SmallModel {
-  SmallModel(Context& where, Options options, EventLog events, bool pad = false)
+  SmallModel(Context& where, Options options, const EventLog& events, bool pad = false)
       : context(where), job(std::move(options)), model(where, job) {
-    data.emplace(job.data, std::move(events));
-    feeder.emplace(where, model.graph().schema(), pad, job.train.micro_batches);
-    members.resize(data->train().size());
+    const Dataset& all = job.data.samples.ranks() ? take_for_ranking(events) : take_for_retrieval(events);
+    feeder.emplace(where, model.graph(), all.features(), job.train.micro_batches, pad);
+    members.resize(all.train().size());
     std::iota(members.begin(), members.end(), 0);
-    model.set_catalogue(data->events().catalogue);
     feed = [this](Index step) {
       return &feeder->feed(data->train(), members, step);
     };
+    if (job.data.samples.ranks()) {
+      find_gradients();  // Admits the ids.
+    }
   }
 
   SmallModel(Context& where, Options options, Index rows, Index items, bool pad = false)
@@ -226,6 +267,30 @@ struct SmallModel {
   std::optional<Dataset> data;
   std::optional<BatchFeeder> feeder;
   std::vector<Index> members;
+
+ private:
+  const Dataset& take_for_ranking(const EventLog& events) {
+    const ScratchFolder folder;
+    job.data.train = {folder.write("log.csv", as_rated_events(events))};
+    return data.emplace(context.ranks(), job);
+  }
+
+  // The catalogue may have items that do not occur.
+  const Dataset& take_for_retrieval(const EventLog& events) {
+    const Dataset& all =
+        data.emplace(context.ranks(), job, [&](const EventMemory& /*memory*/, const TakeUser& take) {
+          events.hand_over(context.ranks(), take);
+          return LogSummary{};
+        });
+    const std::vector<Id>& counted = all.catalogue().items;
+    std::vector<float> shares;
+    for (const Id item : events.catalogue) {
+      const auto found = std::ranges::find(counted, item);
+      shares.push_back(found == counted.end() ? 0 : all.catalogue().shares[found - counted.begin()]);
+    }
+    model.set_catalogue(events.catalogue, shares);
+    return all;
+  }
 };
 
 }  // namespace shoal::testing

@@ -1,4 +1,4 @@
-#include "shoal/io/event_rows.h"
+#include "shoal/io/events/text_events.h"
 
 #include <algorithm>
 #include <array>
@@ -7,11 +7,9 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/suggest.h"
-#include "shoal/io/event_columns.h"
-#include "shoal/io/parquet/parquet_events.h"
+#include "shoal/io/events/event_columns.h"
 #include "shoal/io/text.h"
 #include "shoal/io/text_source.h"
-#include "shoal/io/time_column.h"
 
 namespace shoal {
 namespace {
@@ -48,9 +46,10 @@ bool is_time(std::string_view cell) {
 
 class FileReader {
  public:
-  FileReader(const std::string& path, const EventLogFormat& format, EventRows& rows, TimeColumn& times)
-      : reader_(open_text(path), format.delimiter), format_(format), rows_(rows), times_(times) {
-    if (format.multiline == false) {
+  FileReader(const std::string& path, EventIntake& intake)
+      : reader_(open_text(path), intake.format().delimiter), format_(intake.format()), intake_(intake) {
+    intake.locate_by([this] { return reader_.where(); });
+    if (format_.multiline == false) {
       reader_.keep_cells_on_one_line();
     }
   }
@@ -61,6 +60,9 @@ class FileReader {
       return;
     }
     columns_ = std::move(*columns);
+    places_ = columns_.in_role_order();
+    // Where the first row ends in a missing value.
+    columns_.width = std::max(columns_.width, std::ranges::max(places_) + 1);
     if (columns_.header.empty()) {
       add_row();
     }
@@ -103,9 +105,9 @@ class FileReader {
              cells.size() > columns_.width ? "; put quotes around a cell that holds the delimiter" : "");
     }
     if (!std::exchange(has_extra_cells_, true)) {
-      rows_.warnings.push_back(
-          fmt::format("{}: ignored the extra cell {} after the time, and any later ones like it",
-                      reader_.where(), excerpt(cells.back())));
+      intake_.warn("extra cell in " + reader_.name(),
+                   fmt::format("{}: ignored the extra cell {} after the time, and any later ones like it",
+                               reader_.where(), excerpt(cells.back())));
     }
   }
 
@@ -126,114 +128,49 @@ class FileReader {
     }
     check_width();
     const auto cells = reader_.cells();
-    std::string_view role = "user";
-    std::size_t column = columns_.user;
+    std::size_t role = 0;
     try {
-      const std::uint32_t user = rows_.users.add(cells[column]);
-      role = "item";
-      column = columns_.item;
-      const std::uint32_t item = rows_.items.add(cells[column]);
-      role = "time";
-      column = columns_.time;
-      times_.add(cells[column], where_);
-      rows_.pairs.push_back({user, item});
+      for (; role < places_.size(); ++role) {
+        intake_.set(role, places_[role] < cells.size() ? cells[places_[role]] : std::string_view());
+      }
     } catch (const InputError& error) {
-      refuse("{}, column {} (the {}): {}{}", reader_.where(), column + 1, role, error.what(),
-             layout_hint(role));
+      refuse("{}, column {} ({}): {}{}", reader_.where(), places_[role] + 1, intake_.describe(role),
+             error.what(), layout_hint(role));
     }
+    intake_.add_event();
     has_events_ = true;
   }
 
   // A failure in the very first event more likely lies in the layout than in the row.
-  std::string layout_hint(std::string_view role) const {
-    if (has_events_) {
+  std::string layout_hint(std::size_t role) const {
+    if (has_events_ || role >= EventIntake::kFirstValue) {
       return {};
     }
     const bool may_be_header = columns_.header.empty() && !format_.header;
-    return fmt::format(". If the {0} is in another column, set data.{0}_column{1}", role,
+    return fmt::format(". If the {0} is in another column, set data.{0}_column{1}", EventIntake::kNouns[role],
                        may_be_header ? "; if this row is a header, set data.header = true" : "");
   }
 
   DelimitedReader reader_;
   const EventLogFormat& format_;
-  EventRows& rows_;
-  TimeColumn& times_;
-  TimeColumn::Locator where_ = [this] {
-    return reader_.where();
-  };
+  EventIntake& intake_;
   EventColumns columns_;
+  std::vector<std::size_t> places_;  // By role.
   bool has_events_ = false;
   bool has_extra_cells_ = false;
 };
 
-void read_text_events(const std::string& path, const EventLogFormat& format, EventRows& rows,
-                      TimeColumn& times) {
-  const std::size_t events_before = rows.pairs.size();
-  FileReader reader(path, format, rows, times);
+}  // namespace
+
+void read_text_events(const std::string& path, EventIntake& intake) {
+  const Index events_before = intake.events();
+  FileReader reader(path, intake);
   try {
     reader.read();
   } catch (const InputError& error) {
-    const std::string hint = rows.pairs.size() == events_before ? movielens_hint(path) : "";
+    const std::string hint = intake.events() == events_before ? movielens_hint(path) : "";
     refuse("{}{}", hint, error.what());
   }
-}
-
-// These are ids like any other text, yet each probably stands for many.
-void warn_of_merged_ids(const IdDictionary& ids, std::string_view role, std::vector<std::string>& warnings) {
-  bool has_rounded = false;
-  for (std::size_t number = 0; number < ids.ids().size(); ++number) {
-    const std::string& text = ids.text(number);
-    if (looks_missing(text)) {
-      warnings.push_back(fmt::format(
-          "all rows whose {0} is {1} count as one {0}; if it marks a missing id, remove those rows or set "
-          "data.{0}_column to another column",
-          role, excerpt(text)));
-    }
-    if (looks_rounded(text) && !has_rounded) {
-      has_rounded = true;
-      warnings.push_back(fmt::format(
-          "the {0} {1} looks rounded by a spreadsheet, which merges {0}s; export the column as text", role,
-          excerpt(text)));
-    }
-  }
-}
-
-bool could_be_rating(Timestamp time) {
-  return time.seconds >= 0 && time.seconds <= 10;
-}
-
-}  // namespace
-
-EventRows read_event_rows(const std::vector<std::string>& files, const EventLogFormat& format) {
-  EventRows rows;
-  TimeColumn times;
-  std::vector<std::string> without_events;
-  for (const std::string& path : files) {
-    const std::size_t events_before = rows.pairs.size();
-    if (is_parquet(path)) {
-      read_parquet_events(ParquetFile(path), format, rows, times);
-    } else {
-      read_text_events(path, format, rows, times);
-    }
-    if (rows.pairs.size() == events_before) {
-      without_events.push_back(printable(path));
-    }
-  }
-  if (!without_events.empty()) {
-    const std::string message = without_events.size() == 1
-                                    ? fmt::format("{} has no events", without_events.front())
-                                    : fmt::format("{} files have no events, the first being {}",
-                                                  without_events.size(), without_events.front());
-    require(!rows.pairs.empty(), "{}", message);
-    rows.warnings.push_back(message);
-  }
-  rows.times = std::move(times).finish();
-  warn_of_merged_ids(rows.users, "user", rows.warnings);
-  warn_of_merged_ids(rows.items, "item", rows.warnings);
-  if (std::ranges::all_of(rows.times, could_be_rating)) {
-    rows.warnings.emplace_back("all times lie between 0 and 10, as ratings do; check data.time_column");
-  }
-  return rows;
 }
 
 }  // namespace shoal

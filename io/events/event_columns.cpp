@@ -1,10 +1,11 @@
-#include "shoal/io/event_columns.h"
+#include "shoal/io/events/event_columns.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "shoal/framework/error.h"
+#include "shoal/io/events/event_values.h"
 #include "shoal/io/text.h"
 
 namespace shoal {
@@ -15,6 +16,7 @@ struct Role {
   std::string EventLogFormat::* choice;
   // In falling order of preference. Each holds names as simplified_name() leaves them, between spaces.
   std::array<std::string_view, 3> usual_names;
+  std::string_view names_of_lists;
 };
 
 constexpr Role kUser{
@@ -26,15 +28,23 @@ constexpr Role kItem{
     "item",
     &EventLogFormat::item_column,
     {" itemid item iid ", " movieid productid articleid trackid songid videoid bookid businessid asin sku ",
-     " movie product article track song video book parentasin isbn "}};
+     " movie product article track song video book parentasin isbn "},
+    " items itemids itemlist itemidlist movieids productids history sequence "};
 constexpr Role kTime{"time",
                      &EventLogFormat::time_column,
                      {" timestamp ts unixtime unixtimestamp unixreviewtime timestampms timems ",
-                      " datetime eventtime eventtimestamp createdat ", " time date eventdate "}};
+                      " datetime eventtime eventtimestamp createdat ", " time date eventdate "},
+                     " timestamps times timelist timestamplist dates "};
 constexpr std::array kRoles{kUser, kItem, kTime};
 
 bool has_digit(std::string_view text) {
   return std::ranges::any_of(text, is_digit);
+}
+
+std::vector<std::size_t> columns_among(Cells names, std::string_view usual) {
+  return columns_where(names, [&](auto name) {
+    return usual.find(fmt::format(" {} ", simplified_name(name))) != std::string_view::npos;
+  });
 }
 
 // The columns that fit a role best: by the name that the job gives, else by the usual names.
@@ -44,9 +54,7 @@ std::vector<std::size_t> candidates(Cells names, const Role& role, const EventLo
     return columns_named(names, choice);
   }
   for (const std::string_view usual : role.usual_names) {
-    std::vector<std::size_t> columns = columns_where(names, [&](auto name) {
-      return usual.find(fmt::format(" {} ", simplified_name(name))) != std::string_view::npos;
-    });
+    std::vector<std::size_t> columns = columns_among(names, usual);
     if (!columns.empty()) {
       return columns;
     }
@@ -80,9 +88,12 @@ bool is_header(Cells cells, const EventLogFormat& format, const std::string& whe
   const auto is_chosen_by_name = [&](const Role& role) {
     return !std::ranges::all_of(format.*role.choice, is_digit);
   };
+  const EventValues values(format.features);
+  const bool names_a_value = std::ranges::any_of(
+      values.sources(), [](const EventValues::Source& source) { return !is_column_number(source.from); });
   // An event has a time, and so a digit.
-  return std::ranges::any_of(kRoles, is_chosen_by_name) || names_the_columns(cells, format) ||
-         std::ranges::none_of(cells, has_digit);
+  return std::ranges::any_of(kRoles, is_chosen_by_name) || names_a_value ||
+         names_the_columns(cells, format) || std::ranges::none_of(cells, has_digit);
 }
 
 bool is_comment(Cells cells) {
@@ -133,15 +144,23 @@ class ColumnFinder {
         padded_width_(reader.cells().size()),
         has_header_(is_header(cells_, format, where_)) {}
 
-  ColumnFinder(Cells names, const std::string& where, const EventLogFormat& format)
-      : format_(format), where_(where), cells_(names), padded_width_(names.size()), has_header_(true) {}
+  // `lists` has the names of the columns that are lists, and empty ones for the others.
+  ColumnFinder(Cells names, const std::string& where, const EventLogFormat& format, Cells lists = {})
+      : format_(format),
+        where_(where),
+        cells_(names),
+        lists_(lists),
+        padded_width_(names.size()),
+        has_header_(true) {}
 
   EventColumns find() const {
     EventColumns columns{.user = find(kUser, 0),
                          .item = find(kItem, 1),
-                         .time = find(kTime, cells_.size() - 1),
                          .width = cells_.size(),
                          .padded_width = padded_width_};
+    const bool has_lists = !lists_.empty() && !lists_[columns.item].empty();
+    columns.has_time = !has_lists || !format_.time_column.empty() || !fitting(kTime).empty();
+    columns.time = columns.has_time ? find(kTime, cells_.size() - 1) : cells_.size();
     require(columns.user != columns.item && columns.user != columns.time && columns.item != columns.time,
             "{}: the user, item and time would come from columns {}, {} and {}; set data.user_column, "
             "data.item_column and data.time_column to three different ones",
@@ -149,14 +168,40 @@ class ColumnFinder {
     if (has_header_) {
       columns.header.assign(cells_.begin(), cells_.end());
     }
+    const EventValues values(format_.features);
+    for (const EventValues::Source& source : values.sources()) {
+      columns.values.push_back(find(source));
+    }
     return columns;
   }
 
  private:
+  std::vector<std::size_t> fitting(const Role& role) const {
+    const std::vector<std::size_t> columns = candidates(cells_, role, format_);
+    const bool may_be_list = columns.empty() && (format_.*role.choice).empty();
+    return may_be_list ? columns_among(lists_, role.names_of_lists) : columns;
+  }
+
+  std::size_t find(const EventValues::Source& source) const {
+    const std::string key = source.spec->job_key("from");
+    if (is_column_number(source.from)) {
+      // A value may be missing in the first row.
+      return by_number(key, source.from, padded_width_);
+    }
+    require(has_header_, "{}: {} is {}, but the columns have no names; give a number from 1", where_, key,
+            excerpt(source.from));
+    const std::vector<std::size_t> columns = columns_named(cells_, source.from);
+    require(!columns.empty(), "{}: {} is {}, but the header has only {}", where_, key, excerpt(source.from),
+            listed(cells_));
+    require(columns.size() == 1, "{}: {} is {}, and several columns have that name; give a number from 1",
+            where_, key, excerpt(source.from));
+    return columns.front();
+  }
+
   std::size_t find(const Role& role, std::size_t usual_place) const {
     const std::string& choice = format_.*role.choice;
     if (is_column_number(choice)) {
-      return by_number(role, choice);
+      return by_number(fmt::format("data.{}_column", role.noun), choice, cells_.size());
     }
     if (has_header_ && !counts_from_zero(cells_)) {
       return by_name(role, choice);
@@ -179,17 +224,16 @@ class ColumnFinder {
     return usual_place;
   }
 
-  std::size_t by_number(const Role& role, const std::string& choice) const {
+  std::size_t by_number(std::string_view key, std::string_view choice, std::size_t width) const {
     std::size_t number = 0;
     std::from_chars(choice.data(), choice.data() + choice.size(), number);
-    require(number >= 1 && number <= cells_.size(),
-            "{}: data.{}_column is {}, but the columns are numbered 1 to {}", where_, role.noun, choice,
-            cells_.size());
+    require(number >= 1 && number <= width, "{}: {} is {}, but the columns are numbered 1 to {}", where_, key,
+            choice, width);
     return number - 1;
   }
 
   std::size_t by_name(const Role& role, const std::string& choice) const {
-    const std::vector<std::size_t> columns = candidates(cells_, role, format_);
+    const std::vector<std::size_t> columns = fitting(role);
     if (columns.size() > 1) {
       refuse("{}: the {} may be in column {} ({}) or {} ({}); set data.{}_column to its number", where_,
              role.noun, columns[0] + 1, excerpt(cells_[columns[0]]), columns[1] + 1,
@@ -205,11 +249,18 @@ class ColumnFinder {
   const EventLogFormat& format_;
   std::string where_;
   Cells cells_;
+  Cells lists_;
   std::size_t padded_width_;
   bool has_header_;
 };
 
 }  // namespace
+
+std::vector<std::size_t> EventColumns::in_role_order() const {
+  std::vector<std::size_t> places{user, item, time};
+  places.insert(places.end(), values.begin(), values.end());
+  return places;
+}
 
 std::optional<EventColumns> find_event_columns(DelimitedReader& reader, const EventLogFormat& format) {
   if (!find_first_row(reader, format)) {
@@ -222,6 +273,19 @@ EventColumns find_event_columns(Cells names, const std::string& where, const Eve
   require(names.size() >= kRoles.size(),
           "{}: an event needs a user, an item and a time, but the file has only {}", where, listed(names));
   return ColumnFinder(names, where, format).find();
+}
+
+EventColumns find_event_columns(const std::vector<ParquetColumn>& columns, const std::string& where,
+                                const EventLogFormat& format) {
+  std::vector<std::string_view> names;
+  std::vector<std::string_view> lists;
+  for (const ParquetColumn& column : columns) {
+    names.emplace_back(column.name);
+    lists.push_back(column.list_depth > 0 ? names.back() : "");
+  }
+  const bool has_lists = std::ranges::any_of(columns, &ParquetColumn::list_depth);
+  return has_lists ? ColumnFinder(names, where, format, lists).find()
+                   : find_event_columns(names, where, format);
 }
 
 }  // namespace shoal

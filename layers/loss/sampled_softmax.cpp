@@ -1,58 +1,15 @@
+#include "shoal/layers/loss/sampled_softmax.h"
+
 #include "shoal/framework/reduce.h"
 #include "shoal/framework/scatter_sum.h"
-#include "shoal/layers/dense/row_norms.h"
+#include "shoal/framework/tensor_buffer.h"
 #include "shoal/layers/embedding/embeddings.h"
 #include "shoal/layers/loss/negatives.h"
+#include "shoal/layers/loss/retrieval_head.h"
 #include "shoal/layers/loss/sampled_scores.h"
-#include "shoal/layers/loss/sampled_softmax.h"
 
 namespace shoal {
 namespace {
-
-// An event counts once. Every target but a sequence's last is also a token, which an embedding layer of the
-// same table has counted.
-struct AskForTargets {
-  Jagged jagged;
-  const Id* targets;
-  bool tokens_are_counted;
-  Id* ids;
-  std::int32_t* occurrences;
-
-  SHOAL_HOST_DEVICE void operator()(Index t) const {
-    ids[t] = targets[t];
-    occurrences[t] =
-        jagged.is_padding(t) ? kNone : static_cast<std::int32_t>(!tokens_are_counted || jagged.is_last(t));
-  }
-};
-
-struct UnitRows {
-  Tensor rows;
-  const std::int32_t* live;
-  Tensor units;
-
-  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
-    if (live != nullptr && r >= *live) {
-      return;
-    }
-    const float scale = inverse_length(rows, r, lanes);
-    const Tensor with_gap = units.columns(0, padded(rows.cols));
-    lanes.each(rows.cols,
-               [&](Index c) { store(with_gap, r, c, (scale * load(rows, r, c)).first(rows.cols - c)); });
-  }
-};
-
-struct UnitRowsBackward {
-  Tensor rows;
-  const std::int32_t* live;
-  Tensor d_units;
-  GradTensor d_rows;
-
-  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
-    if (r < *live) {
-      unit_backward(rows, d_units, d_rows, r, lanes);
-    }
-  }
-};
 
 // Only distinct rows are looked up and normalised. Apart from them, memory holds a few numbers for each
 // token and choice. All that does not lead to the queries' gradient runs on Stream::tables.
@@ -64,21 +21,15 @@ class SampledSoftmax final : public Layer {
         per_token_(static_cast<std::int32_t>(negatives)),
         inverse_temperature_(static_cast<float>(1 / temperature)),
         site_(setup.draw_site("negatives")),
+        targets_(add_retrieval_head(setup, lookup)),
         units_(graph_.device()),
         d_units_(graph_.device()),
         choices_(graph_.device()),
         slopes_(graph_.device()),
         losses_(graph_.device()),
         choices_by_row_(graph_.device()) {
-    setup.expect_inputs(2);
-    const TableSpec& table = lookup.table().spec();
-    setup.require(setup.input_width(0) == table.dim,
-                  "input '{}' has width {}, but the rows of table '{}' have {}", setup.input_name(0),
-                  setup.input_width(0), table.name, table.dim);
-    add_sources(setup.id_field(1));
-    setup.keep_input(0);
-    setup.graph().pin(setup.input(0));
-    graph_.service<RetrievalHeads>().push_back({setup.input(0), &lookup});
+    add_candidates();
+    setup.costs({static_cast<double>((1 + negatives) * setup.input_width(0))});
   }
 
   void forward(const Pass& /*pass*/) override {}
@@ -108,11 +59,13 @@ class SampledSoftmax final : public Layer {
         }
         choices_by_row_.sum(terms, {d_units});
       }
-      for_packed_rows(
-          device, rows.rows,
-          UnitRowsBackward{rows, lookup_.answer().live, d_units, {lookup_.answer().gradients, true}});
+      add_row_gradients(device, lookup_.answer(), d_units);
     });
-    pass.beside([&] { add_sum(device, losses, pass.loss()); });
+    const auto add_loss = [&] {
+      add_sum(device, losses, pass.loss());
+    };
+    // Two losses must not add to the total at once.
+    graph_.service<RetrievalHeads>().size() > 1 ? add_loss() : pass.beside(add_loss);
   }
 
  private:
@@ -131,18 +84,7 @@ class SampledSoftmax final : public Layer {
            prefers_scatter_sum(graph_.device(), choices_.size(), rows.rows, rows.cols);
   }
 
-  void add_sources(int target_field) {
-    IdSource targets;
-    targets.count = [](const Batch& batch) {
-      return batch.jagged.tokens;
-    };
-    targets.write = [this, target_field](const Batch& batch, Id* ids, std::int32_t* occurrences) {
-      for_each(graph_.device(), batch.jagged.tokens,
-               AskForTargets{batch.jagged, batch.fields[target_field], !lookup_.features().empty(), ids,
-                             occurrences});
-    };
-    targets_ = lookup_.add_source(std::move(targets));
-
+  void add_candidates() {
     IdSource candidates;
     candidates.count = [this](const Batch& batch) {
       return negatives(batch).candidates();
@@ -177,7 +119,7 @@ class SampledSoftmax final : public Layer {
   std::int32_t per_token_;
   float inverse_temperature_;
   DrawSite site_;
-  int targets_ = 0;
+  int targets_;
   int candidates_ = 0;
   TensorBuffer units_, d_units_;
   Array<std::int32_t> choices_;
@@ -192,10 +134,6 @@ Value make_sampled_softmax(LayerSpec& spec) {
   Lookup& lookup = spec.graph.service<Embeddings>().chosen_by(spec.options);
   const Index negatives = spec.options.integer("negatives", 128, {1, 65536});
   return spec.add<SampledSoftmax>(lookup, negatives, spec.options.number("temperature", 0.05, {1e-4, 1e4}));
-}
-
-void make_unit_rows(Device& device, const Tensor& rows, const std::int32_t* live, const Tensor& units) {
-  for_packed_rows(device, rows.rows, UnitRows{rows, live, units});
 }
 
 }  // namespace shoal

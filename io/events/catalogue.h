@@ -1,0 +1,35 @@
+#pragma once
+
+#include "shoal/comm/communicator.h"
+
+namespace shoal {
+
+// The distinct items of a log.
+struct Catalogue {
+  std::vector<Id> items;      // Ascending.
+  std::vector<float> shares;  // Of the events that are trained on.
+};
+
+class ItemCounter {
+ public:
+  // Lists the item also if the count is 0.
+  void add(Id item, Index count);
+
+  // Collective. Every rank gets all.
+  Catalogue finish(Communicator& ranks) &&;
+
+ private:
+  struct Tally {
+    Id item = 0;
+    Index count = -1;  // In an empty slot.
+  };
+
+  Tally& slot_of(Id item);
+  std::vector<Tally> take_tallies();
+
+  // Open addressing, at most three quarters full.
+  std::vector<Tally> slots_ = std::vector<Tally>(64);
+  std::size_t used_ = 0;
+};
+
+}  // namespace shoal
