@@ -50,6 +50,11 @@ void Segments::group(const std::int32_t* keys, Index count, Index key_bound) {
     return;
   }
 #if SHOAL_HAS_CUDA
+  if (device_.is_cuda() && detail::counting_sort_suits(count, key_bound)) {
+    detail::counting_sort_cuda(device_, keys, count, key_bound,
+                               {ranges_.data(), order_.data(), sorted_keys_.data()});
+    return;
+  }
   if (device_.is_cuda()) {
     if (count > identity_.size()) {
       identity_.resize(count + count / 4);

@@ -56,6 +56,17 @@ class Segments {
 };
 
 namespace detail {
+struct SortedKeys {
+  Segments::Range* ranges;
+  std::int32_t* order;
+  std::int32_t* keys;
+};
+
+// For few positions and keys, but not none.
+bool counting_sort_suits(Index count, Index key_bound);
+void counting_sort_cuda(Device& device, const std::int32_t* keys, Index count, Index key_bound,
+                        const SortedKeys& out);
+
 void segment_sum_cpu(Device& device, const Segments::View& segments, const Terms& terms,
                      const GradTensor& out);
 void segment_sum_cuda(Device& device, const Segments::View& segments, const Terms& terms,

@@ -116,6 +116,34 @@ TEST_P(Kernels, ScanInPlace) {
   EXPECT_EQ(numbers.to_host(), want);
 }
 
+// The sizes lie on both sides of a tile's end, and of the limits at which a GPU takes another sort.
+TEST_P(Kernels, SegmentsKeepEachKeysPositionsInOrder) {
+  const std::vector<std::pair<Index, Index>> cases{{1, 0},         {1, 1},        {511, 8192},  {512, 3},
+                                                   {513, 8193},    {9000, 600},   {131'072, 2}, {131'073, 2},
+                                                   {66'560, 2049}, {70'000, 8192}};
+  Segments segments(device());
+  for (const auto& [count, bound] : cases) {
+    std::vector<std::int32_t> keys(count);
+    std::vector<std::vector<std::int32_t>> want(bound);
+    for (std::int32_t p = 0; p < count; ++p) {
+      keys[p] = static_cast<std::int32_t>(RandomKey(count).below(p, bound + 1) - 1);
+      if (keys[p] != kNone) {
+        want[keys[p]].push_back(p);
+      }
+    }
+    const Array<std::int32_t> device_keys(device(), keys);
+    segments.group(device_keys.data(), count, bound);
+    const auto order = download(device(), segments.view().order, count);
+    const auto sorted_keys = download(device(), segments.view().sorted_keys, count);
+    std::vector<std::vector<std::int32_t>> got;
+    for (const Segments::Range range : download(device(), segments.view().ranges, bound)) {
+      got.emplace_back(order.begin() + range.begin, order.begin() + range.end);
+    }
+    EXPECT_TRUE(got == want) << count << " positions of " << bound << " keys";
+    EXPECT_TRUE(std::ranges::equal(order, sorted_keys, {}, [&](std::int32_t p) { return keys[p]; }));
+  }
+}
+
 // One key has half the positions, which reaches every tier of the sum; others have none.
 TEST_P(Kernels, SegmentSumsOfRandomKeys) {
   for (Index trial = 0; trial < 24; ++trial) {
