@@ -4,6 +4,8 @@
 #include <numeric>
 #include <queue>
 
+#include "shoal/framework/error.h"
+
 namespace shoal {
 
 BatchShare::BatchShare(Index batch_size, int ranks, int rank, Index micro_batches) : ranks_(ranks) {
@@ -46,6 +48,7 @@ BatchShare::BatchShare(std::span<const double> costs, int ranks, int rank, Index
 
 // Every micro-batch before the last has the size of the first.
 BatchShare::Seat BatchShare::seat_of(Index place) const {
+  ensure(holders_.empty(), "dealt samples have no fixed seats");
   const Index full_size = parts_.front().micro_batch.size();
   const Index earlier = place / full_size;
   const Index within = place - earlier * full_size;

@@ -213,6 +213,18 @@ void read_log_column_keys(Options options, const BatchSchema& events, ColumnSpec
   }
 }
 
+void refuse_labels_known_ahead(const Options& options, const RowFormat& format) {
+  const EventValues values(format);
+  for (const EventValues::Source& shown : values.sources()) {
+    for (const EventValues::Source& label : values.sources()) {
+      require(!shown.spec->is_known_ahead || label.spec->type != Type::label || shown.from != label.from,
+              "{}: it is known_ahead, so layers would see the answer to the label '{}', which has the same "
+              "column",
+              options.where(shown.spec->key()), label.spec->key());
+    }
+  }
+}
+
 }  // namespace
 
 RowFormat read_row_format(Options& data) {
@@ -255,6 +267,7 @@ RowFormat read_event_features(Options& data, const BatchSchema& events) {
   require(count_of(EventValues(format).sources()) <= EventValues::kMostSources,
           "{}: more than the limit of {} columns come from the log itself", data.where("columns"),
           EventValues::kMostSources);
+  refuse_labels_known_ahead(columns, format);
   format.decimal_mark = read_decimal_mark(data);
   std::vector<std::string> joinable{"user", "item"};
   if (!events.has_candidates()) {

@@ -50,7 +50,7 @@ class Training final : public TimedJob {
     double tokens = 0;
     double pairs = 0;
     for (Index sample = 0; sample < data_.train().size(); ++sample) {
-      const auto length = static_cast<double>(data_.train().length(sample));
+      const auto length = static_cast<double>(data_.train()[sample].length);
       tokens += samples * length / kUsers;
       pairs += samples * length * (length + 1) / 2 / kUsers;
     }

@@ -51,34 +51,34 @@ double BatchFeeder::cost_of(Index tokens, Index candidates) const {
   return cost;
 }
 
-void BatchFeeder::fetch(const EventSamples& samples, std::span<const Index> global_batch) {
+void BatchFeeder::fetch(const EventStore& store, std::span<const Sample> global_batch) {
   std::vector<EventRange> ranges;
   std::vector<double> costs;
-  for (const Index sample : global_batch) {
-    ranges.push_back(samples[sample].events);
-    costs.push_back(ranks_.size() > 1 ? cost_of(samples.length(sample), samples[sample].asked) : 1);
+  for (const Sample& sample : global_batch) {
+    ranges.push_back(sample.events);
+    costs.push_back(ranks_.size() > 1 ? cost_of(sample.length, sample.asked) : 1);
   }
   share_ = BatchShare(costs, ranks_.size(), ranks_.rank(), micro_batches_);
-  events_ = samples.store().fetch(ranges, share_.holders(), words_);
+  events_ = store.fetch(ranges, share_.holders(), words_);
   places_.clear();
   samples_.clear();
   for (Index place = 0; place < count_of(global_batch); ++place) {
     if (share_.holders()[place] == ranks_.rank()) {
       places_.push_back(place);
-      samples_.push_back(samples[global_batch[place]]);
+      samples_.push_back(global_batch[place]);
     }
   }
 }
 
 // Every rank draws the same tokens, and their holders tell the others.
-void BatchFeeder::draw_targets(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
+void BatchFeeder::draw_targets(std::span<const Sample> global_batch, Index step) {
   drawn_targets_.assign(graph_.data().drawn_targets, 0);
   if (drawn_targets_.empty()) {
     return;
   }
   std::vector<Index> starts{0};
-  for (const Index sample : global_batch) {
-    starts.push_back(starts.back() + samples.length(sample));
+  for (const Sample& sample : global_batch) {
+    starts.push_back(starts.back() + sample.length);
   }
   const RandomKey key = graph_.settings().seed.with("drawn targets").with(step);
   for (Index draw = 0; draw < count_of(drawn_targets_); ++draw) {
@@ -155,13 +155,15 @@ const Batch& BatchFeeder::build_for_ranking(const StepFacts& facts) {
 }
 
 const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
+  std::vector<Sample> members;
   Index predicted = 0;
-  for (const Index sample : global_batch) {
-    predicted += of_candidates_ ? samples[sample].asked : samples.length(sample);
+  for (const Index number : global_batch) {
+    const Sample& sample = members.emplace_back(samples[number]);
+    predicted += of_candidates_ ? sample.asked : sample.length;
   }
   const StepFacts facts{step, 1.0F / static_cast<float>(predicted)};
-  fetch(samples, global_batch);
-  draw_targets(samples, global_batch, step);
+  fetch(samples.store(), members);
+  draw_targets(members, step);
   return of_candidates_ ? build_for_ranking(facts) : build_for_retrieval(facts);
 }
 

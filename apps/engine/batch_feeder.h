@@ -24,8 +24,8 @@ class BatchFeeder {
 
  private:
   double cost_of(Index tokens, Index candidates) const;
-  void fetch(const EventSamples& samples, std::span<const Index> global_batch);
-  void draw_targets(const EventSamples& samples, std::span<const Index> global_batch, Index step);
+  void fetch(const EventStore& store, std::span<const Sample> global_batch);
+  void draw_targets(std::span<const Sample> global_batch, Index step);
   const Batch& build_for_retrieval(const StepFacts& facts);
   const Batch& build_for_ranking(const StepFacts& facts);
   const Batch& build_assembled(const StepFacts& facts);

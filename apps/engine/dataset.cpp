@@ -71,7 +71,7 @@ void Dataset::take_training_log(const EventSource& source, const EventMemory& me
     // Training knows nothing of the items that first occur after a cut-off.
     const Index known = cut_off ? events.before(*cut_off) : events.count;
     for (Index event = 0; event < known; ++event) {
-      items.add(events.item(event), event < marks.validation ? 1 : 0);
+      items.add(events.item(event), rule_.times_predicted(event, marks));
     }
   });
   require(summary_.has_times || !cut_off, "data.{}: the log has no times; name data.time_column",
@@ -92,7 +92,7 @@ std::vector<Id> Dataset::take_test_log(const EventSource& source, const EventMem
     const Index asked = std::min(rule_.asked(), later.count);
     const Events trained = earlier.slice(0, rule_.marks_of(earlier).test);
     leaked += share_an_event(later.slice(later.count - asked, asked), trained) ? 1 : 0;
-    const Events joined = with_earlier_events(later, earlier, joined_words);
+    const Events joined = with_training_events(later, asked, earlier, joined_words);
     const auto first_asked = static_cast<std::int32_t>(joined.count - asked);
     test_events_->add_user(user, joined, {first_asked, first_asked});
     for (Index event = 0; lists_items && event < later.count; ++event) {
@@ -131,7 +131,7 @@ void Dataset::make_samples(const Job& job) {
   };
   train_ = std::make_unique<EventSamples>(events_, rule_, Split::train);
   test_ = evaluated(test_events_ ? *test_events_ : events_, Split::test);
-  const char* follows = rule_.ranks() ? "" : " that follows another of its user";
+  const char* follows = rule_.is_ranking() ? "" : " that follows another of its user";
   require(test_->size() > 0 || test_events_ || !rule_.test_from,
           "data.test_from: from then on there is no event{}, so there is nothing to predict", follows);
   require(test_->size() > 0, "{}: no user has two events, so there is nothing to predict",

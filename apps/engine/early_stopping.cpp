@@ -36,7 +36,7 @@ EarlyStopping::EarlyStopping(const Job& job, const Model& model) : rule_(*job.ea
     rule_.metric = std::string(kind_of(rule_.metric));
   }
   const std::vector<std::string> names =
-      job.data.ranks() ? row_metric_names(job, model) : names_of(retrieval_metrics({}, job.eval.top_k));
+      job.data.is_ranking() ? row_metric_names(job, model) : names_of(retrieval_metrics({}, job.eval.top_k));
   require(std::ranges::count(names, rule_.metric) > 0,
           "early_stopping.metric: this job has no metric '{}'; it has {}", rule_.metric,
           fmt::join(names, ", "));

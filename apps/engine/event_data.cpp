@@ -92,7 +92,7 @@ class EventEvaluator final : public Evaluator {
 std::unique_ptr<Evaluator> evaluator_of(Context& context, const Job& job, Model& model,
                                         const std::shared_ptr<const Dataset>& data,
                                         const EventSamples& samples) {
-  if (!job.data.samples.ranks()) {
+  if (!job.data.samples.is_ranking()) {
     return std::make_unique<EventEvaluator>(context, job, model, data, samples);
   }
   const auto feeder = std::make_shared<BatchFeeder>(context, model.graph(), data->features());
@@ -113,7 +113,7 @@ void require_training_samples(const Dataset& data, const SampleRule& rule) {
   require(!rule.validation_from && !rule.test_from, "data.{}: nothing is left to train on before that time",
           rule.validation_from ? "validation_from" : "test_from");
   refuse("data.train: no user has {} left once the last events are held out",
-         rule.ranks() ? "an event" : "a history and a next event");
+         rule.is_ranking() ? "an event" : "a history and a next event");
 }
 
 }  // namespace
@@ -139,7 +139,7 @@ JobData open_events(Context& context, const Job& job, Model& model, Purpose purp
   require_training_samples(*dataset, job.data.samples);
   const TrainingBatches::Facts facts = facts_of(job, *dataset, saved, taken);
   collectively(context.ranks(), [&] {
-    if (!job.data.samples.ranks()) {
+    if (!job.data.samples.is_ranking()) {
       model.set_catalogue(dataset->catalogue().items, dataset->catalogue().shares);
     }
     data.train = std::make_unique<EventBatches>(context, job, model.graph(), dataset, facts);

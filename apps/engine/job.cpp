@@ -75,6 +75,7 @@ Job::Data read_data(Options options, Index seed) {
   data.memory_bytes =
       options.integer("memory_bytes", EventMemory::kUsualBytes, {Index{1} << 16, Index{1} << 44});
   data.format.features = read_event_features(options, data.samples.schema());
+  data.format.has_outcomes = data.samples.is_ranking();
   data.format.user_column = options.text("user_column", "");
   data.format.item_column = options.text("item_column", "");
   data.format.time_column = options.text("time_column", "");
@@ -128,12 +129,12 @@ Job::Eval read_eval(Options options, const Job::Data& data, const Job::Train& tr
   if (!data.rows) {
     eval.users = options.integer("users", 0, {0});
   }
-  if (!data.ranks() || (data.rows && options.has("top_k"))) {
+  if (!data.is_ranking() || (data.rows && options.has("top_k"))) {
     eval.top_k = options.integers("top_k", std::vector<Index>{10, 50, 200}, {1, kDeepestRank});
   }
   std::sort(eval.top_k.begin(), eval.top_k.end());
   eval.top_k.erase(std::unique(eval.top_k.begin(), eval.top_k.end()), eval.top_k.end());
-  if (!data.ranks()) {
+  if (!data.is_ranking()) {
     eval.exclude_seen = options.flag("exclude_seen", true);
   } else if (options.has("group_by")) {
     eval.group_field = read_group_field(options, data);
@@ -210,7 +211,7 @@ BatchSchema Job::Data::schema() const {
   const std::vector<ColumnSpec>& columns = format.features.columns;
   std::vector<Field> fields = format.features.schema().fields;
   for (std::size_t c = 0; c < columns.size(); ++c) {
-    fields[c].is_outcome = samples.ranks() && columns[c].is_decoded() && !columns[c].is_known_ahead;
+    fields[c].is_outcome = samples.is_ranking() && columns[c].is_decoded() && !columns[c].is_known_ahead;
   }
   std::ranges::move(fields, std::back_inserter(events.fields));
   return events;

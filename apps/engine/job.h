@@ -25,7 +25,7 @@ struct Job {
     int threads = 0;  // 0: as many as suit the rank.
 
     // Whether it scores given examples, and does not search a catalogue.
-    bool ranks() const { return rows || samples.ranks(); }
+    bool is_ranking() const { return rows || samples.is_ranking(); }
     BatchSchema schema() const;
   };
 

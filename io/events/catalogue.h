@@ -7,7 +7,7 @@ namespace shoal {
 // The distinct items of a log.
 struct Catalogue {
   std::vector<Id> items;      // Ascending.
-  std::vector<float> shares;  // Of the events that are trained on.
+  std::vector<float> shares;  // Of the targets of an epoch.
 };
 
 class ItemCounter {

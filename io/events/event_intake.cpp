@@ -118,6 +118,11 @@ bool EventIntake::is_id(std::size_t role) const {
                             : !values_.values().sources()[role - kFirstValue].spec->is_numeric();
 }
 
+bool EventIntake::is_outcome(std::size_t role) const {
+  return format_.has_outcomes && role >= kFirstValue &&
+         !values_.values().sources()[role - kFirstValue].spec->is_known_ahead;
+}
+
 std::string EventIntake::describe(std::size_t role) const {
   if (role < kFirstValue) {
     return fmt::format("the {}", kNouns[role]);

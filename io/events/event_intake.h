@@ -47,10 +47,12 @@ class EventIntake {
   Index events() const { return events_; }
   const EventLogFormat& format() const { return format_; }
   bool is_id(std::size_t role) const;
+  bool is_outcome(std::size_t role) const;
   // Like "the user".
   std::string describe(std::size_t role) const;
   // Only the first warning about a subject is kept.
   void warn(const std::string& subject, std::string warning);
+  const ValueReader& values() const { return values_; }
   LogFindings& findings() { return findings_; }
 
  private:

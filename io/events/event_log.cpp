@@ -193,6 +193,7 @@ LogSummary read_event_log(Communicator& ranks, const std::vector<std::string>& p
           findings.timeless_events, events);
   EventSorter sorter(format, findings.notes.settle(events));
   std::ranges::move(findings.notes.warnings(), std::back_inserter(summary.warnings));
+  std::ranges::move(intake.values().warn_of_unseen_actions(ranks), std::back_inserter(summary.warnings));
   if (summary.has_times && findings.events_unlike_ratings == 0) {
     summary.warnings.emplace_back("all times lie between 0 and 10, as ratings do; check data.time_column");
   }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "shoal/framework/extent.h"
-
 namespace shoal {
 namespace {
 
@@ -30,7 +28,7 @@ SplitMarks SampleRule::marks_of(const Events& events) const {
 }
 
 BatchSchema SampleRule::schema() const {
-  if (ranks()) {
+  if (is_ranking()) {
     return {{{"time", Field::Kind::times}, {"item", Field::Kind::ids}}, max_history + candidates, candidates};
   }
   return {{{"item", Field::Kind::ids},
@@ -40,41 +38,63 @@ BatchSchema SampleRule::schema() const {
           max_history};
 }
 
-EventSamples::EventSamples(const EventStore& store, const SampleRule& rule, Split split)
-    : store_(store), ranks_(rule.ranks()) {
-  const Index stride = split == Split::train ? rule.stride : rule.asked();
-  for (const EventStore::User& user : store.users()) {
-    Extent predicted = events_of(split, user);
-    // Retrieval has nothing to go by for a user's first event.
-    predicted.begin = std::max<Index>(predicted.begin, ranks_ ? 0 : 1);
-    const Index earlier_samples = size();
-    for (Index end = predicted.end; end > predicted.begin; end = stride > 0 ? end - stride : 0) {
-      const Index asked = std::min(rule.asked(), end - predicted.begin);
-      const Index count = std::min(end, rule.max_history + asked);
-      const EventRange events{user.events.user, user.events.first + end - count,
-                              static_cast<std::int32_t>(count), user.events.owner};
-      samples_.push_back({events, static_cast<std::int32_t>(asked)});
-    }
-    std::reverse(samples_.begin() + earlier_samples, samples_.end());
+Index SampleRule::times_predicted(Index event, SplitMarks marks) const {
+  const Index later = marks.validation - 1 - event;
+  if (event == 0 || later < 0) {
+    return 0;
   }
-  samples_.shrink_to_fit();
+  if (stride == 0) {
+    return later < max_history ? 1 : 0;
+  }
+  // Samples end a multiple of the stride before the last event.
+  const Index ending_too_late = later < max_history ? 0 : (later - max_history) / stride + 1;
+  return later / stride + 1 - ending_too_late;
+}
+
+EventSamples::EventSamples(const EventStore& store, const SampleRule& rule, Split split)
+    : store_(store), rule_(rule), split_(split), stride_(split == Split::train ? rule.stride : rule.asked()) {
+  number_samples([](Id /*user*/) { return true; });
+}
+
+Extent EventSamples::predicted_of(const EventStore::User& user) const {
+  const Extent events = events_of(split_, user);
+  // Retrieval has nothing to go by for a user's first event.
+  return {std::min(std::max<Index>(events.begin, rule_.is_ranking() ? 0 : 1), events.end), events.end};
+}
+
+void EventSamples::number_samples(const std::function<bool(Id user)>& is_kept) {
+  firsts_.assign(1, 0);
+  firsts_.reserve(store_.users().size() + 1);
+  for (const EventStore::User& user : store_.users()) {
+    const Index predicted = is_kept(user.events.user) ? predicted_of(user).size() : 0;
+    firsts_.push_back(firsts_.back() +
+                      (stride_ > 0 ? ceil_div(predicted, stride_) : std::min<Index>(predicted, 1)));
+  }
+}
+
+Sample EventSamples::operator[](Index sample) const {
+  const auto next_first = std::ranges::upper_bound(firsts_, sample);
+  const EventStore::User& user = store_.users()[next_first - firsts_.begin() - 1];
+  const Extent predicted = predicted_of(user);
+  const Index end = predicted.end - (*next_first - 1 - sample) * stride_;
+  const Index asked = std::min(rule_.asked(), end - predicted.begin);
+  const auto count = static_cast<std::int32_t>(std::min(end, rule_.max_history + asked));
+  return {{user.events.user, user.events.first + end - count, count, user.events.owner},
+          static_cast<std::int32_t>(asked),
+          count - (rule_.is_ranking() ? 0 : 1)};
 }
 
 void EventSamples::keep_users(Index count, RandomKey key) {
   // No two users draw the same lot.
-  const auto lot_of = [&](const Sample& sample) {
-    return key.bits64(sample.events.user);
-  };
   std::vector<std::uint64_t> lots;
-  for (const Sample& sample : samples_) {
-    if (lots.empty() || lots.back() != lot_of(sample)) {
-      lots.push_back(lot_of(sample));
+  for (const EventStore::User& user : store_.users()) {
+    if (predicted_of(user).size() > 0) {
+      lots.push_back(key.bits64(user.events.user));
     }
   }
   if (count < count_of(lots)) {
     std::ranges::nth_element(lots, lots.begin() + count);
-    std::erase_if(samples_, [&](const Sample& sample) { return lot_of(sample) >= lots[count]; });
-    samples_.shrink_to_fit();
+    number_samples([&](Id user) { return key.bits64(user) < lots[count]; });
   }
 }
 
@@ -90,18 +110,22 @@ bool share_an_event(const Events& some, const Events& others) {
   return false;
 }
 
-Events with_earlier_events(const Events& later, const Events& earlier, std::vector<std::int64_t>& words) {
+Events with_training_events(const Events& tested, Index asked, const Events& trained,
+                            std::vector<std::int64_t>& words) {
   words.clear();
   const auto append = [&](const Events& events) {
     words.insert(words.end(), events.all_words().begin(), events.all_words().end());
   };
-  for (Index event = 0; event < earlier.count && earlier.time(event) <= later.time(0); ++event) {
-    if (!share_an_event(earlier.slice(event, 1), later)) {
-      append(earlier.slice(event, 1));
+  Index next = 0;
+  for (Index event = 0; event <= tested.count - asked; ++event) {
+    for (; next < trained.count && trained.time(next) <= tested.time(event); ++next) {
+      if (!share_an_event(trained.slice(next, 1), tested)) {
+        append(trained.slice(next, 1));
+      }
     }
+    append(tested.slice(event, event < tested.count - asked ? 1 : asked));
   }
-  append(later);
-  return {words.data(), count_of(words) / later.width, later.width};
+  return {words.data(), count_of(words) / tested.width, tested.width};
 }
 
 }  // namespace shoal

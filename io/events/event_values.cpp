@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "shoal/comm/lists.h"
 #include "shoal/framework/error.h"
 #include "shoal/io/ids.h"
 #include "shoal/io/text.h"
@@ -36,17 +37,6 @@ std::int64_t bit_of(std::size_t source) {
 
 bool names_an_action(const ColumnSpec& spec) {
   return !spec.positive.empty() || spec.positive_bits != 0;
-}
-
-bool is_positive_action(const ColumnSpec& spec, std::string_view cell) {
-  if (spec.positive_bits == 0) {
-    return std::ranges::find(spec.positive, without_point_zero(cell)) != spec.positive.end();
-  }
-  const std::optional<ParsedId> mask = parse_id(cell);
-  if (!mask || mask->is_hashed || mask->id < 0) {
-    refuse("{} is not a mask of bits; write a whole number from 0", excerpt(cell));
-  }
-  return (mask->id & spec.positive_bits) != 0;
 }
 
 }  // namespace
@@ -90,16 +80,47 @@ void EventValues::append(const std::int64_t* words, bool is_candidate, RowBlock&
 
 ValueReader::ValueReader(const RowFormat& format, RowNotes& notes, const Locator& where) : values_(format) {
   for (const EventValues::Source& source : values_.sources()) {
+    actions_seen_.emplace_back(source.spec->positive.size());
     readers_.emplace_back(format, *source.spec, RowReading{}, &notes, where);
     readers_of_commas_.emplace_back(format, *source.spec, RowReading{{}, {source.spec->key()}}, nullptr,
                                     where);
   }
 }
 
+bool ValueReader::is_positive_action(std::size_t source, std::string_view cell) {
+  const ColumnSpec& spec = *values_.sources()[source].spec;
+  if (spec.positive_bits == 0) {
+    const auto found = std::ranges::find(spec.positive, without_point_zero(cell));
+    if (found != spec.positive.end()) {
+      ++actions_seen_[source][found - spec.positive.begin()];
+    }
+    return found != spec.positive.end();
+  }
+  const std::optional<ParsedId> mask = parse_id(cell);
+  if (!mask || mask->is_hashed || mask->id < 0) {
+    refuse("{} is not a mask of bits; write a whole number from 0", excerpt(cell));
+  }
+  return (mask->id & spec.positive_bits) != 0;
+}
+
+std::vector<std::string> ValueReader::warn_of_unseen_actions(Communicator& ranks) const {
+  std::vector<std::string> warnings;
+  for (std::size_t source = 0; source < actions_seen_.size(); ++source) {
+    const ColumnSpec& spec = *values_.sources()[source].spec;
+    for (std::size_t action = 0; action < spec.positive.size(); ++action) {
+      if (sum_over(ranks, actions_seen_[source][action]) == 0) {
+        warnings.push_back(fmt::format("{}: no event has {}; check its spelling and case",
+                                       spec.job_key("positive"), excerpt(spec.positive[action])));
+      }
+    }
+  }
+  return warnings;
+}
+
 void ValueReader::read(std::size_t source, std::string_view cell, std::int64_t* words) {
   const ColumnSpec& spec = *values_.sources()[source].spec;
   if (names_an_action(spec)) {
-    const float label = is_positive_action(spec, cell) ? 1 : 0;
+    const float label = is_positive_action(source, cell) ? 1 : 0;
     words[source] = word_of(label, label);
   } else if (spec.is_numeric()) {
     const float usual = readers_[source].number(cell);

@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "shoal/comm/communicator.h"
 #include "shoal/io/row_cells.h"
 
 namespace shoal {
@@ -47,8 +48,14 @@ class ValueReader {
   // For a number that a file stores as one, and whose decimal mark is thus beyond doubt.
   void read(std::size_t source, double value, std::string_view as_text, std::int64_t* words);
 
+  // Collective. Names each entry of a label's `positive` that no rank has read.
+  std::vector<std::string> warn_of_unseen_actions(Communicator& ranks) const;
+
  private:
+  bool is_positive_action(std::size_t source, std::string_view cell);
+
   EventValues values_;
+  std::vector<std::vector<Index>> actions_seen_;  // For each source, and each entry of its `positive`.
   std::deque<CellReader> readers_;
   std::deque<CellReader> readers_of_commas_;
 };

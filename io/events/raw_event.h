@@ -16,28 +16,28 @@ class UnsettledTime {
     if (parsed.other_reading) {
       may_be_day_first_ = parsed.form == TimeForm::month_first;
       may_be_compact_date_ = parsed.form != TimeForm::month_first;
-      days_ = static_cast<std::int32_t>((parsed.other_reading->seconds - origin_of_days()) / kDay);
+      hours_ = static_cast<std::int32_t>((parsed.other_reading->seconds - origin_of_hours()) / kHour);
     }
   }
 
   Timestamp as(const TimeReading& reading) const {
     const bool takes_other =
         (may_be_day_first_ != 0 && reading.day_first) || (may_be_compact_date_ != 0 && reading.compact_dates);
-    return {takes_other ? origin_of_days() + days_ * kDay : seconds_,
+    return {takes_other ? origin_of_hours() + hours_ * kHour : seconds_,
             static_cast<std::int32_t>(nanoseconds_)};
   }
 
  private:
-  static constexpr std::int64_t kDay = 86'400;
+  static constexpr std::int64_t kHour = 3600;
 
-  // Swapping day and month keeps the time of day, and a compact date is a midnight.
-  std::int64_t origin_of_days() const { return may_be_day_first_ != 0 ? seconds_ : 0; }
+  // Swapping day and month keeps the time of day, and a compact date that could be seconds is a whole hour.
+  std::int64_t origin_of_hours() const { return may_be_day_first_ != 0 ? seconds_ : 0; }
 
   std::int64_t seconds_ = 0;
   std::uint32_t nanoseconds_ : 30 = 0;
   std::uint32_t may_be_day_first_ : 1 = 0;
   std::uint32_t may_be_compact_date_ : 1 = 0;
-  std::int32_t days_ = 0;  // To the other reading.
+  std::int32_t hours_ = 0;  // To the other reading.
 };
 
 // The first words of a record. Those of its values follow.

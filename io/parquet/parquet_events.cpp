@@ -22,10 +22,20 @@ class EventReader {
     for (std::size_t role = 0; role < places.size(); ++role) {
       if (role == EventIntake::kTime && !columns.has_time) {
         intake.set_no_time();
+        intake.warn("no times",
+                    fmt::format("{} has no time column, so lists count as oldest first and all times "
+                                "are 0; if it has times, set data.time_column",
+                                file.name()));
         continue;
       }
       const bool is_list =
           has_lists_ && role != EventIntake::kUser && file.columns()[places[role]].list_depth > 0;
+      // The history would show the candidates' own outcome.
+      require(
+          is_list || !has_lists_ || !intake.is_outcome(role),
+          "{}, column {} ({}): one value for a whole list of events would give the answer away; make it a "
+          "list or, if it is no outcome, set known_ahead = true",
+          file.name(), excerpt(file.columns()[places[role]].name), intake.describe(role));
       columns_.push_back({role, places[role], is_list});
     }
     intake.locate_by([this] { return file_.where(row_in_file_); });

@@ -41,10 +41,33 @@ struct ReturnRows {
   }
 };
 
+// Whether every field that the value derives from is blank for a candidate, and no layer on the way looks at
+// other tokens.
+bool is_blank_for_candidates(const Graph& graph, Value value) {
+  std::vector<bool> is_blank;
+  for (const ValueInfo& info : graph.data().values) {
+    is_blank.push_back(info.is_field() && graph.schema().fields[info.field].is_outcome);
+  }
+  for (const NodeInfo& node : graph.data().nodes) {
+    if (node.output.exists()) {
+      is_blank[node.output.index] =
+          !node.reads_sequences && !node.inputs.empty() &&
+          std::ranges::all_of(node.inputs, [&](Value input) { return is_blank[input.index]; });
+    }
+  }
+  return is_blank[value.index];
+}
+
 class TakeCandidates final : public Layer {
  public:
   explicit TakeCandidates(Setup& setup) {
     setup.works_on_sequences();
+    if (is_blank_for_candidates(setup.graph(), setup.graph().data().nodes.back().inputs.front())) {
+      setup.warn(
+          fmt::format("'{}' is the same for all candidates, since its columns are hidden from them; set "
+                      "known_ahead = true on those that are no outcomes",
+                      setup.input_name(0)));
+    }
     setup.output(setup.input_width(0), {}, RowSpace{.view = View::candidates});
     setup.has_no_side_work();
   }

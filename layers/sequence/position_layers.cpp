@@ -56,7 +56,9 @@ class PositionLayer final : public Layer {
 
 Index read_positions(LayerSpec& spec) {
   const Index enough = smaller(spec.graph.longest_sequence(spec.view()) + 1, kMostRows);
-  return spec.options.integer("positions", enough, {1, kMostRows});
+  // Each contextual token has a row of its own.
+  return spec.options.integer("positions", enough,
+                              {larger<Index>(spec.graph.contextual(spec.view()), 1), kMostRows});
 }
 
 }  // namespace

@@ -4,6 +4,8 @@ import json
 import random
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from candidates_job import CANDIDATES, HEADER, START, CandidateRun, Oracle, by_user, make_log
 from conftest import EXAMPLES, near, shoal, the_error, write_rows
@@ -95,19 +97,52 @@ def test_a_label_may_come_from_a_name_or_a_mask(run, tmp_path, label, spell):
     [
         ("data.candidates=0", ["known_ahead"]),
         ("layers.encoder.type=hstu", ["layers.encoder", "for retrieval"]),
-        ('layers.logit.inputs=["encoder"]', ["'like'", "candidates"]),
+        ('layers.logit.inputs=["encoder"]', ["layers.like", "candidates"]),
         ('layers.tokens.inputs=["items"]', ["layers.tokens", "the action"]),
-        ('layers.tokens.inputs=["items", "where"]', ["'tokens'", "width 8", "has 3"]),
+        ('layers.tokens.inputs=["items", "where"]', ["layers.tokens", "width 8", "has 3"]),
         ("layers.encoder.max_length=16", ["layers.encoder", "17"]),
         ("layers.when.periods=[24]", ["layers.when", "a period for each"]),
         ("data.columns.rating.standardize=true", ["standardize", "log1p"]),
         ("data.columns.liked.positive_bits=2", ["liked", "only one of"]),
+        ("data.columns.rating.known_ahead=true", ["data.columns.rating", "answer", "'liked'"]),
+        ("layers.placed.positions=1", ["layers.placed.positions", "2"]),
         ("data.columns.place.from=city", ["log.csv", "city"]),
     ],
 )
 def test_a_job_that_cannot_work_is_refused(run, setting, words):
     error = the_error(run.train(setting, status=2))
     assert all(word in error for word in words), error
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("data.columns.place.known_ahead=false", "'where' is the same for all candidates"),
+        ('data.columns.liked={type = "label", from = "rating", positive = ["5", "6"]}', 'no event has "6"'),
+    ],
+)
+def test_a_likely_mistake_gets_one_warning(run, setting, words):
+    warnings = [line for line in run.train(setting, ranks=2).stderr.splitlines() if "warning" in line]
+    assert [words in warning for warning in warnings] == [True], warnings
+
+
+def test_lists_give_the_same_run_unless_a_row_has_one_outcome(run, tmp_path):
+    users = [list(zip(*events, strict=True)) for events in by_user(LOG)]
+    columns = {name: [own[c] for own in users] for c, name in enumerate(HEADER.split(","))}
+    columns["user"] = [ids[0] for ids in columns["user"]]
+    listed, path = CandidateRun(tmp_path / "listed", []), tmp_path / "lists.parquet"
+    pq.write_table(pa.table(columns | {"rating": [ratings[-1] for ratings in columns["rating"]]}), path)
+    assert "give the answer away" in the_error(listed.train(f"data.train={path}", status=2))
+    pq.write_table(pa.table(columns), path)
+    assert listed.result(f"data.train={path}") == run.result()
+
+
+def test_bf16_stays_near_fp32_with_odd_widths_and_micro_batches(run, tmp_path, device):
+    settings = ["tables.item.dim=12", "layers.action.dims=[5, 12]", "optimizer.learning_rate=0.001"]
+    other = CandidateRun(tmp_path / "bf16", LOG)
+    run.train(*settings, "train.steps=20")
+    other.train(*settings, "train.steps=20", "train.precision=bf16", "train.micro_batches=3", device=device)
+    assert other.losses() == pytest.approx(run.losses(), rel=0.03)
 
 
 def test_a_bad_rating_has_its_file_line_and_column(run):

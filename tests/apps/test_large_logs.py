@@ -82,7 +82,8 @@ def test_lists_in_parquet_give_the_run_of_their_events(new_run, tmp_path, has_ti
         columns["timestamps"] = [[time for _, time in own] for own in lists.values()]
     pq.write_table(pa.table(columns), tmp_path / "lists.parquet", row_group_size=10)
     listed, plain = new_run(tmp_path / "lists.parquet"), new_run()
-    listed.train(*SMALL, "train.steps=5", job=JOB, ranks=2)
+    done = listed.train(*SMALL, "train.steps=5", job=JOB, ranks=2)
+    assert ("has no time column" in done.stderr) != has_times
     plain.train(*SMALL, "train.steps=5", "data.ties=file_order", job=JOB, ranks=2)
     np.testing.assert_equal(listed.state(), plain.state())
 
@@ -102,8 +103,9 @@ def test_strided_windows_train_on_each_event_once(new_run, cut_off):
     want = Counter()
     for own in histories(EVENTS).values():
         items = [item for item, time in own if time < CUT_OFF] if cut_off else [item for item, _ in own[:-1]]
-        want.update(items if len(items) > 1 else [])
-    assert sum(run.by_id("counts", "item").values()) >= want.total()
+        # A window counts its tokens and its last target, which is the next window's first token.
+        for end in range(len(items), 1, -4):
+            want.update(items[max(end - 5, 0) : end])
     assert {item: count for item, count in run.by_id("counts", "item").items() if count} == want
 
 
@@ -149,7 +151,7 @@ layers = [
 
 @pytest.mark.parametrize(("uniform", "in_batch"), [(200_000, 0), (100_000, 100_000), (0, 200_000)])
 def test_many_shared_negatives_approach_the_full_softmax(new_run, tmp_path, device, uniform, in_batch):
-    # Every history starts alike, so the targets are all trained events but those of one item.
+    # Item 9 is never a target, so in-batch negatives alone leave it out.
     generator = random.Random(4)
     lists = [[9, *generator.choices(range(6), [30, 10, 5, 2, 1, 1], k=60)] for _ in range(6)]
     events = [(user, item, CUT_OFF + time) for user, own in enumerate(lists) for time, item in enumerate(own)]
@@ -161,15 +163,14 @@ def test_many_shared_negatives_approach_the_full_softmax(new_run, tmp_path, devi
     run.resume(*settings, job=job, device=device)
 
     pairs = [pair for own in lists for pair in zip(own[:-2], own[1:-1], strict=True)]
-    trained, targets = Counter(item for own in lists for item in own[:-1]), Counter(item for _, item in pairs)
+    targets = Counter(item for _, item in pairs)
     drawn = {item: uniform / len(rows) + in_batch * targets[item] / len(pairs) for item in rows}
-    expected = {item: uniform / len(rows) + in_batch * trained[item] / trained.total() for item in rows}
     losses = []
     for item, target in pairs:
         weights = {
-            other: np.exp(rows[item] @ row / np.linalg.norm(row) / 0.5) / expected[other]
-            for other, row in rows.items()
+            other: np.exp(rows[item] @ row / np.linalg.norm(row) / 0.5) / drawn[other]
+            for other, row in rows.items() if drawn[other]
         }
-        rivals = sum(drawn[other] * weights[other] for other in rows if other != target)
+        rivals = sum(drawn[other] * weights[other] for other in weights if other != target)
         losses.append(np.log1p(rivals / weights[target]))
     assert run.losses()[1] == pytest.approx(np.mean(losses), abs=0.02)

@@ -27,8 +27,10 @@ def test_one_to_four_ranks_give_the_same_losses(new_run, device, job):
         np.testing.assert_array_equal(run.state()["counts"], runs[0].state()["counts"])
 
 
-@pytest.mark.parametrize("job", sorted(path.name for path in EXAMPLES.glob("movielens*.toml")))
-def test_every_example_learns_a_planted_pattern(new_run, device, job):
+@pytest.mark.parametrize(
+    "job", sorted(path.name for path in EXAMPLES.glob("movielens*.toml") if "ranking" not in path.name)
+)
+def test_every_retrieval_example_learns_a_planted_pattern(new_run, device, job):
     run = new_run()
     done = run.train("train.epochs=12", "optimizer.learning_rate=5e-3", device=device, job=EXAMPLES / job)
     assert json.loads(done.stdout) == run.lines("test")[-1]

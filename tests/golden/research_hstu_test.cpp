@@ -173,7 +173,7 @@ class GoldenModel : public SmallModel {
     const auto side = static_cast<Index>(vectors_.number("max_seq_len"));
     std::vector<float> rows;
     for (Index sample = 0; sample < data->train().size(); ++sample) {
-      for (Index i = 0; i < data->train().length(sample); ++i) {
+      for (Index i = 0; i < data->train()[sample].length; ++i) {
         for (Index head = 0; head < heads; ++head) {
           const auto first = square.begin() + ((sample * heads + head) * side + i) * side;
           rows.insert(rows.end(), first, first + job.data.samples.max_history);

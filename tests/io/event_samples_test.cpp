@@ -40,12 +40,12 @@ class SplitLog {
     const EventSamples all = samples(split);
     std::vector<std::string> texts;
     std::vector<std::int64_t> words;
-    for (Index sample = 0; sample < all.size(); ++sample) {
-      const Events events = store_.fetch({&all[sample].events, 1}, std::array{0}, words).front();
+    for (Index number = 0; number < all.size(); ++number) {
+      const Sample sample = all[number];
+      const Events events = store_.fetch({&sample.events, 1}, std::array{0}, words).front();
       std::string& text = texts.emplace_back();
       for (Index event = 0; event < events.count; ++event) {
-        text +=
-            fmt::format("{}{} ", event + all[sample].asked == events.count ? "| " : "", events.item(event));
+        text += fmt::format("{}{} ", event + sample.asked == events.count ? "| " : "", events.item(event));
       }
       text.pop_back();
     }
@@ -106,12 +106,32 @@ TEST(EventSamples, ASampleOfUsersKeepsAllTheirSamplesAndGrowsByAddingUsers) {
   users_among(99, RandomKey(1));
 }
 
-TEST(EventSamples, ATestLogGetsOnlyEarlierEventsAndNoneTwice) {
-  const std::vector<std::int64_t> earlier{10, 1, 11, 5, 12, 5, 13, 9};
-  const std::vector<std::int64_t> later{12, 5, 14, 6};
+TEST(EventSamples, AnEventIsPredictedAsOftenAsWindowsHoldIt) {
+  constexpr Index kEvents = 12;
+  for (const Index stride : {0, 1, 2, 3, 5, 20}) {
+    const SampleRule rule{.max_history = 3, .stride = stride};
+    const SplitLog log({kEvents}, rule);
+    const EventSamples samples = log.samples(Split::train);
+    std::vector<Index> want(kEvents);
+    for (Index sample = 0; sample < samples.size(); ++sample) {
+      for (Index token = 0; token < samples[sample].length; ++token) {
+        ++want[samples[sample].events.first + token + 1];
+      }
+    }
+    for (Index event = 0; event < kEvents; ++event) {
+      EXPECT_EQ(rule.times_predicted(event, {kEvents - 1, kEvents - 1}), want[event]) << stride;
+    }
+  }
+}
+
+TEST(EventSamples, ATestLogGetsAllEarlierEventsAndNoneTwice) {
+  const std::vector<std::int64_t> trained{10, 1, 11, 5, 12, 5, 13, 7, 14, 9};
+  const std::vector<std::int64_t> tested{12, 5, 20, 6, 21, 8};
   std::vector<std::int64_t> words;
-  EXPECT_EQ(with_earlier_events({later.data(), 2}, {earlier.data(), 4}, words).count, 4);
-  EXPECT_THAT(words, ElementsAre(10, 1, 11, 5, 12, 5, 14, 6));
+  EXPECT_EQ(with_training_events({tested.data(), 3}, 1, {trained.data(), 5}, words).count, 6);
+  EXPECT_THAT(words, ElementsAre(10, 1, 11, 5, 12, 5, 20, 6, 13, 7, 21, 8));
+  with_training_events({tested.data(), 3}, 2, {trained.data(), 5}, words);
+  EXPECT_THAT(words, ElementsAre(10, 1, 11, 5, 12, 5, 20, 6, 21, 8));
 }
 
 std::vector<Index> one_epoch(SampleOrder& order) {

@@ -168,14 +168,15 @@ using RowsById = std::map<Id, std::vector<float>>;
 struct SmallModel {
   SmallModel(Context& where, Options options, const EventLog& events, bool pad = false)
       : context(where), job(std::move(options)), model(where, job) {
-    const Dataset& all = job.data.samples.ranks() ? take_for_ranking(events) : take_for_retrieval(events);
+    const Dataset& all =
+        job.data.samples.is_ranking() ? take_for_ranking(events) : take_for_retrieval(events);
     feeder.emplace(where, model.graph(), all.features(), job.train.micro_batches, pad);
     members.resize(all.train().size());
     std::iota(members.begin(), members.end(), 0);
     feed = [this](Index step) {
       return &feeder->feed(data->train(), members, step);
     };
-    if (job.data.samples.ranks()) {
+    if (job.data.samples.is_ranking()) {
       find_gradients();  // Admits the ids.
     }
   }
