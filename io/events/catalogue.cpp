@@ -8,22 +8,33 @@
 
 namespace shoal {
 
+std::size_t ItemCounter::home_of(Id item) const {
+  return mix64(static_cast<std::uint64_t>(item)) & (slots_.size() - 1);
+}
+
 ItemCounter::Tally& ItemCounter::slot_of(Id item) {
-  const std::size_t mask = slots_.size() - 1;
-  std::size_t place = mix64(static_cast<std::uint64_t>(item)) & mask;
+  std::size_t place = home_of(item);
   while (slots_[place].count >= 0 && slots_[place].item != item) {
-    place = (place + 1) & mask;
+    place = (place + 1) & (slots_.size() - 1);
   }
   return slots_[place];
 }
 
 void ItemCounter::add(Id item, Index count) {
-  Tally& slot = slot_of(item);
-  if (slot.count >= 0) {
-    slot.count += count;
+  __builtin_prefetch(&slots_[home_of(item)]);
+  enter(std::exchange(waiting_[added_++ % waiting_.size()], {item, count}));
+}
+
+void ItemCounter::enter(const Tally& addition) {
+  if (addition.count < 0) {
     return;
   }
-  slot = {item, count};
+  Tally& slot = slot_of(addition.item);
+  if (slot.count >= 0) {
+    slot.count += addition.count;
+    return;
+  }
+  slot = addition;
   if (4 * ++used_ > 3 * slots_.size()) {
     for (const Tally& tally : std::exchange(slots_, std::vector<Tally>(2 * slots_.size()))) {
       if (tally.count >= 0) {
@@ -34,6 +45,9 @@ void ItemCounter::add(Id item, Index count) {
 }
 
 std::vector<ItemCounter::Tally> ItemCounter::take_tallies() {
+  for (const Tally& addition : waiting_) {
+    enter(addition);
+  }
   std::vector<Tally> tallies = std::exchange(*this, {}).slots_;
   std::erase_if(tallies, [](const Tally& tally) { return tally.count < 0; });
   return tallies;

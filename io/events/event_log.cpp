@@ -120,8 +120,8 @@ class UserShuffle {
     ranks_.all_reduce(chunks.data(), count_of(chunks), DType::i64, Reduction::max);
     for (Index first = 0; first < outgoing_.count(); first += ranks_.size()) {
       const Index bytes = words[first + ranks_.rank()] * Index{sizeof(std::int64_t)};
-      UserBuckets pieces(memory_.cache, memory_.eighth() / 2, 1 + bytes / (memory_.eighth() / 4),
-                         record_words_, RandomKey(0).with("pieces"));
+      UserBuckets pieces(memory_.cache, memory_.eighth() / 2, pieces_of(bytes), record_words_,
+                         RandomKey(0).with("pieces"));
       const Index most_chunks = std::ranges::max(std::span(chunks).subspan(first, ranks_.size()));
       for (Index chunk = 0; chunk < most_chunks; ++chunk) {
         pass_chunks(first, chunk, pieces);
@@ -131,6 +131,12 @@ class UserShuffle {
   }
 
  private:
+  // A piece must fit in memory, and sorts fastest if it fits in a CPU's cache.
+  Index pieces_of(Index bytes) const {
+    constexpr Index kCachedBytes = Index{1} << 18;
+    return 1 + std::max(bytes / (memory_.eighth() / 4), std::min(bytes / kCachedBytes, kLeastBuckets));
+  }
+
   void pass_chunks(Index first_bucket, Index chunk, UserBuckets& pieces) {
     std::vector<std::vector<std::int64_t>> lists(ranks_.size());
     collectively(ranks_, [&] {

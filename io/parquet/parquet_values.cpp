@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <chrono>
 #include <cmath>
 
@@ -48,6 +49,15 @@ std::string time_text(Timestamp time, bool date_only) {
   return text;
 }
 
+template <class Integer>
+std::string_view digits_of(Integer number, std::string& buffer) {
+  constexpr std::size_t kLongest = 20;
+  if (buffer.size() < kLongest) {
+    buffer.resize(kLongest);
+  }
+  return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + kLongest, number).ptr};
+}
+
 }  // namespace
 
 void ParquetValues::clear() {
@@ -67,17 +77,15 @@ Index ParquetValues::length(Index row) const {
   return offsets[row + 1] - offsets[row] + std::ssize(std::ranges::equal_range(gaps, row, {}, &Gap::row));
 }
 
-std::optional<Index> ParquetValues::value_at(Index row, Index place) const {
+Index ParquetValues::value_among_gaps(Index row, Index place) const {
   const auto own = std::ranges::equal_range(gaps, row, {}, &Gap::row);
   const auto next_gap = std::ranges::lower_bound(own, place, {}, &Gap::place);
-  const Index value = offsets[row] + place - (next_gap - own.begin());
   const bool is_null = next_gap != own.end() && next_gap->place == place;
-  return is_null || value >= offsets[row + 1] ? std::nullopt : std::optional(value);
+  return is_null ? offsets[row + 1] : offsets[row] + place - (next_gap - own.begin());
 }
 
-std::optional<Index> ParquetValues::only_value(Index row) const {
+void ParquetValues::require_no_list(Index row) const {
   require(length(row) <= 1, "the cell is a list of {} values, where one is needed", length(row));
-  return value_at(row, 0);
 }
 
 void ParquetValues::require_exact_id(Index value) const {
@@ -91,11 +99,9 @@ std::string_view ParquetValues::text(Index value, std::string& buffer) const {
     case Type::boolean:
       return integers[value] != 0 ? "true" : "false";
     case Type::integer:
-      buffer = std::to_string(integers[value]);
-      return buffer;
+      return digits_of(integers[value], buffer);
     case Type::uint64:
-      buffer = std::to_string(static_cast<std::uint64_t>(integers[value]));
-      return buffer;
+      return digits_of(static_cast<std::uint64_t>(integers[value]), buffer);
     case Type::real:
       buffer = real_text(reals[value], single_precision);
       return buffer;

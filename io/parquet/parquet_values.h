@@ -66,16 +66,29 @@ struct ParquetValues {
   Index length(Index row) const;
 
   // The value at a place of a row's list, from 0. Nothing for a null, or past the end.
-  std::optional<Index> value_at(Index row, Index place) const;
+  std::optional<Index> value_at(Index row, Index place) const {
+    const Index value = gaps.empty() ? offsets[row] + place : value_among_gaps(row, place);
+    return value < offsets[row + 1] ? std::optional(value) : std::nullopt;
+  }
 
   // A row's one value, or nothing. An InputError, which names no file, for a longer list.
-  std::optional<Index> only_value(Index row) const;
+  std::optional<Index> only_value(Index row) const {
+    if (!gaps.empty() || offsets[row + 1] - offsets[row] > 1) {
+      require_no_list(row);
+    }
+    return value_at(row, 0);
+  }
 
   // An InputError, which names no file, for a float so large that neighbouring ids have become one.
   void require_exact_id(Index value) const;
 
   // A value as the CSV of the same table has it; empty for NaN. It may lie in `buffer`.
   std::string_view text(Index value, std::string& buffer) const;
+
+ private:
+  // Past the row's end for a null.
+  Index value_among_gaps(Index row, Index place) const;
+  void require_no_list(Index row) const;
 };
 
 }  // namespace shoal
