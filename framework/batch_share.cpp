@@ -25,7 +25,7 @@ BatchShare::BatchShare(std::span<const double> costs, int ranks, int rank, Index
   samples_ = 0;
   for (Part& part : parts_) {
     const auto places = std::span(places_).subspan(part.micro_batch.begin, part.micro_batch.size());
-    std::ranges::stable_sort(places, std::greater(), [&](Index place) { return costs[place]; });
+    std::ranges::sort(places, {}, [&](Index place) { return std::pair(-costs[place], place); });
     using Load = std::pair<double, int>;
     std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
     for (int holder = 0; holder < ranks; ++holder) {

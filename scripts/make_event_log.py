@@ -1,7 +1,7 @@
 """Writes a made-up log of (user, item, time) events, in no order at all, as Parquet or CSV.
 
-Each user keeps to the items of one taste, whose popularity follows Zipf's law, so a model has something to learn.
-The same arguments give the same files. Needs `pip install pyarrow numpy`.
+Each user keeps to the items of one taste, whose popularity follows Zipf's law, so a model has something to
+learn. The same arguments give the same files. Needs `pip install pyarrow numpy`.
 """
 
 import argparse

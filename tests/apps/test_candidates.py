@@ -45,7 +45,8 @@ def test_every_event_from_a_cut_off_is_tested_once(run):
 
 
 def test_a_test_file_follows_the_training_events(tmp_path):
-    earlier, later = ([event for part in parts for event in part] for parts in zip(*latest_of(LOG), strict=True))
+    earlier = [event for history, _ in latest_of(LOG) for event in history]
+    later = [event for _, candidates in latest_of(LOG) for event in candidates]
     run = CandidateRun(tmp_path / "split", earlier)
     result = run.result(f"data.test={write_rows(tmp_path / 'test.csv', later, HEADER)}", ranks=3)
     expect_metrics(result, Oracle(run).metrics(latest_of(LOG)))
@@ -155,7 +156,7 @@ def test_the_example_learns_from_the_history_how_a_user_rates(tmp_path, device):
     ratings, users = tmp_path / "ratings.dat", tmp_path / "users.dat"
     ratings.write_text(
         "".join(
-            f"{user}::{generator.randrange(30)}::{generator.choice([[1, 2], [4, 5]][user % 2])}::{START + time}\n"
+            f"{user}::{generator.randrange(30)}::{generator.randint(1, 2) + 3 * (user % 2)}::{START + time}\n"
             for user in range(60)
             for time in range(50)
         )

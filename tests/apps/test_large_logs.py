@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter, defaultdict
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -114,7 +115,8 @@ def test_a_sample_of_users_is_the_same_on_any_ranks(new_run):
     run.train(*SMALL, "train.steps=20", job=JOB)
 
     def evaluated(users, ranks=None):
-        return json.loads(shoal("eval", run.folder, "--device=cpu", f"--set=eval.users={users}", ranks=ranks).stdout)
+        done = shoal("eval", run.folder, "--device=cpu", f"--set=eval.users={users}", ranks=ranks)
+        return json.loads(done.stdout)
 
     assert evaluated(7, ranks=3) == near(evaluated(7), 1e-5)
     assert evaluated(7)["hr@10"] * 7 == pytest.approx(round(evaluated(7)["hr@10"] * 7))
@@ -144,7 +146,7 @@ tables.item = { dim = 4, init_scale = 1 }
 train = { precision = "fp32", epochs = 2 }
 layers = [
   { name = "query", type = "embedding", inputs = ["item"], table = "item" },
-  { name = "loss", type = "shared_softmax", inputs = ["query", "next_item"], table = "item", temperature = 0.5 },
+  { name = "loss", type = "shared_softmax", inputs = ["query", "next_item"], table = "item" },
 ]
 """
 
@@ -158,18 +160,20 @@ def test_many_shared_negatives_approach_the_full_softmax(new_run, tmp_path, devi
     run, job = new_run(write_ratings(tmp_path / "log.dat", events)), tmp_path / "job.toml"
     job.write_text(BARE_JOB)
     settings = [f"layers.loss.negatives={uniform}", f"layers.loss.in_batch_negatives={in_batch}"]
+    settings.append("layers.loss.temperature=0.5")
     run.train(*settings, "train.steps=1", job=job, device=device)
     rows = {item: np.array(row) for item, row in run.by_id("weights", "item").items()}
     run.resume(*settings, job=job, device=device)
 
-    pairs = [pair for own in lists for pair in zip(own[:-2], own[1:-1], strict=True)]
+    pairs = [pair for own in lists for pair in pairwise(own[:-1])]
     targets = Counter(item for _, item in pairs)
     drawn = {item: uniform / len(rows) + in_batch * targets[item] / len(pairs) for item in rows}
     losses = []
     for item, target in pairs:
         weights = {
             other: np.exp(rows[item] @ row / np.linalg.norm(row) / 0.5) / drawn[other]
-            for other, row in rows.items() if drawn[other]
+            for other, row in rows.items()
+            if drawn[other]
         }
         rivals = sum(drawn[other] * weights[other] for other in weights if other != target)
         losses.append(np.log1p(rivals / weights[target]))

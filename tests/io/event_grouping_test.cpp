@@ -62,7 +62,7 @@ bool is_last_rank() {
 void expect_sorted(const EventLog& log, const std::vector<Event>& events) {
   std::vector<Index> order(events.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](Index i) { return std::tuple(events[i].user, events[i].time); });
+  std::ranges::sort(order, {}, [&](Index i) { return std::tuple(events[i].user, events[i].time, i); });
   ASSERT_EQ(log.items.size(), events.size());
   for (std::size_t i = 0; i < order.size(); ++i) {
     const Event& event = events[order[i]];
