@@ -42,7 +42,8 @@ set_tests_properties(golden PROPERTIES LABELS golden SKIP_REGULAR_EXPRESSION "th
 # The program as users run it.
 find_program(SHOAL_PYTHON python3 REQUIRED)
 add_test(NAME commands COMMAND ${SHOAL_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/apps)
-set_tests_properties(commands PROPERTIES TIMEOUT 1800 ENVIRONMENT
+# The longest test, so a parallel run starts it first.
+set_tests_properties(commands PROPERTIES COST 1000 TIMEOUT 1800 ENVIRONMENT
                      "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${test_environment}")
 if(SHOAL_FETCHED_ARROW)
   set_property(TEST commands PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${SHOAL_FETCHED_ARROW})
