@@ -8,6 +8,14 @@ target_link_libraries(test_support PUBLIC shoal::comm GTest::gtest GTest::gmock)
 set(test_environment
     OMP_WAIT_POLICY=passive OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
+if(SHOAL_SANITIZE)
+  # Only Open MPI needs the slow unwinder, which triples a test's time. So only mpirun asks for it.
+  list(APPEND test_environment
+       ASAN_OPTIONS=fast_unwind_on_malloc=1 OMPI_MCA_mca_base_env_list=ASAN_OPTIONS=fast_unwind_on_malloc=0)
+else()
+  # Tests spend their time in the libraries, and compile a third faster so.
+  add_compile_options($<$<CONFIG:Release>:-O1>)
+endif()
 
 # One program for a folder of tests. Suites named Distributed* also run under mpirun on 1 to 4 ranks.
 function(shoal_tests folder)

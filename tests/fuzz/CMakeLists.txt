@@ -19,6 +19,5 @@ else()
   add_executable(fuzz_test mutation_test.cpp)
   target_link_libraries(fuzz_test PRIVATE GTest::gtest_main fuzz_readers fuzz_loader)
   add_test(NAME fuzz COMMAND fuzz_test)
-  # Only Open MPI needs the slow unwinder, and this test does not start it.
-  set_tests_properties(fuzz PROPERTIES ENVIRONMENT "ASAN_OPTIONS=fast_unwind_on_malloc=1;${test_environment}")
+  set_tests_properties(fuzz PROPERTIES ENVIRONMENT "${test_environment}")
 endif()
