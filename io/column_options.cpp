@@ -208,16 +208,17 @@ void read_log_column_keys(Options options, const BatchSchema& events, ColumnSpec
                           column.positive_bits != 0};
     require(std::ranges::count(ways, true) <= 1,
             "{}: set only one of positive_from, positive and positive_bits", options.where());
-  } else if (events.has_candidates()) {
-    column.is_known_ahead = options.flag("known_ahead", false);
   }
+  column.is_outcome =
+      events.has_candidates() && (column.type == Type::label || !options.flag("known_ahead", false));
 }
 
 void refuse_labels_known_ahead(const Options& options, const RowFormat& format) {
   const EventValues values(format);
   for (const EventValues::Source& shown : values.sources()) {
     for (const EventValues::Source& label : values.sources()) {
-      require(!shown.spec->is_known_ahead || label.spec->type != Type::label || shown.from != label.from,
+      const bool is_answer = label.spec->is_outcome && label.spec->type == Type::label;
+      require(!is_answer || shown.spec->is_outcome || shown.from != label.from,
               "{}: it is known_ahead, so layers would see the answer to the label '{}', which has the same "
               "column",
               options.where(shown.spec->key()), label.spec->key());

@@ -34,6 +34,7 @@ BatchSchema RowFormat::schema() const {
   BatchSchema result{{}, 1};
   for (const ColumnSpec& column : columns) {
     result.fields.push_back(field_of(column));
+    result.fields.back().is_outcome = column.is_outcome;
   }
   return result;
 }

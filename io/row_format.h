@@ -35,7 +35,7 @@ struct ColumnSpec {
   std::string from_key;           // The job key behind `from`, if it is not in [data.columns].
 
   // Of an event log's own columns.
-  bool is_known_ahead = false;        // So that a candidate may show it.
+  bool is_outcome = false;            // It is hidden from candidates.
   std::vector<std::string> positive;  // Of a label: the actions that count as 1.
   std::int64_t positive_bits = 0;     // Of a label: it is 1 where a mask has any of these.
 

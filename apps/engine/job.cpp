@@ -75,7 +75,6 @@ Job::Data read_data(Options options, Index seed) {
   data.memory_bytes =
       options.integer("memory_bytes", EventMemory::kUsualBytes, {Index{1} << 16, Index{1} << 44});
   data.format.features = read_event_features(options, data.samples.schema());
-  data.format.has_outcomes = data.samples.is_ranking();
   data.format.user_column = options.text("user_column", "");
   data.format.item_column = options.text("item_column", "");
   data.format.time_column = options.text("time_column", "");
@@ -208,12 +207,7 @@ BatchSchema Job::Data::schema() const {
     return rows->schema();
   }
   BatchSchema events = samples.schema();
-  const std::vector<ColumnSpec>& columns = format.features.columns;
-  std::vector<Field> fields = format.features.schema().fields;
-  for (std::size_t c = 0; c < columns.size(); ++c) {
-    fields[c].is_outcome = samples.is_ranking() && columns[c].is_decoded() && !columns[c].is_known_ahead;
-  }
-  std::ranges::move(fields, std::back_inserter(events.fields));
+  std::ranges::copy(format.features.schema().fields, std::back_inserter(events.fields));
   return events;
 }
 

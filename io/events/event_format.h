@@ -23,9 +23,8 @@ struct EventLogFormat {
   std::optional<bool> header;     // Unset: found from the file.
   std::optional<bool> multiline;  // As in RowFormat.
   Ties ties = Ties::shuffle;
-  std::uint64_t seed = 0;     // Of the shuffle of ties.
-  bool has_outcomes = false;  // Further columns are hidden from candidates, unless known ahead.
-  RowFormat features;         // The decoded ones are further columns of the log.
+  std::uint64_t seed = 0;  // Of the shuffle of ties.
+  RowFormat features;      // The decoded ones are further columns of the log.
 };
 
 // Consecutive events of one user, oldest first. Each is `width` words: its item, its time in seconds, and

@@ -119,8 +119,7 @@ bool EventIntake::is_id(std::size_t role) const {
 }
 
 bool EventIntake::is_outcome(std::size_t role) const {
-  return format_.has_outcomes && role >= kFirstValue &&
-         !values_.values().sources()[role - kFirstValue].spec->is_known_ahead;
+  return role >= kFirstValue && values_.values().sources()[role - kFirstValue].spec->is_outcome;
 }
 
 std::string EventIntake::describe(std::size_t role) const {

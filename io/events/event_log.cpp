@@ -134,7 +134,8 @@ class UserShuffle {
   // A piece must fit in memory, and sorts fastest if it fits in a CPU's cache.
   Index pieces_of(Index bytes) const {
     constexpr Index kCachedBytes = Index{1} << 18;
-    return 1 + std::max(bytes / (memory_.eighth() / 4), std::min(bytes / kCachedBytes, kLeastBuckets));
+    constexpr Index kMostCachedPieces = 256;  // More have too many open chunks for that cache.
+    return 1 + std::max(bytes / (memory_.eighth() / 4), std::min(bytes / kCachedBytes, kMostCachedPieces));
   }
 
   void pass_chunks(Index first_bucket, Index chunk, UserBuckets& pieces) {

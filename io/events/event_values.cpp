@@ -66,7 +66,7 @@ void EventValues::append(const std::int64_t* words, bool is_candidate, RowBlock&
   for (std::size_t source = 0; source < sources_.size(); ++source) {
     const ColumnSpec& spec = *sources_[source].spec;
     RowColumn& column = raw.columns[&spec - format_.columns.data()];
-    const bool is_shown = !is_candidate || spec.is_known_ahead;
+    const bool is_shown = !is_candidate || !spec.is_outcome;
     if (spec.is_numeric()) {
       column.numbers.push_back(is_shown ? std::bit_cast<Readings>(words[source]).usual : blank_of(spec.type));
       continue;

@@ -48,7 +48,7 @@ std::string index_key(const RowFormat& format, const RowReading& reading) {
   for (const ColumnSpec& column : columns) {
     // The last three are for event logs, which have no index.
     const auto& [name, type, from, separator, weight_separator, weights_from, missing, side, group, place,
-                 positive_from, default_value, log1p, standardize, boundaries, of, from_key, is_known_ahead,
+                 positive_from, default_value, log1p, standardize, boundaries, of, from_key, is_outcome,
                  positive, positive_bits] = column;
     spell_all(key, name, type, from, separator, weight_separator, weights_from, missing, side, group, place,
               positive_from, default_value, log1p, standardize, boundaries, of, from_key);

@@ -62,7 +62,7 @@ class TakeCandidates final : public Layer {
  public:
   explicit TakeCandidates(Setup& setup) {
     setup.works_on_sequences();
-    if (is_blank_for_candidates(setup.graph(), setup.graph().data().nodes.back().inputs.front())) {
+    if (is_blank_for_candidates(setup.graph(), setup.input(0))) {
       setup.warn(
           fmt::format("'{}' is the same for all candidates, since its columns are hidden from them; set "
                       "known_ahead = true on those that are no outcomes",
