@@ -35,7 +35,7 @@ class Communicator {
   virtual void all_gather(const void* mine, void* all, Index bytes_each) = 0;
   virtual void broadcast(void* data, Index bytes, int root) = 0;
 
-  // All-to-all with counts. Both ends skip the empty messages.
+  // All-to-all with counts. Both ends skip the empty messages, and a rank that has none need not call.
   virtual void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) = 0;
 
   // Sums that run beside other work. `data` is off limits until `finish_sums`; `advance` gives a transport
