@@ -1,0 +1,163 @@
+#include "shoal/framework/pipeline_schedule.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <optional>
+
+#include "shoal/framework/error.h"
+
+namespace shoal {
+namespace {
+
+using Task = PipelineSchedule::Task;
+using SegmentTime = PipelineSchedule::SegmentTime;
+
+// When the tasks that have run ended.
+class Timeline {
+ public:
+  Timeline(std::span<const SegmentTime> times, Index micro_batches)
+      : times_(times), ends_(2 * times.size() * micro_batches) {}
+
+  // Returns when the task ends, or nothing if the one that it reads has not run.
+  std::optional<double> run(const Task& task, double stage_is_free) {
+    const std::optional<double> arrival = input_arrives(task);
+    if (arrival) {
+      const SegmentTime& time = times_[task.segment];
+      end_of(task) = std::max(stage_is_free, *arrival) + (task.is_backward ? time.backward : time.forward);
+    }
+    return end_of(task);
+  }
+
+ private:
+  std::optional<double>& end_of(const Task& task) {
+    return ends_[2 * (task.micro_batch * count_of(times_) + task.segment) + (task.is_backward ? 1 : 0)];
+  }
+
+  std::optional<double> input_arrives(const Task& task) {
+    const int neighbour = task.segment + (task.is_backward ? 1 : -1);
+    if (neighbour < 0) {
+      return 0;
+    }
+    if (neighbour == count_of(times_)) {
+      return end_of({false, task.segment, task.micro_batch});
+    }
+    const std::optional<double> sent = end_of({task.is_backward, neighbour, task.micro_batch});
+    return sent ? std::optional(*sent + times_[std::min(neighbour, task.segment)].link) : std::nullopt;
+  }
+
+  std::span<const SegmentTime> times_;
+  std::vector<std::optional<double>> ends_;
+};
+
+}  // namespace
+
+std::vector<Extent> cut_into_segments(std::span<const double> costs, Index count) {
+  const Index layers = count_of(costs);
+  require(count >= 1 && count <= layers, "{} layers cannot be cut into {} segments", layers, count);
+  std::vector<double> before(layers + 1);
+  std::partial_sum(costs.begin(), costs.end(), before.begin() + 1);
+
+  // The best cut of the first `end` layers into `made` segments.
+  struct Cut {
+    double dearest = std::numeric_limits<double>::infinity();
+    Index last_begin = 0;
+  };
+  std::vector<std::vector<Cut>> best(count + 1, std::vector<Cut>(layers + 1));
+  best[0][0].dearest = 0;
+  for (Index made = 1; made <= count; ++made) {
+    for (Index end = made; end <= layers; ++end) {
+      Cut& cut = best[made][end];
+      // A longer last segment cannot help once it is itself too dear.
+      for (Index begin = end - 1; begin >= made - 1 && before[end] - before[begin] < cut.dearest; --begin) {
+        const double dearest = std::max(best[made - 1][begin].dearest, before[end] - before[begin]);
+        if (dearest < cut.dearest) {
+          cut = {dearest, begin};
+        }
+      }
+    }
+  }
+
+  std::vector<Extent> segments(count);
+  for (Index made = count, end = layers; made > 0; --made) {
+    segments[made - 1] = {best[made][end].last_begin, end};
+    end = segments[made - 1].begin;
+  }
+  return segments;
+}
+
+PipelineSchedule::PipelineSchedule(int stages, int chunks, Index micro_batches)
+    : stages_(stages), chunks_(chunks), micro_batches_(micro_batches) {
+  require(stages >= 1 && chunks >= 1 && micro_batches >= 1,
+          "a pipeline needs a stage, a chunk and a micro-batch; found {}, {} and {}", stages, chunks,
+          micro_batches);
+  require(chunks == 1 || stages >= 2, "{} chunks need at least two stages to interleave", chunks);
+}
+
+std::vector<Task> PipelineSchedule::tasks(int stage) const {
+  require(stage >= 0 && stage < stages_, "a pipeline of {} stages has no stage {}", stages_, stage);
+  // Micro-batches go through each chunk in groups, one for each stage. A short last group is planned as a
+  // full one and its surplus left out, which cannot make any task wait longer.
+  const Index turns = round_up(micro_batches_, stages_) * chunks_;
+  std::vector<Task> result;
+  const auto add = [&](bool is_backward, Index turn) {
+    const auto lap = static_cast<int>(turn / stages_ % chunks_);
+    const Index micro_batch = turn / segments() * stages_ + turn % stages_;
+    if (micro_batch < micro_batches_) {
+      const int chunk = is_backward ? chunks_ - 1 - lap : lap;
+      result.push_back({is_backward, chunk * stages_ + stage, micro_batch});
+    }
+  };
+  // Interleaved stages pass messages more often, so they run further ahead to hide them.
+  const Index later_stages = stages_ - 1 - stage;
+  const Index lead = chunks_ == 1 ? later_stages : 2 * later_stages + Index{chunks_ - 1} * stages_;
+  for (Index turn = 0; turn < turns + lead; ++turn) {
+    if (turn < turns) {
+      add(false, turn);
+    }
+    if (turn >= lead) {
+      add(true, turn - lead);
+    }
+  }
+  return result;
+}
+
+Index PipelineSchedule::most_in_flight(int stage) const {
+  Index in_flight = 0;
+  Index most = 0;
+  for (const Task& task : tasks(stage)) {
+    in_flight += task.is_backward ? -1 : 1;
+    most = std::max(most, in_flight);
+  }
+  return most;
+}
+
+double PipelineSchedule::duration(std::span<const SegmentTime> times) const {
+  ensure(count_of(times) == segments(), "{} segments have {} times", segments(), times.size());
+  struct Stage {
+    std::vector<Task> tasks;
+    std::size_t done = 0;
+    double is_free = 0;
+  };
+  std::vector<Stage> stages(stages_);
+  for (int stage = 0; stage < stages_; ++stage) {
+    stages[stage].tasks = tasks(stage);
+  }
+  Timeline timeline(times, micro_batches_);
+  for (Index left = 2 * micro_batches_ * segments(); left > 0;) {
+    const Index left_before = left;
+    for (Stage& stage : stages) {
+      for (; stage.done < stage.tasks.size(); ++stage.done, --left) {
+        const std::optional<double> end = timeline.run(stage.tasks[stage.done], stage.is_free);
+        if (!end) {
+          break;
+        }
+        stage.is_free = *end;
+      }
+    }
+    ensure(left < left_before, "the stages of the pipeline wait for each other");
+  }
+  return std::ranges::max_element(stages, {}, &Stage::is_free)->is_free;
+}
+
+}  // namespace shoal

@@ -1,0 +1,52 @@
+// Which stage of a pipeline runs which layers, and in what order.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "shoal/framework/extent.h"
+
+namespace shoal {
+
+// Cuts layers into `count` consecutive segments, none empty, so that the dearest costs as little as it can.
+std::vector<Extent> cut_into_segments(std::span<const double> costs, Index count);
+
+// One forward and one backward in turn (1F1B), after each stage has filled. With several chunks a stage, the
+// segments go round the stages that often, which shortens the idle time as much. A send must not hold up its
+// stage's next task. Bad arguments are refused with an InputError.
+class PipelineSchedule {
+ public:
+  struct Task {
+    bool is_backward = false;
+    int segment = 0;
+    Index micro_batch = 0;
+
+    bool operator==(const Task&) const = default;
+  };
+
+  struct SegmentTime {
+    double forward = 0;
+    double backward = 0;
+    double link = 0;  // To the next segment, or back from it.
+  };
+
+  PipelineSchedule(int stages, int chunks, Index micro_batches);
+
+  int segments() const { return stages_ * chunks_; }
+  int stage_of(int segment) const { return segment % stages_; }
+  int chunk_of(int segment) const { return segment / stages_; }
+
+  // A segment takes its micro-batches in rising order both ways, so gradients add up as they do on one rank.
+  std::vector<Task> tasks(int stage) const;
+  // The most forwards whose backward is still to come; each holds a segment's activations.
+  Index most_in_flight(int stage) const;
+  // Of a step, if each task starts once its stage is free and its input has arrived.
+  double duration(std::span<const SegmentTime> times) const;
+
+ private:
+  int stages_;
+  int chunks_;
+  Index micro_batches_;
+};
+
+}  // namespace shoal
