@@ -77,6 +77,14 @@ TEST(Propagation, PartialsPassOnlyThroughWhatIsLinearInThem) {
   EXPECT_EQ(on_one_axis(elementwise(Linearity::none), {kSum, kSum}), "R R -> R; R R");
 }
 
+TEST(Propagation, AProductOfASumAndAnAverageReducesTheLaterOne) {
+  const std::vector<Distribution> factors{{mesh_of({2, 2}), {kSum, kReplicate}, 2},
+                                          {mesh_of({2, 2}), {kReplicate, kAverage}, 2}};
+  const OperationDistribution product = propagate(elementwise(Linearity::in_each), factors).operation;
+  EXPECT_EQ(tensor(product.operands().back()), Distribution::replicated(mesh_of({2, 2}), 2));
+  EXPECT_EQ(tensor(product.results().front()), factors.front());
+}
+
 TEST(Propagation, BroadcastAndNormalisedDimsStayWhole) {
   const Signature bias{{"rc", "1c"}, {"rc"}};
   EXPECT_EQ(on_one_axis(bias, {kRows, kReplicate}), "S0 R -> S0; S0 P");

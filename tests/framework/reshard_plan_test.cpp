@@ -56,6 +56,7 @@ TEST(ReshardPlan, AnInnerSplitIsRedoneWhenAnOuterOneChanges) {
   EXPECT_EQ(steps({kRows, kRows}, {kReplicate, kRows}), "s_to_r(y), s_to_r(x), r_to_s(y)");
   EXPECT_EQ(steps({kRows, kRows}, {kRows, kReplicate}), "s_to_r(y)");
   EXPECT_EQ(steps({kRows, kRows}, {kRows, kColumns}), "s_to_r(y), r_to_s(y)");
+  EXPECT_EQ(steps({kRows, kColumns}, {kRows, kRows}), "s_to_r(y), r_to_s(y)");
 }
 
 TEST(ReshardPlan, CrossesMeshes) {
