@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/reduce.h"
+#include "shoal/framework/shape.h"
 
 namespace shoal {
 namespace {
@@ -44,6 +46,8 @@ Tensor part_of(const Tensor& piece, const Side& side, const Message& message) {
   const std::span<const Index> shape = side.shape;
   const Index inner = element_count(shape.subspan(side.dim + 1));
   const Index width = shape[side.dim] * inner;
+  require(width < Index{1} << 32, "a piece of shape [{}] has 2^32 elements or more from dim {} on",
+          fmt::join(shape, ","), side.dim);
   const Tensor folded{piece.data, element_count(shape.first(side.dim)), width, width, piece.type};
   return folded.columns(extent.begin * inner, extent.size() * inner);
 }
@@ -82,22 +86,6 @@ void reduce_on_host(Device& device, ReduceType type, const std::vector<Tensor>& 
   write_divided(device, to, std::move(values), type == ReduceType::avg ? count_of(terms) : 1);
 }
 
-void reduce(Device& device, ReduceType type, const std::vector<Tensor>& terms, const Tensor& to) {
-  if (packed_bytes(to) == 0) {
-    return;
-  }
-  if (type != ReduceType::sum) {
-    reduce_on_host(device, type, terms, to);
-    return;
-  }
-  if (terms.empty()) {
-    zero_tensor(device, to);
-  }
-  for (std::size_t term = 0; term < terms.size(); ++term) {
-    copy_tensor(device, terms[term], {to, term > 0});
-  }
-}
-
 }  // namespace
 
 Resharder::Resharder(Device& device, Communicator& ranks)
@@ -105,7 +93,8 @@ Resharder::Resharder(Device& device, Communicator& ranks)
       ranks_(ranks),
       pieces_{Array<std::byte>(device), Array<std::byte>(device)},
       outgoing_(device),
-      incoming_(device) {}
+      incoming_(device),
+      sums_(device) {}
 
 void Resharder::check(const Distribution& distribution, std::span<const Index> shape,
                       const Tensor& piece) const {
@@ -124,9 +113,17 @@ void Resharder::check(const Distribution& distribution, std::span<const Index> s
           ranks_.rank(), shape.size());
 }
 
+std::byte* Resharder::room_in(Array<std::byte>& buffer, Index bytes) {
+  if (bytes > buffer.size()) {
+    ranks_.await();  // Releasing memory waits for the device.
+    buffer.resize(bytes);
+  }
+  return buffer.data();
+}
+
 Tensor Resharder::spare_piece(std::size_t turn, std::span<const Index> shape, DType type) {
   Tensor piece = matrix_of(shape, type);
-  piece.data = pieces_[turn % 2].resize(piece.bytes());
+  piece.data = room_in(pieces_[turn % 2], piece.bytes());
   return piece;
 }
 
@@ -140,7 +137,7 @@ Tensor Resharder::prepare_sends(const Side& sent, const Tensor& from, std::vecto
     // With more dims, the two sides may fold a part into different matrices.
     const bool needs_packing = !is_packed(part) && (!is_own || sent.shape.size() > 2);
     if (needs_packing && (sent.dim != Side::kWhole || !packed.present())) {
-      packed = packed_at(outgoing_.resize(packed_bytes(from)) + used, part);
+      packed = packed_at(room_in(outgoing_, packed_bytes(from)) + used, part);
       used += packed_bytes(part);
       copy_tensor(device_, part, {packed});
     }
@@ -152,6 +149,25 @@ Tensor Resharder::prepare_sends(const Side& sent, const Tensor& from, std::vecto
     }
   }
   return own;
+}
+
+void Resharder::sum(const std::vector<Tensor>& terms, const Tensor& to) {
+  if (terms.empty()) {
+    zero_tensor(device_, to);
+    return;
+  }
+  const bool would_round_early = to.type != DType::f32 && terms.size() > 2;
+  Tensor total = to;
+  if (would_round_early) {
+    total = {nullptr, to.rows, to.cols, to.cols, DType::f32};
+    total.data = room_in(sums_, total.bytes());
+  }
+  for (std::size_t term = 0; term < terms.size(); ++term) {
+    copy_tensor(device_, terms[term], {total, term > 0});
+  }
+  if (would_round_early) {
+    copy_tensor(device_, total, {to});
+  }
 }
 
 void Resharder::run_round(const ReshardRound& round, const Tensor& from, const Tensor& to) {
@@ -168,7 +184,7 @@ void Resharder::run_round(const ReshardRound& round, const Tensor& from, const T
     staged_bytes += message.peer != ranks_.rank() && is_staged(parts.back()) ? packed_bytes(parts.back()) : 0;
   }
 
-  std::byte* stage = incoming_.resize(staged_bytes);
+  std::byte* stage = room_in(incoming_, staged_bytes);
   std::vector<Tensor> arrivals = parts;
   std::vector<Transfer> receives;
   for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -185,14 +201,17 @@ void Resharder::run_round(const ReshardRound& round, const Tensor& from, const T
   }
   ranks_.exchange(sends, receives);
 
-  if (round.reduction) {
-    reduce(device_, *round.reduction, arrivals, to);
-    return;
-  }
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    if (arrivals[i].data != parts[i].data) {
-      copy_tensor(device_, arrivals[i], {parts[i]});
+  if (!round.reduction) {
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (arrivals[i].data != parts[i].data) {
+        copy_tensor(device_, arrivals[i], {parts[i]});
+      }
     }
+  } else if (*round.reduction == ReduceType::sum) {
+    sum(arrivals, to);
+  } else if (packed_bytes(to) > 0) {
+    ranks_.await();
+    reduce_on_host(device_, *round.reduction, arrivals, to);
   }
 }
 
@@ -205,6 +224,7 @@ void Resharder::run(const ReshardPlan& plan, std::span<const Index> shape, const
   require(!has_source || !has_result || from.type == to.tensor.type,
           "a reshard cannot change a tensor's type");
   const DType type = has_source ? from.type : to.tensor.type;
+  require(type == DType::f32 || device_.is_cuda(), "a CPU reshards only fp32");
 
   const std::vector<ReshardRound> rounds = reshard_rounds(plan, shape, ranks_.rank());
   const bool ends_in_place = has_result && !to.accumulate && plan.divisor == 1 && !rounds.empty();
@@ -219,6 +239,7 @@ void Resharder::run(const ReshardPlan& plan, std::span<const Index> shape, const
     return;
   }
   if (plan.divisor != 1) {
+    ranks_.await();
     const Tensor share = spare_piece(rounds.size(), std::array{piece.rows, piece.cols}, type);
     write_divided(device_, share, read_tensor(device_, piece), plan.divisor);
     piece = share;

@@ -9,7 +9,8 @@
 
 namespace shoal {
 
-// Runs reshard plans. Its buffers only grow.
+// Runs reshard plans on one stream, which each round holds up until its messages have arrived. Its buffers
+// only grow.
 class Resharder {
  public:
   // `ranks` takes the memory of `device`, and its ranks are the meshes' process ids.
@@ -19,7 +20,8 @@ class Resharder {
   // columns are its last dim, and has no gaps if there are more than two dims. `from` and `to` have one type
   // and do not overlap; each is ignored on a rank outside its mesh.
   //
-  // Sums stay on the device. The other reductions, and a plan's divisor, pass through the host and wait.
+  // A round's sum stays on the device, and is rounded once. The other reductions, and a plan's divisor, pass
+  // through the host and wait.
   void run(const ReshardPlan& plan, std::span<const Index> shape, const Tensor& from, const GradTensor& to);
 
  private:
@@ -27,6 +29,8 @@ class Resharder {
   void run_round(const ReshardRound& round, const Tensor& from, const Tensor& to);
   // Returns what this rank has for itself.
   Tensor prepare_sends(const ReshardRound::Side& sent, const Tensor& from, std::vector<Transfer>& sends);
+  void sum(const std::vector<Tensor>& terms, const Tensor& to);
+  std::byte* room_in(Array<std::byte>& buffer, Index bytes);
   Tensor spare_piece(std::size_t turn, std::span<const Index> shape, DType type);
 
   Device& device_;
@@ -34,6 +38,7 @@ class Resharder {
   std::array<Array<std::byte>, 2> pieces_;  // Rounds take turns at them.
   Array<std::byte> outgoing_;
   Array<std::byte> incoming_;
+  Array<std::byte> sums_;
 };
 
 }  // namespace shoal

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <optional>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/shape.h"
 #include "shoal/framework/suggest.h"
 
 namespace shoal {
@@ -118,7 +118,7 @@ Index ProcessMesh::position(int rank) const {
 
 Index ProcessMesh::stride(int axis) const {
   require(axis >= 0 && axis < ndim(), "a mesh of {} axes has no axis {}", ndim(), axis);
-  return std::accumulate(shape_.begin() + axis + 1, shape_.end(), Index{1}, std::multiplies<>());
+  return element_count(std::span(shape_).subspan(axis + 1));
 }
 
 }  // namespace shoal

@@ -1,6 +1,7 @@
 #include "shoal/framework/pipeline_schedule.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -55,6 +56,10 @@ class Timeline {
 std::vector<Extent> cut_into_segments(std::span<const double> costs, Index count) {
   const Index layers = count_of(costs);
   require(count >= 1 && count <= layers, "{} layers cannot be cut into {} segments", layers, count);
+  for (Index layer = 0; layer < layers; ++layer) {
+    ensure(std::isfinite(costs[layer]) && costs[layer] >= 0, "layer {} has a cost of {}", layer,
+           costs[layer]);
+  }
   std::vector<double> before(layers + 1);
   std::partial_sum(costs.begin(), costs.end(), before.begin() + 1);
 

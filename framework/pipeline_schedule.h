@@ -11,9 +11,9 @@ namespace shoal {
 // Cuts layers into `count` consecutive segments, none empty, so that the dearest costs as little as it can.
 std::vector<Extent> cut_into_segments(std::span<const double> costs, Index count);
 
-// One forward and one backward in turn (1F1B), after each stage has filled. With several chunks a stage, the
-// segments go round the stages that often, which shortens the idle time as much. A send must not hold up its
-// stage's next task. Bad arguments are refused with an InputError.
+// One forward and one backward in turn (1F1B), after each stage has filled. With v chunks a stage, the
+// segments go round the stages v times. That divides the idle time by v, if the stages divide the
+// micro-batches. Neighbours send to each other at once, so a send that held up its stage would deadlock.
 class PipelineSchedule {
  public:
   struct Task {

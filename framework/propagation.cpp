@@ -15,7 +15,20 @@ using Placements = std::vector<Placement>;
 
 constexpr char kNoLabel = '\0';
 
+void require_distinct(const std::vector<std::string>& tensors) {
+  for (const std::string& labels : tensors) {
+    for (const char label : labels) {
+      require(label == Signature::kBroadcast || std::ranges::count(labels, label) == 1,
+              "the labels '{}' name two dims alike", labels);
+    }
+  }
+}
+
 void check(const Signature& signature, std::span<const Distribution> operands) {
+  require_distinct(signature.operands);
+  require_distinct(signature.results);
+  require(signature.reduction != ReduceType::avg,
+          "the mean of uneven shards is not the average of theirs; sum them, and divide by the whole count");
   require(!operands.empty() && operands.size() == signature.operands.size(),
           "an operation of {} operands cannot take {}", signature.operands.size(), operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -54,8 +67,8 @@ std::string split_labels(const Signature& signature, std::span<const Distributio
           earlier == axes,
           "operand {} splits '{}' along the axes [{}], and an earlier one along [{}]; reshard one of them", i,
           label, fmt::join(axes, ","), fmt::join(earlier, ","));
-      for (const int axis : axes) {
-        label_of_axis[axis] = label_of_axis[axis] == kNoLabel ? label : label_of_axis[axis];
+      if (std::ranges::all_of(axes, [&](int axis) { return label_of_axis[axis] == kNoLabel; })) {
+        std::ranges::for_each(axes, [&](int axis) { label_of_axis[axis] = label; });
       }
     }
   }
@@ -110,7 +123,8 @@ struct AxisUse {
       return operand;
     }
     const bool ranks_differ = label != kNoLabel || passed.is_partial();
-    return operand.is_replicate() && ranks_differ ? Placement::partial() : Placement::replicate();
+    const bool is_term = operand.is_partial() ? operand.reduce_type == ReduceType::avg : ranks_differ;
+    return is_term ? Placement::partial() : Placement::replicate();
   }
 };
 

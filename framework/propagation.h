@@ -27,12 +27,12 @@ struct Signature {
 struct Propagation {
   // With these operands, each rank runs the plain operation on its pieces.
   OperationDistribution operation;
-  // As backward leaves them, by operand. It takes a result's gradient replicated where the result is partial.
+  // As backward leaves them, by operand. It takes a result's gradient as `plan_reshard_backward` gives it.
   std::vector<Distribution> gradients;
 };
 
 // The operands share a mesh. Refuses a label that they split along different axes. Of the labels that one
-// axis splits, the first keeps it.
+// axis splits, the first keeps it and the others become whole.
 Propagation propagate(const Signature& signature, std::span<const Distribution> operands);
 
 }  // namespace shoal

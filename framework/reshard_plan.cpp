@@ -169,15 +169,19 @@ ReshardPlan plan_reshard(const Distribution& from, const Distribution& to) {
 }
 
 ReshardPlan plan_reshard_backward(const Distribution& source, const Distribution& gradient) {
-  Placements placements = source.placements();
+  Placements whole = source.placements();
+  Placements shared = source.placements();
   Index divisor = 1;
   for (const auto& [axis, type] : source.partial_status()) {
     require(type == ReduceType::sum || type == ReduceType::avg, "a reshard from {} has no backward",
-            placements[axis].to_string());
-    divisor *= type == ReduceType::avg ? source.mesh().shape()[axis] : 1;
-    placements[axis] = Placement::replicate();
+            source.placements()[axis].to_string());
+    const bool is_average = type == ReduceType::avg;
+    whole[axis] = Placement::replicate();
+    shared[axis] = is_average ? Placement::partial() : Placement::replicate();
+    divisor *= is_average ? source.mesh().shape()[axis] : 1;
   }
-  ReshardPlan plan = plan_reshard(gradient, {source.mesh(), placements, source.tensor_rank()});
+  ReshardPlan plan = plan_reshard(gradient, {source.mesh(), whole, source.tensor_rank()});
+  plan.to = {source.mesh(), shared, source.tensor_rank()};
   plan.divisor = divisor;
   return plan;
 }

@@ -42,9 +42,9 @@ struct ReshardPlan {
 
 ReshardPlan plan_reshard(const Distribution& from, const Distribution& to);
 
-// From the gradient of a reshard's result, as it arrives, to that of each piece of the reshard's source. So
-// the pieces of an average get a share of it, and their gradients are in turn the terms of a sum. Other
-// reductions than sums and averages are refused.
+// From the gradient of a reshard's result, as it arrives, to that of each piece of the reshard's source. Each
+// term of a sum gets the whole gradient, which is so replicated. Each term of an average gets an equal share,
+// so there the gradient is a partial sum. Other reductions are refused.
 ReshardPlan plan_reshard_backward(const Distribution& source, const Distribution& gradient);
 
 }  // namespace shoal

@@ -1,7 +1,8 @@
 #include "shoal/framework/reshard_rounds.h"
 
 #include <algorithm>
-#include <numeric>
+
+#include "shoal/framework/shape.h"
 
 namespace shoal {
 namespace {
@@ -27,9 +28,10 @@ Side a_shard_each(Shape shape, int dim, const std::vector<int>& peers) {
   return side;
 }
 
-// Shards of the first dim need no packing, so it is cut unless that would leave ranks idle.
+// Shards of the first dim need no packing, so it is cut if they come out about even, and else the longest.
 int dim_to_cut(const Shape& shape, Index parts) {
-  return shape.front() >= parts ? 0 : static_cast<int>(std::ranges::max_element(shape) - shape.begin());
+  const bool is_even = shape.front() % parts == 0 || shape.front() >= 8 * parts;
+  return is_even ? 0 : static_cast<int>(std::ranges::max_element(shape) - shape.begin());
 }
 
 class RoundMaker {
@@ -167,10 +169,6 @@ class RoundMaker {
 };
 
 }  // namespace
-
-Index element_count(std::span<const Index> shape) {
-  return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies<>());
-}
 
 Index Side::elements(const Message& message) const {
   const Index all = element_count(shape);

@@ -31,12 +31,10 @@ struct ReshardRound {
   std::optional<ReduceType> reduction;
 };
 
-// `shape` is the whole tensor's. A step that leaves this rank's piece as it is takes no round.
+// `shape` is the whole tensor's. A step that is no work for this rank may take no round.
 std::vector<ReshardRound> reshard_rounds(const ReshardPlan& plan, std::span<const Index> shape, int rank);
 
 // How many elements `rank` sends to others.
 Index reshard_traffic(const ReshardPlan& plan, std::span<const Index> shape, int rank);
-
-Index element_count(std::span<const Index> shape);
 
 }  // namespace shoal

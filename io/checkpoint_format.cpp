@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <numeric>
+
+#include "shoal/framework/shape.h"
 
 namespace shoal::checkpoint {
 namespace {
@@ -73,7 +74,7 @@ Index first_not_finite(std::span<const float> values) {
 hdf5::Dataset open_stored(const hdf5::File& file, const std::string& path, hdf5::Type type) {
   hdf5::Dataset dataset = file.open_dataset(path, type);
   const hdf5::Shape& shape = dataset.shape();
-  const Index elements = std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies<>());
+  const Index elements = element_count(shape);
   require(elements <= file.bytes(), "{}: {} has shape {}, more than the file can hold", file.name(), path,
           shape);
   return dataset;

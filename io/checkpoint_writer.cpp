@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <numeric>
 
+#include "shoal/framework/shape.h"
 #include "shoal/io/checkpoint.h"
 #include "shoal/io/checkpoint_folder.h"
 #include "shoal/io/checkpoint_shard.h"
@@ -107,7 +107,7 @@ void write_run_state(hdf5::File& manifest, const RunState& state) {
 
 void write_dense(hdf5::File& manifest, const DenseRecord& record) {
   const hdf5::Shape& shape = record.shape;
-  const Index elements = std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies<>());
+  const Index elements = element_count(shape);
   const auto write = [&](const std::string& path, const std::vector<float>& values) {
     ensure(count_of(values) == elements, "{} has {} values for shape {}", path, values.size(), shape);
     ensure(first_not_finite(values) < 0, "no checkpoint was saved: {} is not finite", path);

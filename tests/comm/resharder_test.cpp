@@ -138,6 +138,10 @@ std::vector<float> run_plan(Device& device, Resharder& resharder, int rank, cons
   if (is_held(from)) {
     EXPECT_EQ(read_tensor(device, from), given) << "the source has changed";
   }
+  if (is_held(to)) {
+    const std::vector<float> gaps = read_tensor(device, to.columns(to.cols, to.stride - to.cols));
+    EXPECT_THAT(gaps, ::testing::Each(::testing::IsNan())) << "a gap was written";
+  }
   std::vector<float> result = is_held(to) ? read_tensor(device, to) : std::vector<float>();
   for (float& value : result) {
     value -= accumulates ? kEarlierGradient : 0;
@@ -179,10 +183,11 @@ void check_adjoint(const Trial& trial, const Pieces& x, const std::vector<double
     for (double& value : want) {
       value /= terms;
     }
-    ASSERT_THAT(dx.at(rank), ::testing::Pointwise(::testing::DoubleNear(100 * tolerance), want));
+    const double limit = tolerance * (kEarlierGradient + largest_magnitude(want));
+    ASSERT_THAT(dx.at(rank), ::testing::Pointwise(::testing::DoubleNear(limit), want));
     for (std::size_t i = 0; i < piece.size(); ++i) {
       through_pieces += piece[i] * dx.at(rank)[i] / replicas;
-      magnitude += std::abs(piece[i] * dx.at(rank)[i]) / replicas;
+      magnitude += std::abs(piece[i]) * (kEarlierGradient + std::abs(dx.at(rank)[i])) / replicas;
     }
   }
   EXPECT_NEAR(through_pieces, std::inner_product(y.begin(), y.end(), dy.begin(), 0.0), tolerance * magnitude);
@@ -314,6 +319,21 @@ TEST_P(DistributedResharder, ARepeatedReshardAllocatesNothing) {
     value *= static_cast<float>(group().size());
   }
   EXPECT_TRUE(is_close(read_tensor(device(), sum.tensor), want, 1e-6));
+}
+
+TEST_P(DistributedResharder, ASumIsRoundedOnce) {
+  Resharder resharder(device(), group().device());
+  const DType type = device().is_cuda() ? DType::bf16 : DType::f32;
+  const ProcessMesh mesh = mesh_of({group().size()});
+  const RandomMatrix term(device(), RandomKey(1), 1, 1, type);
+  const RandomMatrix sum(device(), RandomKey(2), 1, 1, type);
+  // In bf16, 256 + 1 is 256.
+  write_tensor(device(), term.tensor, {group().rank() == 0 ? 256.0F : 1.0F});
+  resharder.run(plan_reshard({mesh, {Placement::partial()}, 0}, Distribution::replicated(mesh, 0)), {},
+                term.tensor, {sum.tensor});
+  const auto exact = static_cast<float>(255 + group().size());
+  EXPECT_EQ(read_tensor(device(), sum.tensor).front(),
+            type == DType::bf16 ? from_bf16(to_bf16(exact)) : exact);
 }
 
 SHOAL_ON_EACH_DEVICE(DistributedResharder);

@@ -89,6 +89,7 @@ TEST(PipelineSchedule, RefusesWhatCannotRun) {
   EXPECT_THAT(refusal([] { PipelineSchedule(2, 1, 1).tasks(2); }), HasSubstr("has no stage 2"));
   EXPECT_THAT(refusal([] { cut_into_segments(std::vector<double>(3), 4); }),
               HasSubstr("3 layers cannot be cut into 4 segments"));
+  EXPECT_THROW(cut_into_segments(std::vector{1.0, std::nan("")}, 2), Error);
 }
 
 // Bit i of `cuts` ends a segment after layer i.

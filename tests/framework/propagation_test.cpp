@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "framework/random_mesh.h"
+#include "shoal/framework/reshard_plan.h"
 #include "support/pieces.h"
 #include "support/refusal.h"
 
@@ -32,7 +33,7 @@ const Distribution& tensor(const OperationDistribution::Entry& entry) {
   return std::get<Distribution>(entry);
 }
 
-// On one axis, as in "operands -> results; gradients".
+// On one axis, as in "operands -> results; gradients". A is an average, and P another partial.
 std::string on_one_axis(const Signature& signature, const std::vector<Placement>& given) {
   std::vector<Distribution> operands;
   for (const Placement placement : given) {
@@ -41,6 +42,9 @@ std::string on_one_axis(const Signature& signature, const std::vector<Placement>
   }
   const auto word = [](const Distribution& distribution) {
     const Placement placement = distribution.placements().front();
+    if (placement == kAverage) {
+      return std::string("A");
+    }
     return placement.is_shard() ? fmt::format("S{}", placement.dim) : placement.is_partial() ? "P" : "R";
   };
   const Propagation found = propagate(signature, operands);
@@ -70,7 +74,7 @@ TEST(Propagation, PartialsPassOnlyThroughWhatIsLinearInThem) {
   EXPECT_EQ(on_one_axis(elementwise(Linearity::in_all), {kSum, kAverage}), "R R -> R; R R");
   EXPECT_EQ(on_one_axis(elementwise(Linearity::in_all), {kMax, kMax}), "R R -> R; R R");
   EXPECT_EQ(on_one_axis(elementwise(Linearity::in_all), {kSum, kRows}), "S0 S0 -> S0; S0 S0");
-  EXPECT_EQ(on_one_axis(elementwise(Linearity::in_each), {kReplicate, kAverage}), "R P -> P; P R");
+  EXPECT_EQ(on_one_axis(elementwise(Linearity::in_each), {kReplicate, kAverage}), "R A -> A; P P");
   EXPECT_EQ(on_one_axis(elementwise(Linearity::in_each), {kSum, kSum}), "R R -> R; R R");
   EXPECT_EQ(on_one_axis(elementwise(Linearity::in_first), {kSum, kReplicate}), "P R -> P; R P");
   EXPECT_EQ(on_one_axis(elementwise(Linearity::in_first), {kReplicate, kSum}), "R R -> R; R R");
@@ -83,6 +87,20 @@ TEST(Propagation, AProductOfASumAndAnAverageReducesTheLaterOne) {
   const OperationDistribution product = propagate(elementwise(Linearity::in_each), factors).operation;
   EXPECT_EQ(tensor(product.operands().back()), Distribution::replicated(mesh_of({2, 2}), 2));
   EXPECT_EQ(tensor(product.results().front()), factors.front());
+}
+
+TEST(Propagation, ALabelThatLosesOneOfItsAxesBecomesWhole) {
+  const std::vector<Distribution> factors{{mesh_of({2, 2}), {kRows, kReplicate}, 2},
+                                          {mesh_of({2, 2}), {kColumns, kColumns}, 2}};
+  EXPECT_EQ(tensor(propagate(matmul(), factors).operation.operands().back()),
+            Distribution::replicated(mesh_of({2, 2}), 2));
+}
+
+TEST(Propagation, RefusesSignaturesThatPiecesCannotFollow) {
+  const std::vector<Distribution> x{{mesh_of({2}), {kColumns}, 2}};
+  const Signature mean{.operands = {"rc"}, .results = {"r"}, .reduction = ReduceType::avg};
+  EXPECT_THAT(refusal([&] { propagate(mean, x); }), HasSubstr("divide by the whole count"));
+  EXPECT_THAT(refusal([&] { propagate({{"ii"}, {"i"}}, x); }), HasSubstr("'ii' name two dims alike"));
 }
 
 TEST(Propagation, BroadcastAndNormalisedDimsStayWhole) {
@@ -169,7 +187,8 @@ void expect_pieces_give_the_whole(const Spread& a, const Spread& b, Spread resul
     const std::vector<double> sums = einsum(a.piece(rank), b.piece(rank), local);
     result.pieces[rank].assign(sums.begin(), sums.end());
   }
-  EXPECT_EQ(result.whole().values, einsum(a.whole(), b.whole(), {result.labels, result.shape}));
+  const std::vector<double> want = einsum(a.whole(), b.whole(), {result.labels, result.shape});
+  EXPECT_THAT(result.whole().values, ::testing::Pointwise(::testing::DoubleNear(1e-9), want));
 }
 
 TEST(Propagation, LocalProductsAndTheirGradientsMakeUpTheWholeOnes) {
@@ -183,10 +202,11 @@ TEST(Propagation, LocalProductsAndTheirGradientsMakeUpTheWholeOnes) {
     const RandomKey key(seed);
     const Signature& signature = signatures[seed % signatures.size()];
     const ProcessMesh mesh = random_mesh(key.with("mesh"));
+    const ReduceType type = key.below(7, 2) == 0 ? ReduceType::sum : ReduceType::avg;
     std::vector<Distribution> given;
     for (const std::string& labels : signature.operands) {
-      given.push_back(random_distribution(key.with(count_of(given)), mesh, static_cast<int>(labels.size()),
-                                          ReduceType::sum));
+      given.push_back(
+          random_distribution(key.with(count_of(given)), mesh, static_cast<int>(labels.size()), type));
     }
     if (refusal([&] { propagate(signature, given); }).starts_with("operand 1 splits")) {
       continue;
@@ -204,7 +224,11 @@ TEST(Propagation, LocalProductsAndTheirGradientsMakeUpTheWholeOnes) {
     const Spread a = spread(signature.operands[0], tensor(found.operation.operands()[0]), 0);
     const Spread b = spread(signature.operands[1], tensor(found.operation.operands()[1]), 1);
     const Distribution& y = tensor(found.operation.results().front());
-    const Spread dy = spread(signature.results.front(), plan_reshard_backward(y, y).to, 2);
+    // The terms of a sum or an average all get the same gradient.
+    std::vector<Placement> alike = y.placements();
+    std::ranges::replace_if(alike, &Placement::is_partial, kReplicate);
+    Spread dy = spread(signature.results.front(), {mesh, alike, y.tensor_rank()}, 2);
+    dy.distribution = plan_reshard_backward(y, dy.distribution).to;
     expect_pieces_give_the_whole(a, b, {dy.labels, dy.shape, y});
     expect_pieces_give_the_whole(dy, b, {a.labels, a.shape, found.gradients[0]});
     expect_pieces_give_the_whole(dy, a, {b.labels, b.shape, found.gradients[1]});

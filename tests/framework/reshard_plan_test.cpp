@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "shoal/framework/reshard_rounds.h"
 #include "support/pieces.h"
 #include "support/refusal.h"
 
@@ -81,6 +82,13 @@ TEST(ReshardPlan, BackwardDependsOnHowTheGradientArrives) {
   EXPECT_EQ(backward(kAverage, kRows), "s_to_r(x), divide(3)");
   EXPECT_THAT(refusal([&] { backward(kMax, kReplicate); }),
               HasSubstr("a reshard from Partial(reduce_type=MAX) has no backward"));
+}
+
+TEST(ReshardPlan, TheSharesOfAnAveragesGradientAddUpAgain) {
+  const Distribution whole = on_line({0, 1}, kReplicate);
+  const ReshardPlan into_average = plan_reshard_backward(on_line({0, 1}, kAverage), whole);
+  EXPECT_EQ(into_average.to_string(), "divide(2)");
+  EXPECT_EQ(plan_reshard_backward(whole, into_average.to).to_string(), "p_to_r(x)");
 }
 
 TEST(ReshardPlan, RefusesAnotherNumberOfDims) {

@@ -10,7 +10,7 @@
 
 #include "shoal/framework/placement.h"
 #include "shoal/framework/random.h"
-#include "shoal/framework/reshard_rounds.h"
+#include "shoal/framework/shape.h"
 
 namespace shoal::testing {
 
