@@ -14,13 +14,6 @@ namespace {
 using ::testing::HasSubstr;
 using Linearity = Signature::Linearity;
 
-constexpr Placement kReplicate = Placement::replicate();
-constexpr Placement kRows = Placement::shard(0);
-constexpr Placement kColumns = Placement::shard(1);
-constexpr Placement kSum = Placement::partial();
-constexpr Placement kAverage = Placement::partial(ReduceType::avg);
-constexpr Placement kMax = Placement::partial(ReduceType::max);
-
 Signature matmul() {
   return {{"mk", "kn"}, {"mn"}};
 }

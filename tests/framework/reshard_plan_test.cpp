@@ -12,13 +12,6 @@ namespace {
 using ::testing::HasSubstr;
 using Placements = std::vector<Placement>;
 
-constexpr Placement kReplicate = Placement::replicate();
-constexpr Placement kRows = Placement::shard(0);
-constexpr Placement kColumns = Placement::shard(1);
-constexpr Placement kSum = Placement::partial();
-constexpr Placement kAverage = Placement::partial(ReduceType::avg);
-constexpr Placement kMax = Placement::partial(ReduceType::max);
-
 Distribution on_square(const Placements& placements) {
   return {mesh_of({2, 2}), placements, 2};
 }

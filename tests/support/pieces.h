@@ -17,6 +17,13 @@ namespace shoal::testing {
 using Shape = std::vector<Index>;
 using Pieces = std::map<int, std::vector<float>>;  // By rank.
 
+constexpr Placement kReplicate = Placement::replicate();
+constexpr Placement kRows = Placement::shard(0);
+constexpr Placement kColumns = Placement::shard(1);
+constexpr Placement kSum = Placement::partial();
+constexpr Placement kAverage = Placement::partial(ReduceType::avg);
+constexpr Placement kMax = Placement::partial(ReduceType::max);
+
 inline ProcessMesh mesh_of(Shape shape, std::vector<int> ranks = {}) {
   if (ranks.empty()) {
     ranks.resize(element_count(shape));
