@@ -24,8 +24,6 @@ class OperationDistribution {
   // Its virtual stage in an interleaved pipeline, which affects no value.
   int chunk_id() const { return chunk_id_; }
 
-  bool operator==(const OperationDistribution&) const = default;
-
   std::string to_string() const;
 
  private:

@@ -20,8 +20,6 @@ class PipelineSchedule {
     bool is_backward = false;
     int segment = 0;
     Index micro_batch = 0;
-
-    bool operator==(const Task&) const = default;
   };
 
   struct SegmentTime {

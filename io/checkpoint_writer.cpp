@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 
 #include "shoal/framework/shape.h"
 #include "shoal/io/checkpoint.h"

@@ -234,8 +234,7 @@ void check_on_threads(const std::vector<Trial>& trials, int ranks) {
 }
 
 TEST(Resharder, TakesEveryPairOfLayoutsOfAnUnevenMatrix) {
-  const std::array kinds{Placement::replicate(), Placement::shard(0), Placement::shard(1),
-                         Placement::partial()};
+  const std::array kinds{kReplicate, kRows, kColumns, kSum};
   for (const ProcessMesh& mesh : {mesh_of({2, 2}), mesh_of({2, 3}, {4, 1, 5, 0, 3, 2})}) {
     const auto layout = [&](int number) {
       return Distribution(mesh, {kinds[number / 4], kinds[number % 4]}, 2);

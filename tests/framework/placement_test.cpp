@@ -3,24 +3,19 @@
 #include <gmock/gmock.h>
 
 #include "framework/random_mesh.h"
+#include "support/pieces.h"
 #include "support/refusal.h"
 
-namespace shoal {
+namespace shoal::testing {
 namespace {
 
 using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Pair;
-using testing::refusal;
-
-constexpr Placement kReplicate = Placement::replicate();
-constexpr Placement kRows = Placement::shard(0);
-constexpr Placement kColumns = Placement::shard(1);
-constexpr Placement kSum = Placement::partial();
 
 ProcessMesh square() {
-  return {{2, 2}, {0, 1, 2, 3}, {"x", "y"}};
+  return mesh_of({2, 2});
 }
 
 Distribution mapped(const std::vector<int>& mapping, const Distribution::PartialStatus& partial = {}) {
@@ -123,7 +118,7 @@ TEST(Distribution, EveryElementIsHeldOnceForEachCopy) {
   const std::vector<Placement> choices = {kReplicate, kRows, kColumns, kSum};
   for (int trial = 0; trial < 500; ++trial) {
     const RandomKey key = RandomKey(2).with(trial);
-    const ProcessMesh mesh = testing::random_mesh(key.with("mesh"));
+    const ProcessMesh mesh = random_mesh(key.with("mesh"));
     std::vector<Placement> placements;
     Index copies = 1;
     for (int axis = 0; axis < mesh.ndim(); ++axis) {
@@ -143,4 +138,4 @@ TEST(Distribution, EveryElementIsHeldOnceForEachCopy) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::testing
