@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,8 +40,8 @@ class Communicator {
   virtual void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) = 0;
 
   // Sums that run beside other work. `data` is off limits until `finish_sums`; `advance` gives a transport
-  // without a thread of its own a turn.
-  virtual void start_sum(float* data, Index count) = 0;
+  // without a thread of its own a turn. With a `root`, no other rank gets the sum.
+  virtual void start_sum(float* data, Index count, std::optional<int> root) = 0;
   virtual void advance() {}
   virtual void finish_sums() = 0;
 

@@ -1,64 +1,93 @@
 #include "shoal/comm/gradient_buckets.h"
 
+#include <algorithm>
+
 #include "shoal/comm/group_by_size.h"
 
 namespace shoal {
 namespace {
 
-// The group over which a gradient is still to be summed, or null if it is whole already.
-Group* summing_group(const Parameter& parameter, MeshGroups& groups) {
-  Group* found = nullptr;
-  const std::vector<Placement>& placements = parameter.gradient_distribution.placements();
-  for (int axis = 0; axis < count_of(placements); ++axis) {
-    if (placements[axis].is_partial() && groups.along(axis).size() > 1) {
-      ensure(found == nullptr, "the gradient of '{}' is partial on several axes", parameter.name);
-      found = &groups.along(axis);
+using Bucket = GradientBuckets::Bucket;
+using Holding = Parameter::Holding;
+
+// In the order in which they fill.
+void add_buckets(const ParameterLayout& layout, Holding holding, std::vector<Bucket>& buckets) {
+  std::vector<const Parameter*> parameters;
+  std::vector<SizedValue> sizes;
+  for (auto next = layout.in_order().rbegin(); next != layout.in_order().rend(); ++next) {
+    if ((*next)->holding == holding) {
+      parameters.push_back(*next);
+      sizes.push_back({(*next)->span(), DType::f32});
     }
   }
-  return found;
+  for (const std::vector<Index>& members : group_by_size(sizes, GradientBuckets::kLimits)) {
+    const Parameter& highest = *parameters[members.front()];
+    const Parameter& lowest = *parameters[members.back()];
+    buckets.push_back({lowest.node, {lowest.offset, highest.offset + highest.span()}});
+  }
 }
 
 }  // namespace
 
-GradientBuckets::GradientBuckets(const Graph& graph, MeshGroups& groups, std::span<const Index> limits)
-    : graph_(graph) {
-  // A bucket is one range of the store, so it is formed within a run of neighbours that share a group.
-  const std::deque<Parameter>& parameters = graph.parameters().all();
-  for (auto next = parameters.rbegin(); next != parameters.rend();) {
-    Group* group = summing_group(*next, groups);
-    const auto run = next;
-    std::vector<SizedValue> sizes;
-    for (; next != parameters.rend() && summing_group(*next, groups) == group; ++next) {
-      sizes.push_back({next->span(), DType::f32});
+std::vector<Bucket> GradientBuckets::plan(const ParameterLayout& layout, std::span<const Extent> shares) {
+  std::vector<Bucket> buckets;
+  add_buckets(layout, Holding::copied, buckets);
+  add_buckets(layout, Holding::split, buckets);
+  // These are few, and wait for their sum along the tensor axis.
+  if (const Extent summed = layout.range_of(Holding::summed); summed.size() > 0) {
+    buckets.push_back({kAfterBackward, summed});
+  }
+  if (shares.empty()) {
+    return buckets;
+  }
+  std::vector<Bucket> pieces;
+  for (const Bucket& bucket : buckets) {
+    for (int owner = 0; owner < count_of(shares); ++owner) {
+      if (const Extent piece = overlap(bucket.range, shares[owner]); piece.size() > 0) {
+        pieces.push_back({bucket.last_node, piece, owner});
+      }
     }
-    if (group == nullptr) {
-      continue;
-    }
-    for (const std::vector<Index>& members : group_by_size(sizes, limits)) {
-      const Parameter& highest = run[members.front()];
-      const Parameter& lowest = run[members.back()];
-      buckets_.push_back(
-          {lowest.node, lowest.offset, highest.offset + highest.span() - lowest.offset, &group->device()});
-    }
+  }
+  return pieces;
+}
+
+GradientBuckets::GradientBuckets(const Graph& graph, MeshGroups& groups)
+    : graph_(graph),
+      along_data_(groups.along(kDataAxis).device()),
+      along_tensor_(groups.along(kTensorAxis).device()) {
+  const ParameterLayout& layout = graph.parameters().layout();
+  if (along_data_.size() > 1) {
+    buckets_ = plan(layout, graph.settings().keys.shards_optimizer ? layout.shares(along_data_.size())
+                                                                   : std::vector<Extent>{});
   }
 }
 
+void GradientBuckets::start(const Bucket& bucket) {
+  graph_.await_parameter_gradients();
+  along_data_.start_sum(graph_.parameters().gradients() + bucket.range.begin, bucket.range.size(),
+                        bucket.owner);
+  has_started_ = true;
+}
+
 void GradientBuckets::node_done(int node) {
-  Communicator* advanced = nullptr;
+  if (has_started_) {
+    along_data_.advance();
+  }
   for (const Bucket& bucket : buckets_) {
     if (bucket.last_node == node) {
-      graph_.await_parameter_gradients();
-      bucket.group->start_sum(graph_.parameters().gradients() + bucket.offset, bucket.count);
-    } else if (bucket.last_node > node && bucket.group != advanced) {
-      advanced = bucket.group;
-      advanced->advance();
+      start(bucket);
     }
   }
 }
 
 void GradientBuckets::finish() {
-  for (const Bucket& bucket : buckets_) {
-    bucket.group->finish_sums();
+  if (const Extent summed = graph_.parameters().layout().range_of(Holding::summed); summed.size() > 0) {
+    along_tensor_.all_reduce(graph_.parameters().gradients() + summed.begin, summed.size(), DType::f32,
+                             Reduction::sum);
+  }
+  node_done(kAfterBackward);
+  if (std::exchange(has_started_, false)) {
+    along_data_.finish_sums();
   }
 }
 

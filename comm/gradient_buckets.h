@@ -11,25 +11,33 @@ class GradientBuckets {
  public:
   // Small at first, so that the network starts early; then large, so that latency does not count.
   static constexpr std::array<Index, 3> kLimits{Index{64} << 10, Index{1} << 20, Index{16} << 20};
+  static constexpr int kAfterBackward = -1;
 
-  GradientBuckets(const Graph& graph, MeshGroups& groups, std::span<const Index> limits = kLimits);
+  struct Bucket {
+    int last_node = kAfterBackward;
+    Extent range;
+    std::optional<int> owner;  // The only rank that needs the sum, if there is one.
+  };
 
-  // Backward has queued all work of `node`.
+  // Those of the data axis. With `shares`, each rank owns one.
+  static std::vector<Bucket> plan(const ParameterLayout& layout, std::span<const Extent> shares);
+
+  GradientBuckets(const Graph& graph, MeshGroups& groups);
+
+  // Backward has queued all work of `node`, for the last time in this step.
   void node_done(int node);
   void finish();
 
   Index count() const { return count_of(buckets_); }
 
  private:
-  struct Bucket {
-    int last_node;
-    Index offset;
-    Index count;
-    Communicator* group;
-  };
+  void start(const Bucket& bucket);
 
   const Graph& graph_;
-  std::vector<Bucket> buckets_;  // In the order in which they fill.
+  Communicator& along_data_;
+  Communicator& along_tensor_;
+  std::vector<Bucket> buckets_;
+  bool has_started_ = false;
 };
 
 }  // namespace shoal

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 namespace shoal {
@@ -15,21 +16,33 @@ Index this_node() {
 
 }  // namespace
 
-Group::Group(std::unique_ptr<Communicator> host, Device& device)
-    : nodes_(all_gather(*host, this_node())), host_(std::move(host)) {
-  if (!device.is_cuda()) {
-    return;
-  }
+Group::Group(std::unique_ptr<Communicator> host, [[maybe_unused]] Device& device)
+    : nodes_(all_gather(*host, this_node())), host_(std::move(host)), device_(host_) {
 #if SHOAL_HAS_CUDA
-  device_ = size() == 1 ? make_solo_communicator(&device) : make_nccl_communicator(*host_, device);
+  if (device.is_cuda()) {
+    device_ = size() == 1 ? make_solo_communicator(&device) : make_nccl_communicator(*host_, device);
+  }
 #endif
+  meter_ = std::make_shared<MeteredCommunicator>(*device_);
 }
 
-MeshGroups::MeshGroups(Communicator& world, ProcessMesh mesh, Device& device) : mesh_(std::move(mesh)) {
+Group Group::twin() const {
+  Group copy = *this;
+  copy.meter_ = std::make_shared<MeteredCommunicator>(*device_);
+  return copy;
+}
+
+MeshGroups::MeshGroups(Communicator& world, ProcessMesh mesh, Device& device)
+    : mesh_(std::move(mesh)), all_(world.split(0, world.rank()), device) {
   const std::vector<Index> coordinate = mesh_.coordinate(world.rank());
   for (int axis = 0; axis < mesh_.ndim(); ++axis) {
-    const int leader = mesh_.group(world.rank(), axis).front();
-    groups_.emplace_back(world.split(leader, static_cast<int>(coordinate[axis])), device);
+    const std::vector<int> members = mesh_.group(world.rank(), axis);
+    // Each NCCL communicator has buffers of its own on the GPU.
+    if (count_of(members) == world.size() && std::ranges::is_sorted(members)) {
+      groups_.push_back(all_.twin());
+    } else {
+      groups_.emplace_back(world.split(members.front(), static_cast<int>(coordinate[axis])), device);
+    }
   }
 }
 

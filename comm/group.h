@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shoal/comm/communicator.h"
+#include "shoal/comm/metered_communicator.h"
 #include "shoal/framework/device.h"
 #include "shoal/framework/mesh.h"
 
@@ -11,18 +11,23 @@ class Group {
  public:
   // Collective. On a GPU the device's side is NCCL.
   Group(std::unique_ptr<Communicator> host, Device& device);
+  // The same communicators, with a count of their own.
+  Group twin() const;
 
   int rank() const { return host_->rank(); }
   int size() const { return host_->size(); }
   Communicator& host() const { return *host_; }
-  Communicator& device() const { return device_ ? *device_ : *host_; }
+  Communicator& device() const { return *meter_; }
+  // Of the device's side.
+  const Traffic& traffic() const { return meter_->traffic(); }
   // For each rank, a number that the ranks of one machine share.
   const std::vector<Index>& nodes() const { return nodes_; }
 
  private:
   std::vector<Index> nodes_;
-  std::unique_ptr<Communicator> host_;
-  std::unique_ptr<Communicator> device_;
+  std::shared_ptr<Communicator> host_;
+  std::shared_ptr<Communicator> device_;
+  std::shared_ptr<MeteredCommunicator> meter_;
 };
 
 // This rank's group along each axis of a mesh, in which its rank is its coordinate.
@@ -32,11 +37,13 @@ class MeshGroups {
   MeshGroups(Communicator& world, ProcessMesh mesh, Device& device);
 
   const ProcessMesh& mesh() const { return mesh_; }
+  // In the order of the world.
+  Group& all() { return all_; }
   Group& along(int axis) { return groups_.at(axis); }
-  Group& along(std::string_view axis) { return along(mesh_.axis(axis)); }
 
  private:
   ProcessMesh mesh_;
+  Group all_;
   std::vector<Group> groups_;
 };
 

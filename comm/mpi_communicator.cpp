@@ -114,10 +114,18 @@ class MpiCommunicator final : public Communicator {
     wait_for(messages_);
   }
 
-  void start_sum(float* data, Index count) override {
+  void start_sum(float* data, Index count, std::optional<int> root) override {
     in_pieces(data, count, sizeof(float), [&](void* piece, int length) {
-      check(MPI_Iallreduce(MPI_IN_PLACE, piece, length, MPI_FLOAT, MPI_SUM, handle_, &sums_.emplace_back()),
-            "MPI_Iallreduce");
+      MPI_Request* request = &sums_.emplace_back();
+      if (!root) {
+        check(MPI_Iallreduce(MPI_IN_PLACE, piece, length, MPI_FLOAT, MPI_SUM, handle_, request),
+              "MPI_Iallreduce");
+        return;
+      }
+      const bool is_root = *root == rank_;
+      check(MPI_Ireduce(is_root ? MPI_IN_PLACE : piece, is_root ? piece : nullptr, length, MPI_FLOAT, MPI_SUM,
+                        *root, handle_, request),
+            "MPI_Ireduce");
     });
   }
 

@@ -90,8 +90,15 @@ class NcclCommunicator final : public Communicator {
     check(ncclGroupEnd(), "ncclGroupEnd");
   }
 
-  void start_sum(float* data, Index count) override {
-    device_.branch(Stream::collectives, [&] { all_reduce(data, count, DType::f32, Reduction::sum); });
+  void start_sum(float* data, Index count, std::optional<int> root) override {
+    device_.branch(Stream::collectives, [&] {
+      if (root) {
+        check(ncclReduce(data, data, count, ncclFloat32, ncclSum, *root, handle_, stream_of(device_)),
+              "ncclReduce");
+      } else {
+        all_reduce(data, count, DType::f32, Reduction::sum);
+      }
+    });
   }
 
   void advance() override {

@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
+#include "shoal/framework/combine.h"
 #include "shoal/framework/error.h"
-#include "shoal/framework/reduce.h"
 #include "shoal/framework/shape.h"
 
 namespace shoal {
@@ -52,38 +51,8 @@ Tensor part_of(const Tensor& piece, const Side& side, const Message& message) {
   return folded.columns(extent.begin * inner, extent.size() * inner);
 }
 
-// ANY and ALL are of values that are 0 or 1.
-float combine(ReduceType type, float a, float b) {
-  switch (type) {
-    case ReduceType::max:
-    case ReduceType::any:
-      return std::isnan(b) ? b : std::max(a, b);
-    case ReduceType::min:
-    case ReduceType::all:
-      return std::isnan(b) ? b : std::min(a, b);
-    case ReduceType::product:
-      return a * b;
-    default:
-      return a + b;
-  }
-}
-
-void write_divided(Device& device, const Tensor& to, std::vector<float> values, Index divisor) {
-  for (float& value : values) {
-    value /= static_cast<float>(divisor);
-  }
-  write_tensor(device, to, values);
-}
-
-void reduce_on_host(Device& device, ReduceType type, const std::vector<Tensor>& terms, const Tensor& to) {
-  // Of these reductions, only a product is ever without terms.
-  std::vector<float> values =
-      terms.empty() ? std::vector<float>(to.rows * to.cols, 1) : read_tensor(device, terms.front());
-  for (std::size_t term = 1; term < terms.size(); ++term) {
-    std::ranges::transform(values, read_tensor(device, terms[term]), values.begin(),
-                           [type](float a, float b) { return combine(type, a, b); });
-  }
-  write_divided(device, to, std::move(values), type == ReduceType::avg ? count_of(terms) : 1);
+void copy(Device& device, const Tensor& from, const GradTensor& to, Index divisor = 1) {
+  combine(device, {&from, 1}, to, ReduceType::sum, divisor);
 }
 
 }  // namespace
@@ -93,8 +62,7 @@ Resharder::Resharder(Device& device, Communicator& ranks)
       ranks_(ranks),
       pieces_{Array<std::byte>(device), Array<std::byte>(device)},
       outgoing_(device),
-      incoming_(device),
-      sums_(device) {}
+      incoming_(device) {}
 
 void Resharder::check(const Distribution& distribution, std::span<const Index> shape,
                       const Tensor& piece) const {
@@ -139,7 +107,7 @@ Tensor Resharder::prepare_sends(const Side& sent, const Tensor& from, std::vecto
     if (needs_packing && (sent.dim != Side::kWhole || !packed.present())) {
       packed = packed_at(room_in(outgoing_, packed_bytes(from)) + used, part);
       used += packed_bytes(part);
-      copy_tensor(device_, part, {packed});
+      copy(device_, part, {packed});
     }
     part = needs_packing ? packed : part;
     if (is_own) {
@@ -151,36 +119,18 @@ Tensor Resharder::prepare_sends(const Side& sent, const Tensor& from, std::vecto
   return own;
 }
 
-void Resharder::sum(const std::vector<Tensor>& terms, const Tensor& to) {
-  if (terms.empty()) {
-    zero_tensor(device_, to);
-    return;
-  }
-  const bool would_round_early = to.type != DType::f32 && terms.size() > 2;
-  Tensor total = to;
-  if (would_round_early) {
-    total = {nullptr, to.rows, to.cols, to.cols, DType::f32};
-    total.data = room_in(sums_, total.bytes());
-  }
-  for (std::size_t term = 0; term < terms.size(); ++term) {
-    copy_tensor(device_, terms[term], {total, term > 0});
-  }
-  if (would_round_early) {
-    copy_tensor(device_, total, {to});
-  }
-}
-
-void Resharder::run_round(const ReshardRound& round, const Tensor& from, const Tensor& to) {
+void Resharder::run_round(const ReshardRound& round, const Tensor& from, const GradTensor& to,
+                          Index divisor) {
   std::vector<Transfer> sends;
   const Tensor own = prepare_sends(round.sent, from, sends);
 
   std::vector<Tensor> parts;
   Index staged_bytes = 0;
   const auto is_staged = [&](const Tensor& part) {
-    return round.reduction.has_value() || !is_packed(part);
+    return round.reduction.has_value() || to.accumulate || divisor != 1 || !is_packed(part);
   };
   for (const Message& message : round.received.messages) {
-    parts.push_back(part_of(to, round.received, message));
+    parts.push_back(part_of(to.tensor, round.received, message));
     staged_bytes += message.peer != ranks_.rank() && is_staged(parts.back()) ? packed_bytes(parts.back()) : 0;
   }
 
@@ -201,17 +151,14 @@ void Resharder::run_round(const ReshardRound& round, const Tensor& from, const T
   }
   ranks_.exchange(sends, receives);
 
-  if (!round.reduction) {
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      if (arrivals[i].data != parts[i].data) {
-        copy_tensor(device_, arrivals[i], {parts[i]});
-      }
+  if (round.reduction) {
+    combine(device_, arrivals, to, *round.reduction, divisor);
+    return;
+  }
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (arrivals[i].data != parts[i].data) {
+      copy(device_, arrivals[i], {parts[i], to.accumulate}, divisor);
     }
-  } else if (*round.reduction == ReduceType::sum) {
-    sum(arrivals, to);
-  } else if (packed_bytes(to) > 0) {
-    ranks_.await();
-    reduce_on_host(device_, *round.reduction, arrivals, to);
   }
 }
 
@@ -227,24 +174,19 @@ void Resharder::run(const ReshardPlan& plan, std::span<const Index> shape, const
   require(type == DType::f32 || device_.is_cuda(), "a CPU reshards only fp32");
 
   const std::vector<ReshardRound> rounds = reshard_rounds(plan, shape, ranks_.rank());
-  const bool ends_in_place = has_result && !to.accumulate && plan.divisor == 1 && !rounds.empty();
   Tensor piece = from;
   for (std::size_t turn = 0; turn < rounds.size(); ++turn) {
-    const bool is_in_place = ends_in_place && turn + 1 == rounds.size();
-    const Tensor next = is_in_place ? to.tensor : spare_piece(turn, rounds[turn].received.shape, type);
-    run_round(rounds[turn], piece, next);
+    if (has_result && turn + 1 == rounds.size()) {
+      run_round(rounds[turn], piece, to, plan.divisor);
+      return;
+    }
+    const Tensor next = spare_piece(turn, rounds[turn].received.shape, type);
+    run_round(rounds[turn], piece, {next}, 1);
     piece = next;
   }
-  if (!has_result || ends_in_place || packed_bytes(piece) == 0) {
-    return;
+  if (has_result) {
+    copy(device_, piece, to, plan.divisor);
   }
-  if (plan.divisor != 1) {
-    ranks_.await();
-    const Tensor share = spare_piece(rounds.size(), std::array{piece.rows, piece.cols}, type);
-    write_divided(device_, share, read_tensor(device_, piece), plan.divisor);
-    piece = share;
-  }
-  copy_tensor(device_, piece, to);
 }
 
 }  // namespace shoal

@@ -19,17 +19,13 @@ class Resharder {
   // Collective over the ranks of both meshes. `shape` is the whole tensor's. A piece is a matrix whose
   // columns are its last dim, and has no gaps if there are more than two dims. `from` and `to` have one type
   // and do not overlap; each is ignored on a rank outside its mesh.
-  //
-  // A round's sum stays on the device, and is rounded once. The other reductions, and a plan's divisor, pass
-  // through the host and wait.
   void run(const ReshardPlan& plan, std::span<const Index> shape, const Tensor& from, const GradTensor& to);
 
  private:
   void check(const Distribution& distribution, std::span<const Index> shape, const Tensor& piece) const;
-  void run_round(const ReshardRound& round, const Tensor& from, const Tensor& to);
+  void run_round(const ReshardRound& round, const Tensor& from, const GradTensor& to, Index divisor);
   // Returns what this rank has for itself.
   Tensor prepare_sends(const ReshardRound::Side& sent, const Tensor& from, std::vector<Transfer>& sends);
-  void sum(const std::vector<Tensor>& terms, const Tensor& to);
   std::byte* room_in(Array<std::byte>& buffer, Index bytes);
   Tensor spare_piece(std::size_t turn, std::span<const Index> shape, DType type);
 
@@ -38,7 +34,6 @@ class Resharder {
   std::array<Array<std::byte>, 2> pieces_;  // Rounds take turns at them.
   Array<std::byte> outgoing_;
   Array<std::byte> incoming_;
-  Array<std::byte> sums_;
 };
 
 }  // namespace shoal

@@ -22,6 +22,11 @@ void upload(Device& device, T* to, std::span<const T> from) {
   device.synchronize();
 }
 
+// An array that has grown once tends to grow again.
+constexpr Index grown_capacity(Index capacity, Index count) {
+  return capacity == 0 ? count : count + count / 4;
+}
+
 // Device memory that only ever grows, so that a steady step allocates nothing.
 template <class T>
 class Array {
@@ -44,8 +49,7 @@ class Array {
   // The contents are unspecified afterwards.
   T* resize(Index count) {
     if (count > capacity_) {
-      // An array that has grown once tends to grow again.
-      const Index roomy = capacity_ == 0 ? count : count + count / 4;
+      const Index roomy = grown_capacity(capacity_, count);
       release();
       data_ = static_cast<T*>(device_->allocate(roomy * kElementBytes));
       capacity_ = roomy;

@@ -8,6 +8,20 @@
 
 namespace shoal {
 
+Replicas Replicas::one_each(int ranks) {
+  Replicas replicas{ranks, std::vector<int>(ranks)};
+  std::iota(replicas.share_of_rank.begin(), replicas.share_of_rank.end(), 0);
+  return replicas;
+}
+
+std::vector<std::vector<int>> Replicas::holders() const {
+  std::vector<std::vector<int>> result(shares);
+  for (int rank = 0; rank < count_of(share_of_rank); ++rank) {
+    result[share_of_rank[rank]].push_back(rank);
+  }
+  return result;
+}
+
 BatchShare::BatchShare(Index batch_size, int ranks, int rank, Index micro_batches) : ranks_(ranks) {
   do {
     const Extent all = shard_extent(batch_size, micro_batches, count_of(parts_));

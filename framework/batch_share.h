@@ -7,9 +7,21 @@
 
 namespace shoal {
 
-// The places of a global batch that one rank holds. Micro-batch m is the m-th consecutive slice of the global
-// batch, whatever the ranks, and each rank holds a consecutive part of each, in order. If the samples are
-// dealt by their cost, those parts count seats: a micro-batch's places, ordered by the rank that holds them.
+// The ranks along the pipeline and tensor axes hold the same share of every batch.
+struct Replicas {
+  int shares = 1;
+  std::vector<int> share_of_rank{0};
+
+  // A share for each rank.
+  static Replicas one_each(int ranks);
+  // For each share, the ranks that hold it.
+  std::vector<std::vector<int>> holders() const;
+};
+
+// The places of a global batch that one rank holds; its ranks are those along the data axis.
+// Micro-batch m is the m-th consecutive slice of the global batch, whatever the ranks, and each rank holds a
+// consecutive part of each, in order. If the samples are dealt by their cost, those parts count seats: a
+// micro-batch's places, ordered by the rank that holds them.
 class BatchShare {
  public:
   struct Part {

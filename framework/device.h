@@ -17,12 +17,13 @@ enum class Stream : std::uint8_t {
   tables,
   grouping,
   collectives,
+  pipeline,
   // These run on across steps, so a recorded step must not touch them.
   routing,
   bus,
   census,
 };
-constexpr std::size_t kStreamCount = 9;
+constexpr std::size_t kStreamCount = 10;
 
 // Work captured once and launched again with the same addresses and sizes.
 class Recording {

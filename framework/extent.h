@@ -13,4 +13,11 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
+// Empty if they have none.
+constexpr Extent overlap(Extent a, Extent b) {
+  const Index begin = a.begin > b.begin ? a.begin : b.begin;
+  const Index end = a.end < b.end ? a.end : b.end;
+  return {begin, end > begin ? end : begin};
+}
+
 }  // namespace shoal

@@ -2,18 +2,13 @@
 
 #include <algorithm>
 
+#include "shoal/framework/graph_passes.h"
+#include "shoal/framework/link_layers.h"
 #include "shoal/framework/micro_batch.h"
 #include "shoal/framework/outline.h"
 #include "shoal/framework/reduce.h"
 
 namespace shoal {
-namespace {
-
-Extent rows_in(const BatchSlice& slice, RowSpace space) {
-  return space.is_tokens() ? slice.tokens : slice.entries[space.bag_field];
-}
-
-}  // namespace
 
 Graph::Graph(Device& device, BatchSchema schema, GraphSettings settings)
     : device_(device),
@@ -24,14 +19,10 @@ Graph::Graph(Device& device, BatchSchema schema, GraphSettings settings)
       arena_(device),
       loss_(device, 1),
       cut_offsets_(device) {
-  ensure(device.is_cuda() || settings_.compute_type == DType::f32, "a CPU computes in fp32");
-  std::vector<Placement> by_sample(settings_.mesh.ndim(), Placement::replicate());
-  by_sample[settings_.mesh.axis(kDataAxis)] = Placement::shard(0);
   for (int field = 0; field < count_of(schema_.fields); ++field) {
     const Field& column = schema_.fields[field];
     const DType type = column.kind == Field::Kind::numbers ? settings_.compute_type : DType::i64;
-    data_.values.push_back(
-        {column.name, column.width, type, Distribution(settings_.mesh, by_sample, 2), {}, field});
+    data_.values.push_back({column.name, column.width, type, {}, field});
   }
 }
 
@@ -41,8 +32,9 @@ int Graph::open_node(const std::string& name, std::vector<Value> inputs, const s
                                  [&](const NodeInfo& node) { return node.name == name; });
   ensure(!taken, "{}: the name '{}' is taken", where, name);
   const RowSpace space = info(inputs.front()).space;
-  data_.nodes.push_back({name, std::move(inputs), {}, space});
-  return static_cast<int>(data_.nodes.size()) - 1;
+  const auto number = static_cast<int>(data_.nodes.size());
+  data_.nodes.push_back({.name = name, .inputs = std::move(inputs), .space = space, .layer = number});
+  return number;
 }
 
 Value Graph::find(std::string_view name) const {
@@ -54,21 +46,32 @@ Value Graph::find(std::string_view name) const {
   return {};
 }
 
-void Graph::finish() {
-  lifetimes_ = find_lifetimes(data_);
-  planned_rows_.resize(lifetimes_.buffers.size());
-  plan_ = plan_buffers(lifetimes_.needs(planned_rows_, false));
-  parameters_.initialize(settings_.seed);
-  statistics_.initialize(settings_.seed);
+GraphData Graph::distributed() const {
+  GraphData graph = data_;
+  graph.parameters.assign(parameters_.all().begin(), parameters_.all().end());
+  graph.statistics.assign(statistics_.all().begin(), statistics_.all().end());
+  const ProcessMesh& mesh = settings_.mesh;
+  graph = propagate_placements(std::move(graph), mesh.sub_meshes(kPipelineAxis).front(), settings_.keys);
+  return cut_into_stages(std::move(graph), mesh, settings_.keys,
+                         {longest_sequence(View::events), longest_sequence(View::assembled),
+                          longest_sequence(View::candidates)});
 }
 
-Index Graph::rows_needed(const Lifetimes::Buffer& buffer) const {
-  Index most = 0;
-  for (const BatchSlice& slice : whole_batch_->in(buffer.space.view)->slices) {
-    const Extent rows = rows_in(slice, buffer.space);
-    most = std::max(most, buffer.is_whole ? rows.end : rows.size());
+void Graph::finish() {
+  ensure(device_.is_cuda() || settings_.compute_type == DType::f32, "a CPU computes in fp32");
+  local_ = dist_to_dense(distributed(), settings_.rank);
+  for (NodeInfo& node : local_.nodes) {
+    if (node.kind != NodeInfo::Kind::layer) {
+      node.layer = static_cast<int>(layers_.size());
+      layers_.push_back(make_link_layer(node));
+    }
+    layers_[node.layer]->localize(node.split);
   }
-  return most;
+  arena_plan_ = ArenaPlan(local_);
+  parameters_.place(local_.parameters);
+  statistics_.place(local_.statistics);
+  parameters_.initialize(settings_.seed);
+  statistics_.initialize(settings_.seed);
 }
 
 Index Graph::longest_sequence(View view) const {
@@ -90,7 +93,7 @@ void Graph::check_outlines(const Batch& batch) const {
   }
 }
 
-void Graph::bind(const Batch& batch, bool training) {
+void Graph::bind(const Batch& batch, bool training, std::span<const Index> in_flight) {
   check_outlines(batch);
   whole_batch_ = batch_ = &batch;
   micro_batch_ = 0;
@@ -98,19 +101,10 @@ void Graph::bind(const Batch& batch, bool training) {
   const bool has_micro_batches = batch.slices.size() > 1;
   cut_offsets_.resize(has_micro_batches ? Index{kViews} * (batch.jagged.samples + 1) : 0);
 
-  bool fits = planned_micro_batches_ || !has_micro_batches;
-  planned_micro_batches_ = planned_micro_batches_ || has_micro_batches;
-  for (std::size_t index = 0; index < planned_rows_.size(); ++index) {
-    if (const Index rows = rows_needed(lifetimes_.buffers[index]); rows > planned_rows_[index]) {
-      planned_rows_[index] = rows + rows / 8;
-      fits = false;
-    }
-  }
-  if (!fits) {
-    plan_ = plan_buffers(lifetimes_.needs(planned_rows_, planned_micro_batches_));
+  if (arena_plan_.make_room(batch, in_flight)) {
     // Always a new arena: releasing the old one is what retires recordings made under the old plan.
     arena_ = Array<std::byte>(device_);
-    arena_.resize(plan_.total_bytes);
+    arena_.resize(arena_plan_.bytes());
   }
 }
 
@@ -134,28 +128,33 @@ void Graph::select(Index micro_batch) {
 }
 
 Tensor Graph::rows_of(int buffer, Index first, Index count) const {
-  const Lifetimes::Buffer& shape = lifetimes_.buffers.at(buffer);
+  const Lifetimes::Buffer& shape = lifetimes().buffers.at(buffer);
   if (shape.parent >= 0) {
     return rows_of(shape.parent, first, count).columns(shape.first_column, shape.width);
   }
-  const Tensor start{arena_.data() + plan_.offsets[buffer], count, shape.width, padded(shape.width),
-                     shape.type};
+  const Tensor start{arena_.data() + arena_plan_.offset(buffer, micro_batch_), count, shape.width,
+                     padded(shape.width), shape.type};
   return start.slice(shape.is_whole ? first : 0, count);
 }
 
 Tensor Graph::buffer(int index) const {
-  const RowSpace space = lifetimes_.buffers.at(index).space;
+  const RowSpace space = lifetimes().buffers.at(index).space;
   const Extent rows = rows_in(slice(space.view), space);
   return rows_of(index, rows.begin, rows.size());
 }
 
 Tensor Graph::whole_buffer(int index) const {
-  return rows_of(index, 0, rows_in(whole_batch_->slices.back(), lifetimes_.buffers.at(index).space).end);
+  return rows_of(index, 0, rows_in(whole_batch_->slices.back(), lifetimes().buffers.at(index).space).end);
+}
+
+Tensor Graph::pinned(Value value) const {
+  const Value stand_in = local_.values[value.index].stand_in;
+  return stand_in.exists() ? pinned(stand_in) : this->value(value);
 }
 
 void Graph::convert_numbers() const {
   for (int field = 0; field < count_of(schema_.fields); ++field) {
-    if (const ValueInfo& info = data_.values[field]; info.converted) {
+    if (const ValueInfo& info = local_.values[field]; info.converted) {
       // A Tensor has no read-only kind.
       auto* numbers = const_cast<float*>(batch_->numbers[field]);
       copy_tensor(device_, {numbers, batch_->jagged.tokens, info.width, info.width}, {value({field})});
@@ -179,25 +178,34 @@ void Graph::await_parameter_gradients() const {
   device_.join(Stream::weights_odd);
 }
 
-void Graph::forward() {
-  if (training_ && micro_batch_ == 0) {
+Extent Graph::nodes_of(int chunk) const {
+  const auto nodes = std::ranges::equal_range(local_.nodes, chunk, {}, &NodeInfo::chunk);
+  return {nodes.begin() - local_.nodes.begin(), nodes.end() - local_.nodes.begin()};
+}
+
+void Graph::forward(int chunk) {
+  if (training_ && micro_batch_ == 0 && chunk == 0) {
     device_.branch(side_stream(0), [&] {
       loss_.fill_bytes(0);
       parameters_.clear_gradients();
     });
   }
-  convert_numbers();
-  for (int node = 0; node < count_of(layers_); ++node) {
-    layers_[node]->forward(Pass(*this, node, false));
+  if (chunk == 0) {
+    convert_numbers();
+  }
+  const Extent nodes = nodes_of(chunk);
+  for (auto node = static_cast<int>(nodes.begin); node < nodes.end; ++node) {
+    layers_[local_.nodes[node].layer]->forward(Pass(*this, node, false));
   }
 }
 
-void Graph::backward(const std::function<void(int node)>& node_done) {
+void Graph::backward(int chunk, const std::function<void(int node)>& node_done) {
   ensure(training_, "backward needs a training pass");
   await_parameter_gradients();
-  for (int node = static_cast<int>(layers_.size()) - 1; node >= 0; --node) {
+  const Extent nodes = nodes_of(chunk);
+  for (auto node = static_cast<int>(nodes.end) - 1; node >= nodes.begin; --node) {
     device_.join(side_stream(node));
-    layers_[node]->backward(Pass(*this, node, true));
+    layers_[local_.nodes[node].layer]->backward(Pass(*this, node, true));
     if (node_done) {
       node_done(node);
     }

@@ -5,23 +5,23 @@
 #include <memory>
 #include <typeindex>
 
+#include "shoal/framework/arena_plan.h"
+#include "shoal/framework/job_mesh.h"
 #include "shoal/framework/layer.h"
-#include "shoal/framework/lifetimes.h"
 
 namespace shoal {
 
-// The mesh axis along which batches are split.
-constexpr std::string_view kDataAxis = "data";
-
 struct GraphSettings {
-  ProcessMesh mesh;
   RandomKey seed;
   DType compute_type = DType::f32;
   bool tuned = true;
+  MeshKeys keys;
+  ProcessMesh mesh = keys.mesh_of(1);
+  int rank = 0;
 };
 
-// One rank's layers, with their parameters and buffers. Add layers, `finish`, and then for each batch
-// `bind`, and for each of its micro-batches `select`, `forward` and `backward`.
+// All layers of a job, and one rank's share of their work, parameters and buffers. Add layers, `finish`, and
+// then for each batch `bind`, and for each pass over a chunk `select` and `forward` or `backward`.
 class Graph {
  public:
   Graph(Device& device, BatchSchema schema, GraphSettings settings);
@@ -38,6 +38,8 @@ class Graph {
   void pin(Value value) { data_.values[value.index].pinned = true; }
   // For a value that the tables write before `forward`, and whose gradient they read after `backward`.
   void leave_to_tables(Value value) { data_.values[value.index].looked_up = true; }
+  // With every node on its stage's mesh. It allocates nothing.
+  GraphData distributed() const;
   void finish();
 
   // Things that layers share and this library does not know, such as the embedding tables.
@@ -54,19 +56,23 @@ class Graph {
   void record_draws(const std::string& site, const Tensor& rows) { recorded_[site] = rows; }
 
   // Host work, which may allocate. The batch must outlive the passes. A lone micro-batch needs no `select`.
-  void bind(const Batch& batch, bool training);
-  // In order: parameter gradients and the loss start afresh with the first.
+  // See `ArenaPlan` for `in_flight`, which a graph that is not cut may leave out.
+  void bind(const Batch& batch, bool training, std::span<const Index> in_flight = {});
+  // Each chunk takes them in order. Parameter gradients and the loss start afresh with the first.
   void select(Index micro_batch);
-  void forward();
+  void forward(int chunk = 0);
   // `node_done` is called after each node has queued its work.
-  void backward(const std::function<void(int node)>& node_done = {});
+  void backward(int chunk = 0, const std::function<void(int node)>& node_done = {});
   // Makes the current stream wait for every parameter gradient that has been queued.
   void await_parameter_gradients() const;
 
   Device& device() const { return device_; }
   const BatchSchema& schema() const { return schema_; }
   const GraphSettings& settings() const { return settings_; }
+  Index tensor_ranks() const { return settings_.mesh.shape()[kTensorAxis]; }
+  // As the layers have declared it, which is the same on every rank.
   const GraphData& data() const { return data_; }
+  const GraphData& local() const { return local_; }
   const ValueInfo& info(Value value) const { return data_.values[value.index]; }
   Value find(std::string_view name) const;
   // The most tokens that a sample has in a view, and how many of them are contextual.
@@ -85,12 +91,14 @@ class Graph {
   }
   bool training() const { return training_; }
   TokenDraws draws(const DrawSite& site, const Batch& batch) const;
-  Tensor value(Value value) const { return buffer(lifetimes_.of_value[value.index]); }
-  Tensor gradient(Value value) const { return buffer(lifetimes_.of_gradient[value.index]); }
+  Tensor value(Value value) const { return buffer(lifetimes().of_value[value.index]); }
+  Tensor gradient(Value value) const { return buffer(lifetimes().of_gradient[value.index]); }
+  // A loss's pinned input, whole, on the last stage.
+  Tensor pinned(Value value) const;
   // Of all micro-batches, for a value that is left to the tables.
   const Batch& whole_batch() const { return *whole_batch_; }
-  Tensor whole_value(Value value) const { return whole_buffer(lifetimes_.of_value[value.index]); }
-  Tensor whole_gradient(Value value) const { return whole_buffer(lifetimes_.of_gradient[value.index]); }
+  Tensor whole_value(Value value) const { return whole_buffer(lifetimes().of_value[value.index]); }
+  Tensor whole_gradient(Value value) const { return whole_buffer(lifetimes().of_gradient[value.index]); }
   double* loss() const { return loss_.data(); }
 
   // Fills every buffer with NaN, to show that no layer reads what it has not written.
@@ -102,7 +110,8 @@ class Graph {
 
   static Stream side_stream(int node);
   int open_node(const std::string& name, std::vector<Value> inputs, const std::string& where);
-  Index rows_needed(const Lifetimes::Buffer& buffer) const;
+  const Lifetimes& lifetimes() const { return arena_plan_.lifetimes(); }
+  Extent nodes_of(int chunk) const;
   Tensor rows_of(int buffer, Index first, Index count) const;
   Tensor buffer(int index) const;
   Tensor whole_buffer(int index) const;
@@ -113,16 +122,14 @@ class Graph {
   BatchSchema schema_;
   GraphSettings settings_;
   GraphData data_;
-  std::vector<std::unique_ptr<Layer>> layers_;
+  GraphData local_;
+  std::vector<std::unique_ptr<Layer>> layers_;  // The declared ones, and then those of the links.
   ParameterStore parameters_;
   ParameterStore statistics_;
   std::map<std::type_index, void*> services_;
   std::map<std::string, Tensor> recorded_;
 
-  Lifetimes lifetimes_;
-  BufferPlan plan_;
-  std::vector<Index> planned_rows_;  // By buffer.
-  bool planned_micro_batches_ = false;
+  ArenaPlan arena_plan_;
   Array<std::byte> arena_;
   Array<double> loss_;
   const Batch* whole_batch_ = nullptr;

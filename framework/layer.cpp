@@ -16,7 +16,11 @@ const ValueInfo& Setup::input_info(int input) const {
 }
 
 void Setup::warn(std::string_view warning) {
-  graph_.data_.warnings.push_back(fmt::format("{}: {}", where_, warning));
+  std::vector<std::string>& warnings = graph_.data_.warnings;
+  // The blocks of one layer would each say it.
+  if (std::string text = fmt::format("{}: {}", where_, warning); std::ranges::count(warnings, text) == 0) {
+    warnings.push_back(std::move(text));
+  }
 }
 
 int Setup::input_count() const {
@@ -103,9 +107,8 @@ int Setup::field_named(std::string_view name) const {
 }
 
 void Setup::output(Index width, std::optional<DType> type, std::optional<RowSpace> space) {
-  // Every layer so far works on whole samples, so its rows lie where those of its first input do.
-  graph_.data_.values.push_back({node().name, width, type.value_or(graph_.settings().compute_type),
-                                 input_info(0).distribution, space.value_or(space_)});
+  graph_.data_.values.push_back(
+      {node().name, width, type.value_or(graph_.settings().compute_type), space.value_or(space_)});
   node().output = {static_cast<int>(graph_.data_.values.size()) - 1};
 }
 
@@ -127,12 +130,20 @@ void Setup::output_is_never_negative() {
   graph_.data_.values[node().output.index].never_negative = true;
 }
 
+void Setup::output_has_sections() {
+  graph_.data_.values[node().output.index].has_sections = true;
+}
+
+Index Setup::tensor_ranks() const {
+  return graph_.tensor_ranks();
+}
+
 void Setup::keep_input(int input) {
-  node().kept.push_back(node().inputs.at(input));
+  node().kept_inputs.push_back(input);
 }
 
 void Setup::keep_output() {
-  node().kept.push_back(node().output);
+  node().keeps_output = true;
 }
 
 void Setup::passes_gradient_to(int input) {
@@ -140,20 +151,7 @@ void Setup::passes_gradient_to(int input) {
 }
 
 Parameter Setup::describe(std::string_view name, std::vector<Index> shape, Initializer initializer) const {
-  const Distribution& rows = input_info(0).distribution;
-  std::vector<Placement> whole;
-  std::vector<Placement> gradient;
-  for (const Placement& placement : rows.placements()) {
-    whole.push_back(Placement::replicate());
-    gradient.push_back(placement.is_shard() ? Placement::partial() : Placement::replicate());
-  }
-  const auto dims = static_cast<int>(shape.size());
-  return {fmt::format("{}.{}", node().name, name),
-          std::move(shape),
-          initializer,
-          Distribution(rows.mesh(), whole, dims),
-          Distribution(rows.mesh(), gradient, dims),
-          node_};
+  return {fmt::format("{}.{}", node().name, name), std::move(shape), initializer, node_};
 }
 
 Parameter& Setup::parameter(std::string_view name, std::vector<Index> shape, Initializer initializer) {
@@ -169,13 +167,19 @@ Scratch Setup::scratch(Index width, Lifetime lifetime, std::optional<DType> type
   return {static_cast<int>(node().scratch.size()) - 1};
 }
 
+Scratch Setup::split_scratch(Index width, Lifetime lifetime, std::optional<DType> type) {
+  const Scratch added = scratch(width, lifetime, type);
+  node().scratch.back().is_split = true;
+  return added;
+}
+
 DrawSite Setup::draw_site(std::string_view name) const {
   const std::string full_name = fmt::format("{}.{}", node().name, name);
   return {full_name, graph_.settings().seed.with("draws").with(full_name)};
 }
 
 const NodeInfo& Pass::node() const {
-  return graph_.data_.nodes[node_];
+  return graph_.local_.nodes[node_];
 }
 
 Device& Pass::device() const {
@@ -198,22 +202,30 @@ bool Pass::tuned() const {
   return graph_.settings().tuned;
 }
 
-Tensor Pass::value(Value value) const {
-  ensure(!backward_ || std::find(node().kept.begin(), node().kept.end(), value) != node().kept.end(),
-         "the backward of '{}' reads '{}', which it did not keep", node().name, graph_.info(value).name);
+Index Pass::slot() const {
+  return graph_.arena_plan_.slot(node().chunk, graph_.micro_batch_);
+}
+
+Links& Pass::links() const {
+  return graph_.service<Links>();
+}
+
+Tensor Pass::value(Value value, bool is_kept) const {
+  ensure(!backward_ || is_kept, "the backward of '{}' reads '{}', which it did not keep", node().name,
+         graph_.local_.values[value.index].name);
   return graph_.value(value);
 }
 
 Tensor Pass::input(int input) const {
-  return value(node().inputs[input]);
+  return value(node().inputs[input], std::ranges::count(node().kept_inputs, input) > 0);
 }
 
 Tensor Pass::output() const {
-  return value(node().output);
+  return value(node().output, node().keeps_output);
 }
 
 Tensor Pass::scratch(Scratch scratch) const {
-  return graph_.buffer(graph_.lifetimes_.of_scratch[node_][scratch.index]);
+  return graph_.buffer(graph_.lifetimes().of_scratch[node_][scratch.index]);
 }
 
 Tensor Pass::output_grad() const {
@@ -221,11 +233,11 @@ Tensor Pass::output_grad() const {
 }
 
 GradTensor Pass::grad(int input) const {
-  return {graph_.gradient(node().inputs[input]), graph_.lifetimes_.accumulates[node_][input]};
+  return {graph_.gradient(node().inputs[input]), graph_.lifetimes().accumulates[node_][input]};
 }
 
 bool Pass::needs_grad(int input) const {
-  return !graph_.info(node().inputs[input]).is_field();
+  return !graph_.local_.values[node().inputs[input].index].is_field();
 }
 
 void Pass::pass_gradient(int input) const {

@@ -7,6 +7,7 @@
 #include "shoal/framework/draws.h"
 #include "shoal/framework/error.h"
 #include "shoal/framework/graph_data.h"
+#include "shoal/framework/links.h"
 #include "shoal/framework/parameters.h"
 
 namespace shoal {
@@ -74,6 +75,11 @@ class Setup {
   // For a layer whose backward leaves no work running beside the next. Its buffers are then free sooner.
   void has_no_side_work() { node().has_side_work = false; }
   void costs(const Cost& cost) { node().cost = cost; }
+  void takes(const Extras& extras) { node().extras = extras; }
+  // For a layer that can run on a share of some columns. Its passes then take all widths from their tensors.
+  void splits(Labels labels) { node().labels = std::move(labels); }
+  void output_has_sections();
+  Index tensor_ranks() const;
   // At most one layer does.
   void assembles(const Assembly& assembly);
   // Has `Batch::drawn_targets` hold at least so many.
@@ -89,6 +95,8 @@ class Setup {
   const Parameter& statistic(std::string_view name, std::vector<Index> shape, Initializer initializer = {});
   // In the compute type, unless another is given.
   Scratch scratch(Index width, Lifetime lifetime, std::optional<DType> type = {});
+  // The same, of which a node that is split gets its share.
+  Scratch split_scratch(Index width, Lifetime lifetime, std::optional<DType> type = {});
   DrawSite draw_site(std::string_view name) const;
   const std::string& name() const { return node().name; }
 
@@ -116,6 +124,12 @@ class Pass {
   const Jagged& jagged() const { return batch().jagged; }
   Index tokens() const { return jagged().tokens; }
   bool training() const;
+  // Micro-batches that are between their forward and their backward together have different slots.
+  Index slot() const;
+  // Along the tensor axis. Of an output that the ranks each make a term of, the first adds the addends.
+  const TensorSplit& split() const { return node().split; }
+  bool adds_addends() const { return !node().makes_term || split().coordinate == 0; }
+  Links& links() const;
   // False if the job asks for the reference kernels.
   bool tuned() const;
 
@@ -148,11 +162,31 @@ class Pass {
 
  private:
   const NodeInfo& node() const;
-  Tensor value(Value value) const;
+  Tensor value(Value value, bool is_kept) const;
 
   const Graph& graph_;
   int node_;
   bool backward_;
+};
+
+// What a layer keeps by itself from forward to backward, once for each slot.
+template <class T>
+class BySlot {
+ public:
+  // The arguments construct one, if the slot is new.
+  template <class... Args>
+  T& of(const Pass& pass, Args&&... args) {
+    while (count_of(slots_) <= pass.slot()) {
+      slots_.emplace_back(args...);
+    }
+    return slots_[pass.slot()];
+  }
+
+  const T& operator[](const Pass& pass) const { return slots_[pass.slot()]; }
+  T& operator[](const Pass& pass) { return slots_[pass.slot()]; }
+
+ private:
+  std::deque<T> slots_;
 };
 
 // A layer's constructor takes a Setup. Its passes may be recorded and replayed, so they change nothing on
@@ -165,6 +199,8 @@ class Layer {
   Layer& operator=(const Layer&) = delete;
   virtual ~Layer() = default;
 
+  // Called once before the passes, if the layer is this rank's.
+  virtual void localize(const TensorSplit& /*split*/) {}
   virtual void forward(const Pass& pass) = 0;
   virtual void backward(const Pass& pass) = 0;
 };

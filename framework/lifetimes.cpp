@@ -1,7 +1,6 @@
 #include "shoal/framework/lifetimes.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "shoal/framework/error.h"
 #include "shoal/framework/tensor.h"
@@ -31,6 +30,10 @@ class Analysis {
     for (int node = nodes_ - 1; node >= 0; --node) {
       visit_backward(node);
     }
+    for (Lifetimes::Buffer& buffer : result_.buffers) {
+      buffer.chunk = pass_at(buffer.first).first;
+      buffer.outlasts_pass = pass_at(buffer.first) != pass_at(buffer.last);
+    }
     return std::move(result_);
   }
 
@@ -39,6 +42,12 @@ class Analysis {
   int backward_of(int node) const { return 2 * nodes_ - 1 - node; }
   int after_side_work(int node) const {
     return backward_of(node) + (graph_.nodes[node].has_side_work ? kSideWorkLag : 0);
+  }
+
+  // Its chunk, and whether it is backward.
+  std::pair<int, bool> pass_at(int moment) const {
+    const bool is_backward = moment >= nodes_;
+    return {graph_.nodes[is_backward ? std::max(backward_of(moment), 0) : moment].chunk, is_backward};
   }
 
   int new_buffer(const Lifetimes::Buffer& buffer) {
@@ -87,6 +96,10 @@ class Analysis {
 
   void visit_output(int index) {
     const NodeInfo& node = graph_.nodes[index];
+    if (node.is_alias) {
+      result_.of_value[node.output.index] = result_.of_value[node.inputs.front().index];
+      return;
+    }
     const ValueInfo& value = graph_.values[node.output.index];
     const int output = new_buffer(value, value.looked_up ? 0 : index, value.pinned ? end_of_step() : index);
     result_.buffers[output].is_whole = value.looked_up;
@@ -107,8 +120,11 @@ class Analysis {
     for (const Value input : node.inputs) {
       extend(result_.of_value[input.index], index);
     }
-    for (const Value kept : node.kept) {
-      extend(result_.of_value[kept.index], after_side_work(index));
+    for (const int kept : node.kept_inputs) {
+      extend(result_.of_value[node.inputs[kept].index], after_side_work(index));
+    }
+    if (node.keeps_output) {
+      extend(result_.of_value[node.output.index], after_side_work(index));
     }
     for (const ScratchInfo& scratch : node.scratch) {
       const int first = scratch.lifetime == Lifetime::backward ? backward_of(index) : index;
@@ -175,19 +191,6 @@ int Lifetimes::root_of(int buffer) const {
     buffer = buffers[buffer].parent;
   }
   return buffer;
-}
-
-std::vector<BufferNeed> Lifetimes::needs(std::span<const Index> rows, bool has_micro_batches) const {
-  std::vector<BufferNeed> result;
-  result.reserve(buffers.size());
-  for (const Buffer& buffer : buffers) {
-    const Index own_rows = buffer.parent < 0 ? rows[result.size()] : 0;
-    const Index bytes = own_rows * padded(buffer.width) * size_of(buffer.type);
-    const bool outlasts_passes = buffer.is_whole && has_micro_batches;
-    result.push_back(outlasts_passes ? BufferNeed{bytes, 0, std::numeric_limits<int>::max()}
-                                     : BufferNeed{bytes, buffer.first, buffer.last});
-  }
-  return result;
 }
 
 Lifetimes find_lifetimes(const GraphData& graph) {

@@ -21,6 +21,8 @@ struct Lifetimes {
     // If it is some columns of another buffer, that one's lifetime and rows count, and not its own.
     int parent = -1;
     Index first_column = 0;
+    int chunk = 0;               // In which it begins.
+    bool outlasts_pass = false;  // Over one chunk, forward or backward.
   };
 
   std::vector<Buffer> buffers;
@@ -33,8 +35,6 @@ struct Lifetimes {
 
   // The buffer that holds this one's memory.
   int root_of(int buffer) const;
-  // For these rows of each buffer.
-  std::vector<BufferNeed> needs(std::span<const Index> rows, bool has_micro_batches) const;
 };
 
 // Node i runs forward at moment i, and backward at moment 2n - 1 - i.

@@ -1,30 +1,31 @@
 #include "shoal/framework/parameters.h"
 
+#include <algorithm>
+
 namespace shoal {
 
 ParameterStore::ParameterStore(Device& device, DType compute_type)
     : device_(device), compute_type_(compute_type), values_(device), gradients_(device), rounded_(device) {}
 
 Parameter& ParameterStore::add(Parameter parameter) {
-  parameter.offset = size_;
-  size_ += parameter.span();
   return parameters_.emplace_back(std::move(parameter));
 }
 
+void ParameterStore::place(std::span<const Parameter> placed) {
+  std::ranges::copy(placed, parameters_.begin());
+}
+
 void ParameterStore::initialize(RandomKey seed) {
-  values_.resize(size_);
-  gradients_.resize(size_);
-  rounded_.resize(compute_type_ == DType::bf16 ? size_ : 0);
+  layout_ = ParameterLayout::of(parameters_);
+  values_.resize(size());
+  gradients_.resize(size());
+  rounded_.resize(compute_type_ == DType::bf16 ? size() : 0);
   values_.fill_bytes(0);
   gradients_.fill_bytes(0);
   rounded_.fill_bytes(0);
-  for (const Parameter& parameter : parameters_) {
-    const RandomKey key = seed.with("parameter").with(parameter.name);
-    std::vector<float> values(parameter.rows() * parameter.cols());
-    for (Index i = 0; i < count_of(values); ++i) {
-      values[i] = parameter.initializer(key, i);
-    }
-    assign(parameter, values);
+  for (const Parameter* parameter : layout_.in_order()) {
+    const RandomKey key = seed.with("parameter").with(parameter->name);
+    fill(*parameter, [&](Index place) { return parameter->initializer(key, place); });
   }
 }
 
@@ -33,13 +34,13 @@ void ParameterStore::clear_gradients() {
   const auto clear_up_to = [&](Index end) {
     device_.fill(gradients() + begin, 0, (end - begin) * Index{sizeof(float)});
   };
-  for (const Parameter& parameter : parameters_) {
-    if (parameter.is_overwritten) {
-      clear_up_to(parameter.offset);
-      begin = parameter.offset + parameter.span();
+  for (const Parameter* parameter : layout_.in_order()) {
+    if (parameter->is_overwritten) {
+      clear_up_to(parameter->offset);
+      begin = parameter->offset + parameter->span();
     }
   }
-  clear_up_to(size_);
+  clear_up_to(size());
 }
 
 Tensor ParameterStore::compute_view(const Parameter& parameter) const {
@@ -52,9 +53,16 @@ Tensor ParameterStore::compute_view(const Parameter& parameter) const {
 }
 
 void ParameterStore::assign(const Parameter& parameter, const std::vector<float>& values) {
-  write_tensor(device_, parameter.within(values_.data()), values);
+  fill(parameter, [&](Index place) { return values[place]; });
+}
+
+void ParameterStore::fill(const Parameter& parameter, const std::function<float(Index)>& value_at) {
+  const std::vector<Index> places = parameter.places_of({0, parameter.rows()});
+  std::vector<float> piece(places.size());
+  std::ranges::transform(places, piece.begin(), value_at);
+  write_tensor(device_, parameter.within(values_.data()), piece);
   if (compute_type_ == DType::bf16) {
-    write_tensor(device_, compute_view(parameter), values);
+    write_tensor(device_, compute_view(parameter), piece);
   }
 }
 

@@ -1,7 +1,9 @@
 #include "shoal/framework/pipeline_schedule.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <deque>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -127,12 +129,78 @@ std::vector<Task> PipelineSchedule::tasks(int stage) const {
   return result;
 }
 
-Index PipelineSchedule::most_in_flight(int stage) const {
-  Index in_flight = 0;
-  Index most = 0;
+std::optional<Task> PipelineSchedule::reader_of(const Task& task) const {
+  const int segment = task.segment + (task.is_backward ? -1 : 1);
+  if (segment < 0 || segment == segments()) {
+    return {};
+  }
+  return Task{task.is_backward, segment, task.micro_batch};
+}
+
+std::vector<PipelineSchedule::Turn> PipelineSchedule::turns(int stage) const {
+  std::vector<std::deque<Task>> waiting;
+  for (int other = 0; other < stages_; ++other) {
+    const std::vector<Task> all = tasks(other);
+    waiting.emplace_back(all.begin(), all.end());
+  }
+  // For each segment and direction, the micro-batches whose input is there. They come in order.
+  std::vector<std::array<Index, 2>> arrived(segments());
+  arrived.front()[0] = arrived.back()[1] = micro_batches_;
+  const auto arrivals_for = [&](const Task& task) -> Index& {
+    return arrived[task.segment][task.is_backward ? 1 : 0];
+  };
+
+  std::vector<Turn> result;
+  for (Index left = 2 * micro_batches_ * segments(); left > 0;) {
+    std::vector<Task> running;
+    for (std::deque<Task>& queue : waiting) {
+      if (!queue.empty() && queue.front().micro_batch < arrivals_for(queue.front())) {
+        running.push_back(queue.front());
+        queue.pop_front();
+      }
+    }
+    ensure(!running.empty(), "the stages of the pipeline wait for each other");
+    left -= count_of(running);
+    result.push_back(turn_of(stage, running));
+    for (const Task& task : running) {
+      if (const std::optional<Task> reader = reader_of(task)) {
+        ++arrivals_for(*reader);
+      }
+    }
+  }
+  return result;
+}
+
+std::vector<PipelineSchedule::Turn> PipelineSchedule::forward_turns(int stage) const {
+  std::vector<Turn> result;
+  for (Index micro_batch = 0; micro_batch < micro_batches_; ++micro_batch) {
+    for (int segment = 0; segment < segments(); ++segment) {
+      result.push_back(turn_of(stage, {{false, segment, micro_batch}}));
+    }
+  }
+  return result;
+}
+
+PipelineSchedule::Turn PipelineSchedule::turn_of(int stage, const std::vector<Task>& running) const {
+  Turn turn;
+  for (const Task& task : running) {
+    if (stage_of(task.segment) == stage) {
+      turn.task = task;
+    }
+    if (const std::optional<Task> reader = reader_of(task); reader && stage_of(reader->segment) == stage) {
+      turn.arrivals.push_back(*reader);
+    }
+  }
+  return turn;
+}
+
+std::vector<Index> PipelineSchedule::in_flight(int stage) const {
+  std::vector<Index> now(chunks_);
+  std::vector<Index> most(chunks_);
   for (const Task& task : tasks(stage)) {
-    in_flight += task.is_backward ? -1 : 1;
-    most = std::max(most, in_flight);
+    const int chunk = chunk_of(task.segment);
+    now[chunk] += task.is_backward ? -1 : 1;
+    most[chunk] = std::max(most[chunk], now[chunk]);
   }
   return most;
 }

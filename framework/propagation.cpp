@@ -27,6 +27,7 @@ void require_distinct(const std::vector<std::string>& tensors) {
 void check(const Signature& signature, std::span<const Distribution> operands) {
   require_distinct(signature.operands);
   require_distinct(signature.results);
+  require(signature.addends.empty() || signature.results.size() == 1, "addends need a single result");
   require(signature.reduction != ReduceType::avg,
           "the mean of uneven shards is not the average of theirs; sum them, and divide by the whole count");
   require(!operands.empty() && operands.size() == signature.operands.size(),
@@ -154,7 +155,10 @@ Propagation propagate(const Signature& signature, std::span<const Distribution> 
     Placements gradient;
     for (std::size_t axis = 0; axis < uses.size(); ++axis) {
       operand.push_back(uses[axis].of_operand(signature.operands[i], operands[i].placements()[axis]));
-      gradient.push_back(uses[axis].of_gradient(operand.back()));
+      const bool is_added_once =
+          std::ranges::count(signature.addends, static_cast<int>(i)) > 0 &&
+          uses[axis].of_result(signature.results.front(), signature.reduction).is_partial();
+      gradient.push_back(is_added_once ? operand.back() : uses[axis].of_gradient(operand.back()));
     }
     needed.emplace_back(Distribution(mesh, operand, operands[i].tensor_rank()));
     gradients.emplace_back(mesh, gradient, operands[i].tensor_rank());

@@ -22,6 +22,8 @@ struct Signature {
   std::string whole;                       // Labels that cannot be split, such as a norm's.
   ReduceType reduction = ReduceType::sum;  // Over the labels that a result lacks.
   Linearity linearity = Linearity::none;
+  // Operands that are added after the reduction, such as a bias. Of a partial result, one rank adds them.
+  std::vector<int> addends;
 };
 
 struct Propagation {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <optional>
 
 #include "shoal/framework/error.h"
@@ -166,6 +167,13 @@ ReshardPlan plan_reshard(const Distribution& from, const Distribution& to) {
   planner.change_mesh(to.mesh());
   planner.change_placements(to.placements());
   return planner.finish();
+}
+
+ReshardPlan plan_along_axis(Index ranks, Placement from, Placement to) {
+  std::vector<int> ids(ranks);
+  std::iota(ids.begin(), ids.end(), 0);
+  const ProcessMesh mesh({ranks}, std::move(ids), {"tensor"});
+  return plan_reshard({mesh, {from}, 2}, {mesh, {to}, 2});
 }
 
 ReshardPlan plan_reshard_backward(const Distribution& source, const Distribution& gradient) {

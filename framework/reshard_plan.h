@@ -42,6 +42,9 @@ struct ReshardPlan {
 
 ReshardPlan plan_reshard(const Distribution& from, const Distribution& to);
 
+// Of a matrix on a mesh of one axis, whose process ids count from 0.
+ReshardPlan plan_along_axis(Index ranks, Placement from, Placement to);
+
 // From the gradient of a reshard's result, as it arrives, to that of each piece of the reshard's source. Each
 // term of a sum gets the whole gradient, which is so replicated. Each term of an average gets an equal share,
 // so there the gradient is a partial sum. Other reductions are refused.

@@ -57,10 +57,24 @@ struct Scatter {
   }
 };
 
+bool suits_scatter(Index positions, Index key_bound, Index width) {
+  return key_bound <= kMostKeys && width <= 256 && positions > 2 * kRuns * key_bound;
+}
+
 }  // namespace
 
 bool prefers_scatter_sum(const Device& device, Index positions, Index key_bound, Index width) {
-  return !device.is_cuda() && key_bound <= kMostKeys && width <= 256 && positions > 2 * kRuns * key_bound;
+  return !device.is_cuda() && suits_scatter(positions, key_bound, width);
+}
+
+Index scatter_or_sort_bytes(bool on_gpu, Index positions, Index batch_positions, Index key_bound,
+                            Index width) {
+  constexpr Index kWord = sizeof(float);
+  if (!on_gpu && suits_scatter(batch_positions, key_bound, width)) {
+    return kRuns * round_up(width, kPanel) * key_bound * kWord * 5 / 4;
+  }
+  // The order and the sorted keys; a GPU's sort takes both again, and the positions' own numbers.
+  return positions * (on_gpu ? 5 : 2) * kWord + key_bound * Index{sizeof(Segments::Range)};
 }
 
 void scatter_sum(Device& device, const std::int32_t* keys, const Terms& terms, const Tensor& out) {

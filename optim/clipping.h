@@ -36,7 +36,7 @@ class Clipper {
 
   bool active() const { return limit_ > 0; }
 
-  // `dense` is the same on every rank of `owners`, and each rank has its own `rows`.
+  // Each gradient is given by one rank of `owners`.
   ClipFactor measure(const Tensor& dense, std::span<const RowGradients> rows, Communicator& owners);
 
  private:

@@ -104,7 +104,7 @@ class Training {
         ids_(device_, 2 * kTables * share_.size()),
         outputs_(device_),
         gradients_(device_),
-        embeddings_(device_, context.data_group(), RandomKey(1)) {
+        embeddings_(device_, context.groups().all(), RandomKey(1)) {
     outputs_.resize(kTables * share_.size(), kDim);
     gradients_.resize(kTables * share_.size(), kDim);
     bytes_before_tables_ = device_.live_bytes();

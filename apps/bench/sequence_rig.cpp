@@ -55,8 +55,7 @@ JaggedBatch::JaggedBatch(Device& device, const std::vector<Index>& lengths, cons
 
 StuStack::StuStack(Device& device, const JaggedBatch& batch, Index width, Index blocks,
                    const StuConfig& config, DType type, bool tuned)
-    : graph_(device, {{{"item"}}, batch.jagged().longest},
-             {ProcessMesh({1}, {0}, {std::string(kDataAxis)}), RandomKey(1), type, tuned}),
+    : graph_(device, {{{"item"}}, batch.jagged().longest}, {RandomKey(1), type, tuned}),
       dy_(device),
       x_(graph_.add<GivenInput>("x", {graph_.find("item")}, "x", width)),
       y_(x_) {

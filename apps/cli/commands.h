@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "shoal/comm/open_device.h"
+#include "shoal/engine/job.h"
 
 namespace shoal::cli {
 
@@ -11,10 +12,13 @@ void add_init(CLI::App& app, const World& world);
 void add_train(CLI::App& app, const World& world);
 void add_eval(CLI::App& app, const World& world);
 void add_inspect(CLI::App& app, const World& world);
+void add_plan(CLI::App& app, const World& world);
 void add_bench(CLI::App& app, const World& world);
 
 void add_device_option(CLI::App& command, DeviceChoice& choice);
 void add_set_option(CLI::App& command, std::vector<std::string>& assignments);
+
+Job read_job(const std::string& file, const std::vector<std::string>& assignments);
 
 // A line of standard output, from the first rank alone.
 void print_result(const World& world, std::string_view line);

@@ -13,8 +13,7 @@ struct Arguments {
 void run(const Arguments& arguments, const World& world) {
   const std::filesystem::path step_folder = resolve_checkpoint(world.all(), arguments.checkpoint);
   const std::unique_ptr<Device> device = open_device(world, arguments.device);
-  Context context(world.all(), *device);
-  print_result(world, evaluate_checkpoint(context, step_folder, arguments.assignments));
+  print_result(world, evaluate_checkpoint(world.all(), *device, step_folder, arguments.assignments));
 }
 
 }  // namespace

@@ -24,6 +24,14 @@ void add_set_option(CLI::App& command, std::vector<std::string>& assignments) {
       ->allow_extra_args(false);
 }
 
+Job read_job(const std::string& file, const std::vector<std::string>& assignments) {
+  Options options = Options::from_file(file);
+  for (const std::string& assignment : assignments) {
+    options.set(assignment);
+  }
+  return Job(options);
+}
+
 void print_result(const World& world, std::string_view line) {
   if (world.all().rank() == 0) {
     fmt::print("{}\n", line);
@@ -44,6 +52,7 @@ void run(int argc, char** argv, const World& world) {
   add_train(app, world);
   add_eval(app, world);
   add_inspect(app, world);
+  add_plan(app, world);
   add_bench(app, world);
   try {
     app.parse(argc, argv);
@@ -55,7 +64,8 @@ void run(int argc, char** argv, const World& world) {
   } catch (const CLI::ParseError& error) {
     refuse("{} (see --help)", error.what());
   }
-  require(!app.get_subcommands().empty(), "name a command: init, train, eval, inspect or bench (see --help)");
+  require(!app.get_subcommands().empty(),
+          "name a command: init, train, eval, inspect, plan or bench (see --help)");
 }
 
 int run_and_report(int argc, char** argv) {

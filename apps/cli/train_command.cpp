@@ -27,15 +27,10 @@ bool errors_reach_a_terminal(const World& world) {
 
 void run(const Arguments& arguments, const World& world) {
   std::unique_ptr<Job> job;
-  collectively(world.all(), [&] {
-    Options options = Options::from_file(arguments.job);
-    for (const std::string& assignment : arguments.assignments) {
-      options.set(assignment);
-    }
-    job = std::make_unique<Job>(options);
-  });
+  collectively(world.all(),
+               [&] { job = std::make_unique<Job>(read_job(arguments.job, arguments.assignments)); });
   const std::unique_ptr<Device> device = open_device(world, arguments.device);
-  Context context(world.all(), *device);
+  Context context(world.all(), *device, job->mesh);
   const bool bar = arguments.progress || errors_reach_a_terminal(world);
   print_result(world, train(context, *job, {arguments.out, arguments.resume, bar}));
 }

@@ -25,13 +25,14 @@ SampleView ranking_view(const Events& tokens, Index candidates) {
 BatchFeeder::BatchFeeder(Context& context, const Graph& graph, const EventFeatures* features,
                          Index micro_batches, bool always_pad)
     : ranks_(context.data_group().host()),
+      replicas_(context.replicas()),
       graph_(graph),
       features_(features),
       micro_batches_(micro_batches),
-      of_events_(context.device(), graph.schema(), always_pad || context.device().is_cuda()) {
+      of_events_(context.device(), graph.schema(), always_pad || context.is_on_gpus()) {
   const auto builder_of = [&](View view, std::vector<Field> fields) {
     const BatchSchema schema{std::move(fields), graph.longest_sequence(view), graph.schema().most_candidates};
-    return std::make_unique<BatchBuilder>(context.device(), schema, always_pad || context.device().is_cuda());
+    return std::make_unique<BatchBuilder>(context.device(), schema, always_pad || context.is_on_gpus());
   };
   if (graph.schema().has_candidates()) {
     of_candidates_ = builder_of(View::candidates, graph.schema().fields);
@@ -56,10 +57,10 @@ void BatchFeeder::fetch(const EventStore& store, std::span<const Sample> global_
   std::vector<double> costs;
   for (const Sample& sample : global_batch) {
     ranges.push_back(sample.events);
-    costs.push_back(ranks_.size() > 1 ? cost_of(sample.length, sample.asked) : 1);
+    costs.push_back(replicas_.shares > 1 ? cost_of(sample.length, sample.asked) : 1);
   }
-  share_ = BatchShare(costs, ranks_.size(), ranks_.rank(), micro_batches_);
-  events_ = store.fetch(ranges, share_.holders(), words_);
+  share_ = BatchShare(costs, replicas_.shares, ranks_.rank(), micro_batches_);
+  events_ = store.fetch(ranges, share_.holders(), replicas_, words_);
   places_.clear();
   samples_.clear();
   for (Index place = 0; place < count_of(global_batch); ++place) {

@@ -31,7 +31,8 @@ class BatchFeeder {
   const Batch& build_assembled(const StepFacts& facts);
   const Batch& build(BatchBuilder& builder, const StepFacts& facts, const BatchExtras& extras = {});
 
-  Communicator& ranks_;
+  Communicator& ranks_;  // Along the data axis.
+  const Replicas& replicas_;
   const Graph& graph_;
   const EventFeatures* features_;
   Index micro_batches_;

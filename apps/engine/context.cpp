@@ -1,20 +1,29 @@
 #include "shoal/engine/context.h"
 
-#include <numeric>
-
 namespace shoal {
-namespace {
 
-ProcessMesh data_mesh(int ranks) {
-  std::vector<int> ids(ranks);
-  std::iota(ids.begin(), ids.end(), 0);
-  return {{ranks}, std::move(ids), {std::string(kDataAxis)}};
+Context::Context(Communicator& ranks, Device& device, const MeshKeys& keys)
+    : ranks_(ranks), device_(device), groups_(ranks, keys.mesh_of(ranks.size()), device) {
+  replicas_ = {data_group().size(), all_gather(ranks, data_group().rank())};
 }
 
-}  // namespace
+Context::Context(Communicator& alone, Device& cpu, Rehearsal rehearsal) : Context(alone, cpu) {
+  rehearsal_ = rehearsal;
+  replicas_.shares = rehearsal.shares;
+}
 
-Context::Context(Communicator& ranks, Device& device)
-    : ranks_(ranks), device_(device), groups_(ranks, data_mesh(ranks.size()), device) {}
+bool Context::is_last_stage() {
+  const Group& stages = groups_.along(kPipelineAxis);
+  return stages.rank() + 1 == stages.size();
+}
+
+bool Context::speaks_for_share() {
+  return is_last_stage() && groups_.along(kTensorAxis).rank() == 0;
+}
+
+void Context::await() {
+  groups_.all().device().await();
+}
 
 void Context::warn(const std::vector<std::string>& warnings) const {
   if (!is_first()) {

@@ -127,13 +127,15 @@ JobData open_events(Context& context, const Job& job, Model& model, Purpose purp
     };
   }
   const auto start = std::chrono::steady_clock::now();
-  const auto dataset = std::make_shared<const Dataset>(context.data_group().host(), job, saved_moments);
+  const auto dataset = std::make_shared<const Dataset>(context.ranks(), job, saved_moments);
   const Seconds taken = std::chrono::steady_clock::now() - start;
   JobData data;
   data.warnings = dataset->warnings();
-  collectively(context.ranks(),
-               [&] { data.test = evaluator_of(context, job, model, dataset, dataset->test()); });
-  if (purpose != Purpose::train) {
+  if (purpose != Purpose::plan) {
+    collectively(context.ranks(),
+                 [&] { data.test = evaluator_of(context, job, model, dataset, dataset->test()); });
+  }
+  if (purpose == Purpose::evaluate) {
     return data;
   }
   require_training_samples(*dataset, job.data.samples);
@@ -143,7 +145,7 @@ JobData open_events(Context& context, const Job& job, Model& model, Purpose purp
       model.set_catalogue(dataset->catalogue().items, dataset->catalogue().shares);
     }
     data.train = std::make_unique<EventBatches>(context, job, model.graph(), dataset, facts);
-    if (dataset->validation() != nullptr) {
+    if (dataset->validation() != nullptr && purpose == Purpose::train) {
       data.validation = evaluator_of(context, job, model, dataset, *dataset->validation());
     }
   });

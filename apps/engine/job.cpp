@@ -87,10 +87,6 @@ Job::Data read_data(Options options, Index seed) {
   return data;
 }
 
-void require_one(Options& options, std::string_view key) {
-  require(options.integer(key, 1, {1}) == 1, "{}: only 1 is supported so far", options.where(key));
-}
-
 Job::Train read_train(Options options, const Job::Data& data) {
   Job::Train train;
   train.batch_size = options.integer("batch_size", 128, {1, Index{1} << 30});
@@ -155,7 +151,7 @@ bool is_under(std::string_view key, std::string_view table) {
 bool is_free_table_key(std::string_view key) {
   constexpr std::array kFree{"optimizer",   "sharding",    "wire",         "cache_rows",
                              "start_from",  "admit_count", "sketch_bytes", "evict_after",
-                             "evict_every", "max_rows",    "on_full"};
+                             "evict_every", "max_rows",    "on_full",      "expected_rows"};
   const std::size_t after_name = key.find('.', std::string_view("tables.").size());
   return after_name != std::string_view::npos && std::ranges::any_of(kFree, [&](const char* name) {
            return is_under(key.substr(after_name + 1), name);
@@ -196,9 +192,9 @@ Job::Job(Options job) : options(std::move(job)) {
   if (options.has("early_stopping")) {
     early_stopping = read_stopping(options.table("early_stopping"));
   }
-  Options mesh = options.table("mesh");
-  for (const char* axis : {"tensor", "expert", "pipeline"}) {
-    require_one(mesh, axis);
+  mesh = MeshKeys(options.table("mesh"));
+  if (options.has("cluster")) {
+    cluster = Cluster(options.table("cluster"));
   }
 }
 

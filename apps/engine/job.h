@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "shoal/framework/options.h"
+#include "shoal/engine/cluster.h"
+#include "shoal/framework/job_mesh.h"
 #include "shoal/framework/random.h"
 #include "shoal/io/events/event_samples.h"
 #include "shoal/io/row_format.h"
@@ -65,6 +66,8 @@ struct Job {
   Data data;
   Train train;
   Eval eval;
+  MeshKeys mesh;
+  Cluster cluster;
   std::optional<Stopping> early_stopping;
 };
 

@@ -7,7 +7,7 @@ namespace shoal {
 
 JobData open_data(Context& context, const Job& job, Model& model, Purpose purpose,
                   const std::optional<RunState>& saved) {
-  require(purpose != Purpose::train || !job.data.train.empty(),
+  require(purpose == Purpose::evaluate || !job.data.train.empty(),
           "no data to train on: name a file with --set data.train=FILE, or in [data]");
   return job.data.rows ? open_rows(context, job, model, purpose, saved)
                        : open_events(context, job, model, purpose, saved);

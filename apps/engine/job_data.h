@@ -56,7 +56,7 @@ struct JobData {
   std::vector<std::string> warnings;  // About what the files held.
 };
 
-enum class Purpose : std::uint8_t { train, evaluate };
+enum class Purpose : std::uint8_t { train, evaluate, plan };
 
 // Among a run's counters: `Facts::fingerprint`, `Facts::order_version`, and what decides its validation
 // scores.

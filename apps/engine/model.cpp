@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "shoal/engine/table_sharding.h"
 #include "shoal/framework/reduce.h"
 #include "shoal/layers/embedding/table_contents.h"
 #include "shoal/layers/registry.h"
@@ -11,8 +12,11 @@ namespace shoal {
 namespace {
 
 GraphSettings graph_settings(Context& context, const Job& job) {
-  const bool bf16 = job.train.bf16 && context.device().is_cuda();
-  return {context.groups().mesh(), job.seed, bf16 ? DType::bf16 : DType::f32, job.train.tuned};
+  const ProcessMesh mesh =
+      job.mesh.mesh_of(context.rehearsal() ? context.rehearsal()->ranks : context.ranks().size());
+  ensure(context.rehearsal() || mesh == context.groups().mesh(), "the job's mesh is not that of its ranks");
+  const DType type = job.train.bf16 && context.is_on_gpus() ? DType::bf16 : DType::f32;
+  return {job.seed, type, job.train.tuned, job.mesh, mesh, context.ranks().rank()};
 }
 
 ExchangeSettings exchange_settings(Job& job) {
@@ -21,12 +25,25 @@ ExchangeSettings exchange_settings(Job& job) {
   return settings;
 }
 
-TableSpec fit_to_job(TableSpec spec, const Options& options, const Graph& graph) {
-  require(spec.clock != TableSpec::Clock::data || graph.schema().has_times(),
-          R"({}: the data has no times; name a column with type = "time" in [data.columns])",
-          options.where("evict_clock"));
-  // A CPU's rows are in the host's memory anyway.
-  spec.cache_rows = graph.device().is_cuda() ? spec.cache_rows : 0;
+std::vector<TableSpec> read_tables(Job& job, const UpdateRule& rule, const Graph& graph, bool on_gpus) {
+  Options tables = job.options.table("tables");
+  std::vector<TableSpec> specs;
+  for (const std::string& name : tables.keys()) {
+    TableSpec& spec = specs.emplace_back(read_table_spec(name, tables.table(name), rule));
+    require(spec.clock != TableSpec::Clock::data || graph.schema().has_times(),
+            R"({}: the data has no times; name a column with type = "time" in [data.columns])",
+            tables.table(name).where("evict_clock"));
+    // A CPU's rows are in the host's memory anyway.
+    spec.cache_rows = on_gpus ? spec.cache_rows : 0;
+  }
+  choose_shardings(specs, graph.settings().mesh.size(), job.cluster);
+  return specs;
+}
+
+// It takes no memory, since it is frozen and empty.
+TableSpec cut_down(TableSpec spec) {
+  spec.frozen = true;
+  spec.cache_rows = spec.sketch_bytes = 0;
   return spec;
 }
 
@@ -34,15 +51,16 @@ TableSpec fit_to_job(TableSpec spec, const Options& options, const Graph& graph)
 
 Model::Model(Context& context, Job& job)
     : context_(context),
-      embeddings_(context.device(), context.data_group(), job.seed, exchange_settings(job)),
+      embeddings_(context.device(), context.groups().all(), job.seed, exchange_settings(job)),
       graph_(context.device(), job.data.schema(), graph_settings(context, job)),
+      stages_(graph_, context.groups()),
+      rule_(read_update_rule(job.options.table("optimizer"))),
+      table_specs_(read_tables(job, rule_, graph_, context.is_on_gpus())),
       clipper_(context.device(), job.options.table("optimizer").number("clip_norm", 0, {0})),
       losses_(context.device()),
       squares_(context.device(), 1) {
-  const UpdateRule rule = read_update_rule(job.options.table("optimizer"));
-  Options tables = job.options.table("tables");
-  for (const std::string& name : tables.keys()) {
-    embeddings_.add(fit_to_job(read_table_spec(name, tables.table(name), rule), tables.table(name), graph_));
+  for (const TableSpec& spec : table_specs_) {
+    embeddings_.add(context.rehearsal() ? cut_down(spec) : spec);
   }
   // Before the layers, whose complaints would hide a misspelt [tables] or [[layers]].
   job.options.refuse_unknown_keys_except("layers");
@@ -53,66 +71,77 @@ Model::Model(Context& context, Job& job)
   graph_.provide(row_heads_);
   load_layers(job.options, builtin_layers(), graph_);
   for (const Lookup& lookup : embeddings_.all()) {
-    require(lookup.is_used(), "{}: no layer uses this table", tables.where(lookup.table().spec().name));
+    require(lookup.has_features() || lookup.has_sources(), "{}: no layer uses this table",
+            job.options.table("tables").where(lookup.table().spec().name));
   }
+  if (!context.rehearsal()) {
+    take_part();
+  }
+}
+
+void Model::take_part() {
   graph_.finish();
-  optimizer_.emplace(context.device(), rule, graph_.parameters());
-  buckets_.emplace(graph_, context.groups());
+  const Group& along_tensor = context_.groups().along(kTensorAxis);
+  for (Lookup& lookup : embeddings_.all()) {
+    lookup.localize([this](int layer) { return graph_.local().has_layer(layer); }, context_.is_last_stage(),
+                    {along_tensor.size(), along_tensor.rank()});
+  }
+  const bool shards = graph_.settings().keys.shards_optimizer;
+  optimizer_.emplace(context_.device(), rule_, graph_.parameters(),
+                     UpdatePeers{&along_tensor.device(), shards ? &context_.data_group().device() : nullptr});
+  buckets_.emplace(graph_, context_.groups());
+  counted_gradients_ = counted_gradients();
+}
+
+// A share of this rank's gradients, such that every gradient of the model is in one.
+Extent Model::counted_gradients() const {
+  const ParameterLayout& layout = graph_.parameters().layout();
+  const Extent share = layout.shares(context_.data_group().size())[context_.data_group().rank()];
+  const bool has_copies = context_.groups().along(kTensorAxis).rank() > 0;
+  return has_copies ? overlap(share, layout.range_of(Parameter::Holding::split)) : share;
 }
 
 void Model::set_catalogue(const std::vector<Id>& items, const std::vector<float>& shares) {
   for (Lookup& lookup : embeddings_.all()) {
     // Bags come from side files, and their ids are no items.
-    if (std::ranges::none_of(lookup.features(), &Feature::is_bag)) {
+    if (!lookup.has_bags()) {
       lookup.set_catalogue(items, shares);
       continue;
     }
     require(
-        lookup.sources().empty(),
+        !lookup.has_sources(),
         "tables.{}: every row of this table is ranked as an item, so a side feature needs a table of its own",
         lookup.table().spec().name);
   }
 }
 
 void Model::prepare(const Batch& batch, bool training, const Batch* next) {
-  graph_.bind(batch, training);
+  stages_.bind(batch, training);
   embeddings_.begin_step(batch, training, next);
 }
 
 void Model::forward_and_backward() {
   context_.device().branch(Stream::tables, [&] { optimizer_->begin_step(graph_.batch().facts); });
   embeddings_.forward();
-  const Index micro_batches = count_of(graph_.whole_batch().slices);
-  for (Index micro_batch = 0; micro_batch < micro_batches; ++micro_batch) {
-    graph_.select(micro_batch);
-    graph_.forward();
-    if (micro_batch == 0) {
-      embeddings_.route_ahead();
-    }
-    if (micro_batch + 1 == micro_batches) {
-      graph_.backward([&](int node) { buckets_->node_done(node); });
-    } else {
-      graph_.backward();
-      context_.device().join(Stream::tables);  // A loss may be reading this micro-batch's values there.
-    }
-  }
+  stages_.run({[this] { embeddings_.route_ahead(); },
+               [this](int node) {
+                 buckets_->node_done(node);
+               }});
   embeddings_.backward();
   buckets_->finish();
-}
-
-Tensor Model::as_row(float* array) const {
-  return {array, 1, graph_.parameters().size(), graph_.parameters().size()};
 }
 
 void Model::update() {
   ClipFactor clip;
   if (clipper_.active()) {
-    clip = clipper_.measure(as_row(graph_.parameters().gradients()), embeddings_.sum_gradients(),
-                            context_.data_group().device());
+    clip = clipper_.measure(as_row(graph_.parameters().gradients(), counted_gradients_),
+                            embeddings_.sum_gradients(), context_.groups().all().device());
   }
   Device& device = context_.device();
   device.branch(Stream::weights_even, [&] { optimizer_->update(clip); });
-  device.branch(Stream::weights_odd, [&] { losses_.record(graph_.loss(), graph_.batch().facts); });
+  if (context_.speaks_for_share()) {
+    device.branch(Stream::weights_odd, [&] { losses_.record(graph_.loss(), graph_.batch().facts); });
+  }
   clipper_.active() ? embeddings_.update(clip) : embeddings_.update();
   graph_.await_parameter_gradients();
 }
@@ -135,14 +164,11 @@ std::span<const RowGradients> Model::find_gradients(const Batch& batch) {
 void Model::infer(const Batch& batch) {
   prepare(batch, false);
   embeddings_.forward();
-  for (Index micro_batch = 0; micro_batch < count_of(batch.slices); ++micro_batch) {
-    graph_.select(micro_batch);
-    graph_.forward();
-  }
+  stages_.run();
 }
 
 std::vector<double> Model::latest_losses(Index step, Index count) const {
-  context_.data_group().device().await();
+  context_.await();
   return losses_.read(step, count, context_.ranks());
 }
 
@@ -152,20 +178,22 @@ bool Model::is_sound(const Batch& batch) {
   const auto add = [&](const Tensor& tensor) {
     add_sum_of_squares(context_.device(), tensor, nullptr, squares_.data());
   };
-  for (const RetrievalHead& head : heads_) {
-    add(graph_.value(head.queries));
+  if (context_.speaks_for_share()) {
+    for (const RetrievalHead& head : heads_) {
+      add(graph_.pinned(head.queries));
+    }
+    for (const RowHead& head : row_heads_) {
+      add(head.outputs());
+    }
   }
-  for (const RowHead& head : row_heads_) {
-    add(head.outputs());
-  }
-  add(as_row(graph_.parameters().values()));
+  add(as_row(graph_.parameters().values(), {0, graph_.parameters().size()}));
   for (const Lookup& lookup : embeddings_.all()) {
     constexpr Index kBlockFloats = Index{1} << 21;
     WeightBlocks(lookup.table())
         .visit(ceil_div(kBlockFloats, padded(lookup.table().spec().dim)),
                [&](Index /*first*/, const Tensor& weights, const std::int32_t* /*slots*/) { add(weights); });
   }
-  context_.data_group().device().await();
+  context_.await();
   double sum = squares_.to_host().front();
   context_.ranks().all_reduce(&sum, 1, DType::f64, Reduction::sum);
   return std::isfinite(sum);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shoal/comm/gradient_buckets.h"
+#include "shoal/comm/stage_runner.h"
 #include "shoal/engine/context.h"
 #include "shoal/engine/job.h"
 #include "shoal/engine/loss_history.h"
@@ -15,7 +16,8 @@ namespace shoal {
 // the device without waiting for it.
 class Model {
  public:
-  // Does not communicate. Refuses a job with a key that nobody knows.
+  // Does not communicate. Refuses a job with a key that nobody knows. In a rehearsal it only
+  // declares its layers and tables, and has no passes.
   Model(Context& context, Job& job);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
@@ -38,17 +40,22 @@ class Model {
   bool is_sound(const Batch& batch);
 
   Graph& graph() { return graph_; }
+  StageRunner& stages() { return stages_; }
   Embeddings& embeddings() { return embeddings_; }
+  // As the job has them, where a rehearsal's tables are cut down.
+  const std::vector<TableSpec>& table_specs() const { return table_specs_; }
+  const UpdateRule& rule() const { return rule_; }
+  bool clips() const { return clipper_.active(); }
   DenseOptimizer& optimizer() { return *optimizer_; }
   // The first loss of a job that retrieves, and all of one that ranks.
   const RetrievalHead& head() const { return heads_.front(); }
   const RowHeads& row_heads() const { return row_heads_; }
 
  private:
+  void take_part();
   void prepare(const Batch& batch, bool training, const Batch* next = nullptr);
   void forward_and_backward();
-  // Of an array that is laid out like the dense parameters.
-  Tensor as_row(float* array) const;
+  Extent counted_gradients() const;
   void update();
 
   Context& context_;
@@ -56,9 +63,13 @@ class Model {
   RetrievalHeads heads_;
   RowHeads row_heads_;
   Graph graph_;
+  StageRunner stages_;
+  UpdateRule rule_;
+  std::vector<TableSpec> table_specs_;
   std::optional<DenseOptimizer> optimizer_;
   std::optional<GradientBuckets> buckets_;
   Clipper clipper_;
+  Extent counted_gradients_;
   LossHistory losses_;
   Array<double> squares_;
 };

@@ -22,7 +22,8 @@ class RetrievalEvaluator {
  private:
   Ranker::Questions gather_questions(Index first_query) const;
 
-  Communicator& ranks_;
+  Communicator& ranks_;  // Along the data axis.
+  bool has_queries_;
   const Job& job_;
   Model& model_;
   BatchFeeder feeder_;

@@ -26,19 +26,19 @@ class RowOpener {
   RowOpener(Context& context, const Job& job, Model& model, const std::optional<RunState>& saved)
       : context_(context), job_(job), model_(model), saved_(saved) {
     const int threads = job.data.threads > 0 ? job.data.threads : usual_read_threads(context.device());
-    Group& group = context.data_group();
+    Group& group = context.groups().all();
     readers_ = std::make_shared<Readers>(group.host(), ReadSettings{threads, job.data.cache}, group.nodes());
   }
 
   JobData open(Purpose purpose) && {
     read_sides();
-    if (purpose == Purpose::train) {
-      open_training();
+    if (purpose != Purpose::evaluate) {
+      open_training(purpose);
     } else {
       make_finisher(saved_ ? saved_->sums : Sums());
       precedents_ = saved_ ? saved_->counters : Precedents();
     }
-    if (!job_.data.test.empty()) {
+    if (!job_.data.test.empty() && purpose != Purpose::plan) {
       const std::shared_ptr<const RowFiles> files = survey_held_out(job_.data.test, "data.test");
       data_.test = evaluator_of(files, {0, files->rows()});
     } else if (job_.eval.every > 0 && purpose == Purpose::train && !data_.validation) {
@@ -150,7 +150,7 @@ class RowOpener {
             "another order; a resumed run keeps its data");
   }
 
-  void open_training() {
+  void open_training(Purpose purpose) {
     require(!ranks_within_batches() || job_.train.batch_size > job_.train.micro_batches,
             "train.batch_size: in_batch_softmax needs more than one row in a batch or micro-batch");
     const std::shared_ptr<const RowFiles> files = survey(job_.data.train);
@@ -170,7 +170,8 @@ class RowOpener {
     make_finisher(facts.sums);
     facts.counters = precedents_ = files->precedents();
 
-    RowPlan plan{files, finisher_, rows, job_.train.batch_size, job_.train.micro_batches};
+    RowPlan plan = plan_of(files, rows, job_.train.batch_size);
+    plan.micro_batches = job_.train.micro_batches;
     if (job_.train.shuffle) {
       plan.shuffle = Shuffle{job_.train.shuffle_window, job_.seed, facts.order_version};
     }
@@ -178,15 +179,24 @@ class RowOpener {
         static_cast<std::int64_t>(BlockOrder(files->stretches(rows), plan.shuffle, 1).fingerprint());
     require_saved_blocks(facts);
 
-    if (rows.end < files->rows()) {
+    if (rows.end < files->rows() && purpose == Purpose::train) {
       facts.summary += fmt::format(", the last {} for validation", files->rows() - rows.end);
       open_validation(files, {rows.end, files->rows()}, facts);
-    } else if (!job_.data.validation_files.empty()) {
+    } else if (!job_.data.validation_files.empty() && purpose == Purpose::train) {
       const std::shared_ptr<const RowFiles> held_out =
           survey_held_out(job_.data.validation_files, "data.validation");
       open_validation(held_out, {0, held_out->rows()}, facts);
     }
     data_.train = std::make_unique<RowBatches>(readers_, context_.device(), job_, plan, std::move(facts));
+  }
+
+  RowPlan plan_of(std::shared_ptr<const RowFiles> files, Extent rows, Index batch_size) const {
+    return {.files = std::move(files),
+            .finisher = finisher_,
+            .rows = rows,
+            .batch_size = batch_size,
+            .replicas = context_.replicas(),
+            .pads = context_.is_on_gpus()};
   }
 
   std::unique_ptr<Evaluator> evaluator_of(std::shared_ptr<const RowFiles> files, Extent rows) {
@@ -197,8 +207,8 @@ class RowOpener {
       std::shared_ptr<Readers> readers;
       BatchStream batches;
     };
-    const auto split = std::make_shared<Split>(
-        readers_, context_.device(), RowPlan{std::move(files), finisher_, rows, job_.eval.batch_size});
+    const auto split = std::make_shared<Split>(readers_, context_.device(),
+                                               plan_of(std::move(files), rows, job_.eval.batch_size));
     return make_row_evaluator(context_, job_, model_,
                               [split](const std::function<void(const Batch&)>& visit) {
                                 for (split->batches.start_epoch(); split->batches.has_more();) {

@@ -60,15 +60,15 @@ class RowEvaluator final : public Evaluator {
   }
 
   Metrics evaluate() override {
-    const Tallies tallies = make_tallies(job_, heads_, context_.data_group().host());
+    const Tallies tallies = make_tallies(job_, heads_, context_.ranks());
     std::vector<std::size_t> unfinished(heads_.size());
     std::iota(unfinished.begin(), unfinished.end(), 0);
     while (!unfinished.empty()) {
       pass_([&](const Batch& batch) {
         model_.infer(batch);
-        context_.data_group().device().await();
+        context_.await();
         for (const std::size_t h : unfinished) {
-          tallies[h]->add(read_rows(heads_[h], batch));
+          tallies[h]->add(context_.speaks_for_share() ? read_rows(heads_[h], batch) : ScoredRows{});
         }
       });
       std::erase_if(unfinished, [&](std::size_t h) { return tallies[h]->finish_pass(); });

@@ -12,6 +12,7 @@ class RunFolder {
   explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
   std::filesystem::path metrics() const { return path_ / "metrics.jsonl"; }
+  std::filesystem::path usage() const { return path_ / "usage.json"; }
   std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
 
   // The checkpoint to go on from, or empty. Refuses a folder that holds a run, unless that is resumed.

@@ -1,5 +1,7 @@
 #include "shoal/engine/saved_run.h"
 
+#include <algorithm>
+
 #include "shoal/engine/job_data.h"
 #include "shoal/engine/model_state.h"
 #include "shoal/io/metric_log.h"
@@ -16,9 +18,20 @@ Options changed_job(const CheckpointReader& checkpoint, const std::string& origi
   return options;
 }
 
+// The saved mesh gives way if it does not fit the ranks, unless the user has set a key of it.
+Job job_on(int ranks, const Options& options, const std::vector<std::string>& assignments) {
+  Job job(options);
+  const bool is_given = std::ranges::any_of(
+      assignments, [](const std::string& assignment) { return assignment.starts_with("mesh"); });
+  if (!is_given && job.mesh.misfit(ranks)) {
+    job.mesh = {};
+  }
+  return job;
+}
+
 struct SavedRun {
-  SavedRun(Context& context, const std::filesystem::path& step_folder, const Options& options)
-      : checkpoint(step_folder), job(options), model(context, job) {
+  SavedRun(Context& context, const std::filesystem::path& step_folder, Job changed)
+      : checkpoint(step_folder), job(std::move(changed)), model(context, job) {
     compare_jobs(job.options, changed_job(checkpoint, step_folder.string(), {}), Reuse::evaluate);
   }
 
@@ -49,13 +62,16 @@ std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesys
   return found;
 }
 
-std::string evaluate_checkpoint(Context& context, const std::filesystem::path& step_folder,
+std::string evaluate_checkpoint(Communicator& ranks, Device& device, const std::filesystem::path& step_folder,
                                 const std::vector<std::string>& assignments) {
-  std::unique_ptr<SavedRun> run;
-  collectively(context.ranks(), [&] {
-    const Options job = changed_job(CheckpointReader(step_folder), step_folder.string(), assignments);
-    run = std::make_unique<SavedRun>(context, step_folder, job);
+  std::unique_ptr<Job> job;
+  collectively(ranks, [&] {
+    const Options options = changed_job(CheckpointReader(step_folder), step_folder.string(), assignments);
+    job = std::make_unique<Job>(job_on(ranks.size(), options, assignments));
   });
+  Context context(ranks, device, job->mesh);
+  std::unique_ptr<SavedRun> run;
+  collectively(ranks, [&] { run = std::make_unique<SavedRun>(context, step_folder, *job); });
   const JobData data = run->open(context);
   context.warn(data.warnings);
   const Metrics metrics = data.test->evaluate();
@@ -64,7 +80,7 @@ std::string evaluate_checkpoint(Context& context, const std::filesystem::path& s
 
 Metrics test_checkpoint(Context& context, const std::filesystem::path& step_folder, const Options& job) {
   std::unique_ptr<SavedRun> run;
-  collectively(context.ranks(), [&] { run = std::make_unique<SavedRun>(context, step_folder, job); });
+  collectively(context.ranks(), [&] { run = std::make_unique<SavedRun>(context, step_folder, Job(job)); });
   return run->open(context).test->evaluate();
 }
 

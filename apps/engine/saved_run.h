@@ -23,7 +23,7 @@ T saved_value(const std::map<std::string, T>& values, const char* name) {
 std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesystem::path& path);
 
 // Collective. Scores the test split of the saved job, as changed by `--set` assignments. Returns JSON.
-std::string evaluate_checkpoint(Context& context, const std::filesystem::path& step_folder,
+std::string evaluate_checkpoint(Communicator& ranks, Device& device, const std::filesystem::path& step_folder,
                                 const std::vector<std::string>& assignments);
 
 // Collective. The test metrics of a checkpoint under the job that wrote it, or resumed its run.

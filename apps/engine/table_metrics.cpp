@@ -10,23 +10,26 @@ namespace {
 constexpr double kFullSketch = 0.6;  // An eighth of all new ids then find their four cells taken.
 constexpr Index kLongStandstill = 200;
 
+// The copies of a replicated table would each count an event of theirs, and so would those of a loss.
+enum class Counter : std::uint8_t { rank, shard, loss };
+
 struct Event {
   const char* name;
   std::int64_t TableEvents::* count;
-  bool of_shard;  // The copies of a replicated table would each count it.
+  Counter counter;
 };
 
 constexpr std::array<Event, 10> kEvents{{
-    {"occurrences", &TableEvents::occurrences, true},
-    {"distinct", &TableEvents::distinct, true},
-    {"admitted", &TableEvents::admitted, true},
-    {"rejected", &TableEvents::rejected, true},
-    {"evicted", &TableEvents::evicted, true},
-    {"cache_hits", &TableEvents::cache_hits, false},
-    {"cache_misses", &TableEvents::cache_misses, false},
-    {"left_out_targets", &TableEvents::left_out_targets, false},
-    {"left_out_negatives", &TableEvents::left_out_negatives, false},
-    {"bytes_sent", &TableEvents::bytes_sent, false},
+    {"occurrences", &TableEvents::occurrences, Counter::shard},
+    {"distinct", &TableEvents::distinct, Counter::shard},
+    {"admitted", &TableEvents::admitted, Counter::shard},
+    {"rejected", &TableEvents::rejected, Counter::shard},
+    {"evicted", &TableEvents::evicted, Counter::shard},
+    {"cache_hits", &TableEvents::cache_hits, Counter::rank},
+    {"cache_misses", &TableEvents::cache_misses, Counter::rank},
+    {"left_out_targets", &TableEvents::left_out_targets, Counter::loss},
+    {"left_out_negatives", &TableEvents::left_out_negatives, Counter::loss},
+    {"bytes_sent", &TableEvents::bytes_sent, Counter::rank},
 }};
 
 std::string counter_name(const Lookup& lookup, const Event& event) {
@@ -51,7 +54,9 @@ void TableMetrics::collect() {
     mine.events.bytes_sent = embeddings_.take_bytes_sent(table);
     const bool original = embeddings_.all()[table].is_original();
     for (const Event& event : kEvents) {
-      sums.push_back(original || !event.of_shard ? mine.events.*event.count : 0);
+      const bool is_copy = (event.counter == Counter::shard && !original) ||
+                           (event.counter == Counter::loss && embeddings_.all()[table].repeats_sources());
+      sums.push_back(is_copy ? 0 : mine.events.*event.count);
     }
     sums.push_back(original ? mine.rows.ids : 0);
     sums.push_back(original ? mine.waiting.ids : 0);

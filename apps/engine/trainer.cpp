@@ -11,6 +11,7 @@
 #include "shoal/engine/run_report.h"
 #include "shoal/engine/saved_run.h"
 #include "shoal/engine/table_metrics.h"
+#include "shoal/engine/usage.h"
 
 namespace shoal {
 namespace {
@@ -61,6 +62,7 @@ class Trainer {
         folder_(request.out),
         model_(outset.model),
         table_metrics_(model_.embeddings()),
+        usage_(context),
         data_(std::move(data)),
         batches_(*data_.train),
         facts_(batches_.facts()),
@@ -94,6 +96,7 @@ class Trainer {
     if (saved_step_ != step_) {
       save();
     }
+    usage_.write(folder_.usage());
     if (!stopping_) {
       return end_at_last_step();
     }
@@ -139,13 +142,28 @@ class Trainer {
 
   bool is_done() const { return step_ >= last_step_ || (stopping_ && stopping_->is_out_of_patience()); }
 
+  std::string describe_mesh() const {
+    const std::vector<Index>& shape = context_.groups().mesh().shape();
+    if (shape[kDataAxis] == context_.ranks().size()) {
+      return "";
+    }
+    return fmt::format(" (pipeline {} x data {} x tensor {})", shape[kPipelineAxis], shape[kDataAxis],
+                       shape[kTensorAxis]);
+  }
+
   void announce() {
     const int ranks = context_.ranks().size();
-    fmt::print(stderr, "{}; {} rank{} on {}, in {}\n", facts_.summary, ranks, ranks == 1 ? "" : "s",
-               context_.device().name(),
+    fmt::print(stderr, "{}; {} rank{}{} on {}, in {}\n", facts_.summary, ranks, ranks == 1 ? "" : "s",
+               describe_mesh(), context_.device().name(),
                model_.graph().settings().compute_type == DType::bf16 ? "bf16" : "fp32");
     context_.warn(model_.graph().data().warnings);
     context_.warn(data_.warnings);
+    if (job_.train.micro_batches < job_.mesh.pipeline) {
+      context_.warn(
+          {fmt::format("with train.micro_batches = {}, the {} stages mostly wait for each other; take four "
+                       "or more for each stage",
+                       job_.train.micro_batches, job_.mesh.pipeline)});
+    }
     if (saved_step_ >= 0) {
       fmt::print(stderr, "resuming after step {}{}\n", step_,
                  is_done() ? ", with nothing left to train" : "");
@@ -168,7 +186,7 @@ class Trainer {
     const Fetched current = ahead_.batch != nullptr ? ahead_ : fetch(step_);
     ahead_ = is_last ? Fetched{} : fetch(step_ + 1);
     try {
-      model_.train_step(*current.batch, ahead_.batch);
+      usage_.count_step([&] { model_.train_step(*current.batch, ahead_.batch); });
     } catch (const InputError&) {
       throw;
     } catch (const Error& error) {
@@ -297,6 +315,7 @@ class Trainer {
   RunFolder folder_;
   Model& model_;
   TableMetrics table_metrics_;
+  Usage usage_;
   JobData data_;
   TrainingBatches& batches_;
   TrainingBatches::Facts facts_;

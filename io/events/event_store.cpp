@@ -106,27 +106,35 @@ Events EventStore::read(Id user, std::vector<std::int64_t>& words) const {
 
 std::vector<Events> EventStore::fetch(std::span<const EventRange> ranges, std::span<const int> holders,
                                       std::vector<std::int64_t>& words) const {
+  return fetch(ranges, holders, Replicas::one_each(ranks_.size()), words);
+}
+
+std::vector<Events> EventStore::fetch(std::span<const EventRange> ranges, std::span<const int> holders,
+                                      const Replicas& replicas, std::vector<std::int64_t>& words) const {
   const int me = ranks_.rank();
+  const int my_share = replicas.share_of_rank[me];
+  const bool share_has_others = std::ranges::count(replicas.share_of_rank, my_share) > 1;
   std::vector<Index> starts(ranks_.size() + 1);  // Of the words from each owner.
   for (std::size_t i = 0; i < ranges.size(); ++i) {
-    starts[ranges[i].owner + 1] += holders[i] == me ? ranges[i].count * width_ : 0;
+    starts[ranges[i].owner + 1] += holders[i] == my_share ? ranges[i].count * width_ : 0;
   }
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   words.resize(starts.back());
 
   std::vector<Events> mine;
   std::vector<Index> ends = starts;
-  std::vector<std::vector<std::int64_t>> outgoing(ranks_.size());
+  std::vector<std::vector<std::int64_t>> outgoing(replicas.shares);
   for (std::size_t i = 0; i < ranges.size(); ++i) {
     const EventRange& range = ranges[i];
-    if (holders[i] == me) {
+    if (holders[i] == my_share) {
       const auto room = std::span(words).subspan(ends[range.owner], range.count * width_);
       ends[range.owner] += count_of(room);
       mine.push_back({room.data(), range.count, width_});
       if (range.owner == me) {
         spool_.read(range.first * width_, room);
       }
-    } else if (range.owner == me) {
+    }
+    if (range.owner == me && (holders[i] != my_share || share_has_others)) {
       append(range, outgoing[holders[i]]);
     }
   }
@@ -134,7 +142,8 @@ std::vector<Events> EventStore::fetch(std::span<const EventRange> ranges, std::s
   std::vector<Transfer> receives;
   for (int peer = 0; peer < ranks_.size(); ++peer) {
     if (peer != me) {
-      sends.push_back({peer, outgoing[peer].data(), count_of(outgoing[peer]) * kWordBytes});
+      std::vector<std::int64_t>& theirs = outgoing[replicas.share_of_rank[peer]];
+      sends.push_back({peer, theirs.data(), count_of(theirs) * kWordBytes});
       receives.push_back({peer, words.data() + starts[peer], (ends[peer] - starts[peer]) * kWordBytes});
     }
   }

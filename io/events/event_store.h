@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shoal/comm/communicator.h"
+#include "shoal/framework/batch_share.h"
 #include "shoal/io/events/event_format.h"
 #include "shoal/io/events/spool.h"
 
@@ -51,6 +52,9 @@ class EventStore {
   // rank is to hold, in their order. They lie in `words`.
   std::vector<Events> fetch(std::span<const EventRange> ranges, std::span<const int> holders,
                             std::vector<std::int64_t>& words) const;
+  // The same, where a holder is a share, and all its ranks get the range.
+  std::vector<Events> fetch(std::span<const EventRange> ranges, std::span<const int> holders,
+                            const Replicas& replicas, std::vector<std::int64_t>& words) const;
 
  private:
   void append(const EventRange& range, std::vector<std::int64_t>& words) const;

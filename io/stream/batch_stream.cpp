@@ -16,7 +16,7 @@ BatchStream::BatchStream(Readers& readers, Device& device, RowPlan plan)
     : readers_(readers),
       device_(device),
       plan_(std::move(plan)),
-      builder_(device, plan_.files->format().schema(), device.is_cuda()) {}
+      builder_(device, plan_.files->format().schema(), plan_.pads || device.is_cuda()) {}
 
 void BatchStream::start(BatchCursor::Position position, Index batches) {
   queued_.clear();
@@ -42,8 +42,12 @@ void BatchStream::begin_packing(Slot& slot) {
 }
 
 // A claim may communicate, so the depth depends on nothing in which ranks differ.
+Index BatchStream::depth_for(Index batch_size, Index shuffle_window) {
+  return std::clamp<Index>(RowStream::stage_rows(shuffle_window) / 2 / batch_size, 2, kMostBatchesAhead);
+}
+
 void BatchStream::fill_queue() {
-  const Index depth = std::clamp<Index>(rows_->stage_rows() / 2 / plan_.batch_size, 2, kMostBatchesAhead);
+  const Index depth = depth_for(plan_.batch_size, plan_.shuffle ? plan_.shuffle->window : 1);
   while (count_of(queued_) < depth && rows_->has_more()) {
     if (spare_.empty()) {
       spare_.push_back(std::make_unique<Slot>(device_, readers_.pool()));

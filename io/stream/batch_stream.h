@@ -12,6 +12,9 @@ class BatchStream {
   // The readers must outlive the stream.
   BatchStream(Readers& readers, Device& device, RowPlan plan);
 
+  // How many batches are packed ahead.
+  static Index depth_for(Index batch_size, Index shuffle_window);
+
   const RowPlan& plan() const { return plan_; }
 
   // Drops what was read ahead, and begins anew. Every rank gives the same arguments.

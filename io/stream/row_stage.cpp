@@ -79,6 +79,8 @@ void RowStage::address_mail() {
       held.push_back(static_cast<std::uint32_t>(offset));
     }
   }
+  const Replicas replicas = plan_.replicas_on(readers_.ranks());
+  const std::vector<std::vector<int>> holders = replicas.holders();
   Extent batch;
   BatchShare share(1);
   for (Index i = 0; i < count_of(held); ++i) {
@@ -87,14 +89,15 @@ void RowStage::address_mail() {
     if (place >= batch.end) {
       batch.begin = place - (place - first_place_) % plan_.batch_size;
       batch.end = std::min(batch.begin + plan_.batch_size, plan_.rows.size());
-      share = BatchShare(batch.size(), ranks, 0, plan_.micro_batches);
+      share = BatchShare(batch.size(), replicas.shares, 0, plan_.micro_batches);
     }
     const Record record = records_[held[i]];
     const Index size = size_of_record(record);
-    std::byte* letter =
-        outgoing_[share.seat_of(place - batch.begin).rank].extend(Index{sizeof(held[i])} + size);
-    std::memcpy(letter, &held[i], sizeof(held[i]));
-    std::memcpy(letter + sizeof(held[i]), record, size);
+    for (const int rank : holders[share.seat_of(place - batch.begin).rank]) {
+      std::byte* letter = outgoing_[rank].extend(Index{sizeof(held[i])} + size);
+      std::memcpy(letter, &held[i], sizeof(held[i]));
+      std::memcpy(letter + sizeof(held[i]), record, size);
+    }
   }
 }
 

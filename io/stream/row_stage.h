@@ -1,6 +1,7 @@
 // Some whole windows of an epoch, on their way from the files to the ranks that train on them.
 #pragma once
 
+#include "shoal/framework/batch_share.h"
 #include "shoal/io/row_finishing.h"
 #include "shoal/io/stream/range_reader.h"
 #include "shoal/io/stream/row_records.h"
@@ -14,7 +15,13 @@ struct RowPlan {
   Extent rows;  // Not empty.
   Index batch_size = 0;
   Index micro_batches = 1;
-  std::optional<Shuffle> shuffle;  // With none, rows come in file order.
+  std::optional<Shuffle> shuffle;    // With none, rows come in file order.
+  std::optional<Replicas> replicas;  // With none, each rank has a share of its own.
+  bool pads = false;                 // As a GPU's batches are, on any device.
+
+  Replicas replicas_on(const Communicator& ranks) const {
+    return replicas ? *replicas : Replicas::one_each(ranks.size());
+  }
 };
 
 // Each rank's threads decode its slices. The last to finish shuffles the windows and sorts the rows by the

@@ -51,10 +51,11 @@ void RowStream::Claim::copy_to(RowBlock& block) const {
 RowStream::RowStream(Readers& readers, const RowPlan& plan, Position start, Index batches)
     : readers_(readers),
       plan_(plan),
+      replicas_(plan.replicas_on(readers.ranks())),
       start_(start),
       cursor_(plan.rows.size(), plan.batch_size),
       batches_left_(batches),
-      stage_rows_(round_up(kFewestStageRows, window_of(plan))),
+      stage_rows_(stage_rows(window_of(plan))),
       order_(plan.files->stretches(plan.rows), plan.shuffle, readers.ranks().size()) {
   require(start.epoch >= 0 && start.sample >= 0 && start.sample < plan.rows.size(),
           "the run stands at row {} of {}", start.sample, plan.rows.size());
@@ -65,6 +66,10 @@ RowStream::RowStream(Readers& readers, const RowPlan& plan, Position start, Inde
   for (Index place = 0; place < next_stage_.sample;) {
     place += order_.next(next_stage_.sample - place).rows.size();
   }
+}
+
+Index RowStream::stage_rows(Index shuffle_window) {
+  return round_up(kFewestStageRows, shuffle_window);
 }
 
 // Later stages go first, or their threads would read again what the earlier ones drop.
@@ -131,9 +136,9 @@ RowStream::Claim RowStream::claim() {
     ahead_.pop_front();
     read_ahead();
   }
-  const Communicator& ranks = readers_.ranks();
+  const int mine = replicas_.share_of_rank[readers_.ranks().rank()];
   Claim claim{
-      BatchShare(places.size(), ranks.size(), ranks.rank(), plan_.micro_batches), {}, {epoch, places.end}};
+      BatchShare(places.size(), replicas_.shares, mine, plan_.micro_batches), {}, {epoch, places.end}};
   for (const BatchShare::Part& part : claim.share.parts()) {
     for (const std::unique_ptr<RowStage>& stage : delivered_) {
       const Extent shared{std::max(places.begin + part.mine.begin, stage->places().begin),

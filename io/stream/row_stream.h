@@ -31,7 +31,7 @@ class RowStream {
 
   bool has_more() const { return batches_left_ > 0; }
   // How many rows are decoded and exchanged together.
-  Index stage_rows() const { return stage_rows_; }
+  static Index stage_rows(Index shuffle_window);
 
   // Collective. The next batch, which stays valid until it is released.
   Claim claim();
@@ -45,6 +45,7 @@ class RowStream {
 
   Readers& readers_;
   const RowPlan& plan_;
+  Replicas replicas_;
   BatchCursor::Position start_;
   BatchCursor::Position end_;  // Nothing is read from here on. Its `sample` is not 0.
   BatchCursor cursor_;

@@ -106,12 +106,11 @@ class BatchNorm final : public Layer {
         means_(setup.statistic("running_mean", {width_})),
         variances_(setup.statistic("running_variance", {width_}, {Initializer::Kind::ones})),
         weights_(setup.statistic("running_weight", {width_})),
-        moments_(setup.graph().device()),
         slopes_(setup.graph().device()) {
-    moments_.resize(2, width_);
     slopes_.resize(2, width_);
     setup.output(width_);
     setup.keep_input(0);
+    setup.takes({.summed = 4 * padded(width_) * Index{sizeof(float)}});
   }
 
   void forward(const Pass& pass) override {
@@ -121,11 +120,11 @@ class BatchNorm final : public Layer {
       const float rows = global_rows(pass);
       // One row says nothing about the variance.
       for_each(pass.device(), rows > 1 ? width_ : 0,
-               TrackMoments{batch_moments(), running, pass.statistic(weights_), momentum_,
+               TrackMoments{batch_moments(pass), running, pass.statistic(weights_), momentum_,
                             rows / larger(rows - 1, 1.0F)});
     }
     for_packs(pass.device(), pass.tokens(), width_,
-              Normalize{pass.input(0), pass.training() ? batch_moments() : running, pass.master(scale_),
+              Normalize{pass.input(0), pass.training() ? batch_moments(pass) : running, pass.master(scale_),
                         pass.master(shift_), pass.output()});
   }
 
@@ -137,20 +136,21 @@ class BatchNorm final : public Layer {
     const Tensor slopes = slopes_.view();
     slopes_.clear();
     add_column_sums(device, dy.slice(0, live), slopes.row<float>(0));
-    add_column_sums(device, live, ScaleTerms{x, dy, batch_moments()}, slopes.slice(1, 1));
+    add_column_sums(device, live, ScaleTerms{x, dy, batch_moments(pass)}, slopes.slice(1, 1));
     copy_tensor(device, slopes.slice(0, 1), pass.grad(shift_));
     copy_tensor(device, slopes.slice(1, 1), pass.grad(scale_));
     sum_over_ranks(slopes);
     for_packs(device, x.rows, width_,
-              NormalizeBackward{x, dy, batch_moments(), pass.master(scale_), slopes, 1 / global_rows(pass),
-                                live, pass.grad(0)});
+              NormalizeBackward{x, dy, batch_moments(pass), pass.master(scale_), slopes,
+                                1 / global_rows(pass), live, pass.grad(0)});
   }
 
  private:
   static float global_rows(const Pass& pass) { return static_cast<float>(pass.slice().micro_batch.size()); }
 
-  ColumnMoments batch_moments() const {
-    return {moments_.view().slice(0, 1), moments_.view().slice(1, 1), epsilon_};
+  ColumnMoments batch_moments(const Pass& pass) const {
+    const Tensor& rows = moments_[pass].view();
+    return {rows.slice(0, 1), rows.slice(1, 1), epsilon_};
   }
 
   void sum_over_ranks(const Tensor& sums) const {
@@ -161,8 +161,9 @@ class BatchNorm final : public Layer {
   void measure_batch(const Pass& pass) {
     const Index live = pass.jagged().samples;
     const float share = 1 / global_rows(pass);
-    const ColumnMoments moments = batch_moments();
-    moments_.clear();
+    moments_.of(pass, pass.device()).resize(2, width_);
+    moments_[pass].clear();
+    const ColumnMoments moments = batch_moments(pass);
     add_column_sums(pass.device(), live, MeanTerms{pass.input(0), share}, moments.means);
     sum_over_ranks(moments.means);
     add_column_sums(pass.device(), live, VarianceTerms{pass.input(0), moments.means, share},
@@ -179,7 +180,8 @@ class BatchNorm final : public Layer {
   const Parameter& means_;
   const Parameter& variances_;
   const Parameter& weights_;
-  TensorBuffer moments_, slopes_;
+  BySlot<TensorBuffer> moments_;
+  TensorBuffer slopes_;
 };
 
 }  // namespace

@@ -42,6 +42,7 @@ class Concat final : public Layer {
                   kMostWidth);
     setup.output(width);
     setup.joins_inputs();
+    setup.splits({.linearity = Signature::Linearity::in_all});
   }
 
   void forward(const Pass& pass) override {

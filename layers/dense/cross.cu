@@ -35,6 +35,7 @@ class Cross final : public Layer {
     }
     dy_ = layers > 2 ? setup.scratch(width, Lifetime::backward) : Scratch{};
     setup.output(width);
+    setup.costs({static_cast<double>(layers * width * (is_thin_ ? 2 * rank : width))});
     setup.keep_input(0);
   }
 

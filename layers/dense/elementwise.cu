@@ -42,12 +42,13 @@ struct ActivationForward {
   float factor;
   Tensor x, residual, y;
   Dropout dropout;
+  Index first_column;  // Of the whole row.
 
   SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(r);
     lanes.each(x.cols, [&](Index c) {
       const Pack added = residual.present() ? load(residual, r, c) : Pack();
-      store(y, r, c, factor * factors(keep, c) * apply(function, load(x, r, c)) + added);
+      store(y, r, c, factor * factors(keep, first_column + c) * apply(function, load(x, r, c)) + added);
     });
   }
 };
@@ -58,11 +59,12 @@ struct ActivationBackward {
   Tensor x, dy;
   GradTensor dx;
   Dropout dropout;
+  Index first_column;
 
   SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(r);
     lanes.each(dy.cols, [&](Index c) {
-      const Pack gradient = factor * factors(keep, c) * load(dy, r, c);
+      const Pack gradient = factor * factors(keep, first_column + c) * load(dy, r, c);
       store(dx, r, c,
             function == Function::identity ? gradient : times_slope(function, load(x, r, c), gradient));
     });
@@ -94,6 +96,7 @@ class Multiply final : public Layer {
     setup.output(setup.common_input_width(), setup.widest_input_type());
     setup.keep_input(0);
     setup.keep_input(1);
+    setup.splits({.inputs = "cc", .output = 'c'});
   }
 
   void forward(const Pass& pass) override {
@@ -121,7 +124,9 @@ Activation::Activation(Setup& setup, Function function, float dropout_rate, floa
                 "dropout cannot act on the entries of a list; put it after their pooling");
   setup.works_on_any_rows();
   setup.expect_inputs(has_residual_ ? 2 : 1);
-  setup.output(setup.common_input_width(), setup.widest_input_type());
+  width_ = setup.common_input_width();
+  setup.output(width_, setup.widest_input_type());
+  setup.splits({.inputs = "cc", .output = 'c'});
   if (has_residual_) {
     setup.passes_gradient_to(1);
   }
@@ -138,7 +143,7 @@ void Activation::forward(const Pass& pass) {
   for_packed_rows(
       pass.device(), y.rows,
       ActivationForward{function_, factor_, pass.input(0), has_residual_ ? pass.input(1) : Tensor{}, y,
-                        pass.dropout(site_, dropout_rate_)});
+                        pass.dropout(site_, dropout_rate_), first_column_});
 }
 
 void Activation::backward(const Pass& pass) {
@@ -146,7 +151,7 @@ void Activation::backward(const Pass& pass) {
   for_packed_rows(
       pass.device(), dy.rows,
       ActivationBackward{function_, factor_, function_ == Function::identity ? Tensor{} : pass.input(0), dy,
-                         pass.grad(0), pass.dropout(site_, dropout_rate_)});
+                         pass.grad(0), pass.dropout(site_, dropout_rate_), first_column_});
   if (has_residual_) {
     pass.pass_gradient(1);
   }

@@ -11,6 +11,7 @@ class Activation final : public Layer {
 
   Activation(Setup& setup, Function function, float dropout_rate, float factor = 1);
 
+  void localize(const TensorSplit& split) override { first_column_ = split.of(width_).begin; }
   void forward(const Pass& pass) override;
   void backward(const Pass& pass) override;
 
@@ -20,6 +21,8 @@ class Activation final : public Layer {
   float factor_;
   bool has_residual_;
   DrawSite site_;
+  Index width_ = 0;
+  Index first_column_ = 0;
 };
 
 Value make_add(LayerSpec& spec);

@@ -51,9 +51,18 @@ Linear::Linear(Setup& setup, const Config& config)
   setup.expect_inputs(has_residual_ ? 2 : 1);
   Parameter& weight = setup.parameter("weight", {setup.input_width(0), config.width}, config.weight);
   weight.is_overwritten = weight.rows() * weight.cols() >= kLargeWeight;
+  // A ReLU cannot act on a term of the sum.
+  const char inner = relu_ ? Labels::kWhole : 'k';
+  setup.splits({.inputs = {inner, 'n'}, .output = 'n', .preferred = 'n', .addend = 1});
+  weight.labels = std::string{inner, 'n'};
+  weight.column_dim.sections = config.sections;
   weight_ = &weight;
   if (config.bias) {
-    bias_ = &setup.parameter("bias", {config.width}, *config.bias);
+    Parameter& bias = setup.parameter("bias", {config.width}, *config.bias);
+    bias.labels = std::string{'n'};
+    bias.is_addend = true;
+    bias.column_dim.sections = config.sections;
+    bias_ = &bias;
   }
   if (has_residual_) {
     setup.require(setup.input_width(1) == config.width, "the output has width {}, but '{}' has width {}",
@@ -61,18 +70,22 @@ Linear::Linear(Setup& setup, const Config& config)
     setup.passes_gradient_to(1);
   }
   setup.output(config.width);
+  if (!config.sections.empty()) {
+    setup.output_has_sections();
+  }
   setup.costs({static_cast<double>(weight.rows() * weight.cols())});
   setup.keep_input(0);
   if (relu_) {
     setup.keep_output();
-    d_sums_ = setup.scratch(config.width, Lifetime::backward);
+    d_sums_ = setup.split_scratch(config.width, Lifetime::backward);
   }
 }
 
 void Linear::forward(const Pass& pass) {
-  multiply(pass,
-           {pass.input(0), pass.weight(*weight_), pass.output(), has_residual_ ? pass.input(1) : Tensor{},
-            bias_ != nullptr ? pass.weight(*bias_) : Tensor{}, relu_});
+  const bool adds = pass.adds_addends();
+  multiply(pass, {pass.input(0), pass.weight(*weight_), pass.output(),
+                  adds && has_residual_ ? pass.input(1) : Tensor{},
+                  adds && bias_ != nullptr ? pass.weight(*bias_) : Tensor{}, relu_});
 }
 
 // The same sweep sums most of the bias's gradient.

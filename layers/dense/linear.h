@@ -13,6 +13,7 @@ class Linear final : public Layer {
     Initializer weight;
     std::optional<Initializer> bias;
     bool relu = false;
+    std::vector<Index> sections;  // Of the output; see `Parameter::Dim`.
   };
 
   Linear(Setup& setup, const Config& config);

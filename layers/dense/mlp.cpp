@@ -46,7 +46,8 @@ Value add_mlp(const LayerSpec& spec, Value x, const MlpConfig& config) {
       x = spec.add_part<Projection>(name, {x}, true);
     } else {
       Linear::Config linear = linear_config(spec, x, config.dims[i], true);
-      linear.relu = function == Function::relu;
+      // Fused, it would keep the weight's rows from being split.
+      linear.relu = function == Function::relu && spec.graph.tensor_ranks() == 1;
       function = linear.relu ? Function::identity : function;
       x = spec.add_part<Linear>(name, {x}, linear);
     }

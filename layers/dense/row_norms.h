@@ -5,19 +5,29 @@
 
 namespace shoal {
 
-// norm(z) = (z - mean) * inverse_deviation
-struct Moments {
+struct Spread {
   float mean;
-  float inverse_deviation;
+  float variance;
 
-  SHOAL_HOST_DEVICE static Moments of(const Tensor& x, Index r, float epsilon, PackLanes lanes) {
+  SHOAL_HOST_DEVICE static Spread of(const Tensor& x, Index r, PackLanes lanes) {
     const float share = 1.0F / static_cast<float>(x.cols);
     const float mean = share * lanes.sum(x.cols, [&](Index c) { return load(x, r, c); });
     const float variance = share * lanes.sum(x.cols, [&](Index c) {
       const Pack deviation = load(x, r, c) - mean;
       return deviation * deviation;
     });
-    return {mean, 1.0F / sqrtf(variance + epsilon)};
+    return {mean, variance};
+  }
+};
+
+// norm(z) = (z - mean) * inverse_deviation
+struct Moments {
+  float mean;
+  float inverse_deviation;
+
+  SHOAL_HOST_DEVICE static Moments of(const Tensor& x, Index r, float epsilon, PackLanes lanes) {
+    const Spread spread = Spread::of(x, r, lanes);
+    return {spread.mean, 1.0F / sqrtf(spread.variance + epsilon)};
   }
 
   SHOAL_HOST_DEVICE Pack normalize(const Pack& values) const { return (values - mean) * inverse_deviation; }

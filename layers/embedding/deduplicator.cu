@@ -138,6 +138,12 @@ Deduplicator::Deduplicator(Device& device)
       first_positions_(device),
       live_(device) {}
 
+Index Deduplicator::bytes_for(Index positions, Index most_distinct) {
+  constexpr Index kWord = sizeof(std::int32_t);
+  return positions * (Index{sizeof(Id)} + 3 * kWord) +
+         most_distinct * (kCellsPerId * Index{sizeof(Cell)} + Index{sizeof(Id)} + 2 * kWord);
+}
+
 void Deduplicator::prepare(std::span<const Shape> lists) {
   lists_.clear();
   Index positions = 0;

@@ -20,6 +20,9 @@ class Deduplicator {
 
   explicit Deduplicator(Device& device);
 
+  // The memory of one list.
+  static Index bytes_for(Index positions, Index most_distinct);
+
   // Host work, after which the addresses below are known.
   void prepare(std::span<const Shape> lists);
   // To fill before `run`. occurrences[p] is how often position p counts: 0 for an id that is only read, and

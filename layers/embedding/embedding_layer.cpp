@@ -22,6 +22,7 @@ class EmbeddingLayer final : public Layer {
     Graph& graph = setup.graph();
     const Value output = graph.data().nodes.back().output;
     graph.leave_to_tables(output);
+    feature.layer = graph.data().nodes.back().layer;
     feature.output = [&graph, output] {
       return graph.whole_value(output);
     };

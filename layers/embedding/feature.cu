@@ -11,11 +11,19 @@ struct CopyIds {
   const std::int32_t* live;  // Positions from here on are padding.
   Id* ids;
   std::int32_t* occurrences;
+  IdShare share;
 
   SHOAL_HOST_DEVICE void operator()(Index p) const {
-    ids[p] = p < *live ? from[p] : 0;
-    occurrences[p] = p < *live ? 1 : kNone;
+    const Id id = p < *live ? from[p] : 0;
+    ids[p] = id;
+    occurrences[p] = p < *live && share.has(id) ? 1 : kNone;
   }
+};
+
+struct CancelOccurrences {
+  std::int32_t* occurrences;
+
+  SHOAL_HOST_DEVICE void operator()(Index p) const { occurrences[p] = occurrences[p] == kNone ? kNone : 0; }
 };
 
 struct ListTerms {
@@ -42,16 +50,20 @@ struct ListTerms {
 
 void copy_feature_ids(Device& device, const Batch& batch, std::span<const FeatureIds> features) {
   Parts<CopyIds> parts;
-  for (const auto& [feature, ids, occurrences] : features) {
+  for (const auto& [feature, ids, occurrences, share] : features) {
     if (feature->is_bag) {
       const Bags& bags = batch.bags[feature->field];
-      parts.add(bags.capacity, {bags.ids, bags.offsets + batch.jagged.tokens, ids, occurrences});
+      parts.add(bags.capacity, {bags.ids, bags.offsets + batch.jagged.tokens, ids, occurrences, share});
     } else {
       parts.add(batch.jagged.tokens, {batch.fields[feature->field],
-                                      batch.jagged.offsets + batch.jagged.samples, ids, occurrences});
+                                      batch.jagged.offsets + batch.jagged.samples, ids, occurrences, share});
     }
   }
   for_each(device, parts);
+}
+
+void cancel_occurrences(Device& device, std::int32_t* occurrences, Index count) {
+  for_each(device, count, CancelOccurrences{occurrences});
 }
 
 void list_feature_terms(Device& device, const Batch& batch, std::span<const FeatureTerms> features) {

@@ -76,6 +76,11 @@ Grouping::Grouping(Device& device)
       unsorted_order_(device),
       unsorted_labels_(device) {}
 
+Index Grouping::bytes_for(Index positions, Index key_bound, bool on_gpu) {
+  return (key_bound + 1) * Index{sizeof(Segments::Range)} +
+         positions * (on_gpu ? 4 : 2) * Index{sizeof(std::int32_t)};
+}
+
 void Grouping::prepare(std::span<const List> lists) {
   lists_.assign(lists.begin(), lists.end());
   first_position_.assign(1, 0);

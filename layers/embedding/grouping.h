@@ -31,6 +31,9 @@ class Grouping {
 
   explicit Grouping(Device& device);
 
+  // The memory of one list.
+  static Index bytes_for(Index positions, Index key_bound, bool on_gpu);
+
   // Host work, after which the views are known.
   void prepare(std::span<const List> lists);
   void run();

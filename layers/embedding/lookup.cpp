@@ -28,7 +28,23 @@ void Lookup::set_catalogue(const std::vector<Id>& ids, const std::vector<float>&
   }
 }
 
+void Lookup::add_feature(Feature feature) {
+  has_features_ = true;
+  has_bags_ = has_bags_ || feature.is_bag;
+  features_.push_back(std::move(feature));
+}
+
+void Lookup::localize(const std::function<bool(int)>& runs_layer, bool runs_losses,
+                      TensorSplit along_tensor) {
+  std::erase_if(features_, [&](const Feature& feature) { return !runs_layer(feature.layer); });
+  if (!runs_losses) {
+    sources_.clear();
+  }
+  along_tensor_ = along_tensor;
+}
+
 int Lookup::add_source(IdSource source) {
+  has_sources_ = true;
   sources_.push_back(std::move(source));
   return static_cast<int>(sources_.size()) - 1;
 }
@@ -58,10 +74,17 @@ void Lookup::ask(const Batch& batch, bool training, Id* ids, std::int32_t* occur
   const std::vector<Index> first = starts(batch, training);
   for (std::size_t i = 0; i + 1 < first.size(); ++i) {
     if (i < features_.size()) {
-      features.push_back({&features_[i], ids + first[i], occurrences + first[i]});
+      features.push_back({&features_[i],
+                          ids + first[i],
+                          occurrences + first[i],
+                          {along_tensor_, table_.spec().sharding, ranks_}});
     } else if (first[i + 1] > first[i]) {
       sources_[i - features_.size()].write(batch, ids + first[i], occurrences + first[i]);
     }
+  }
+  if (repeats_sources()) {
+    const Index first_source = first[features_.size()];
+    cancel_occurrences(table_.device(), occurrences + first_source, first.back() - first_source);
   }
 }
 

@@ -43,13 +43,20 @@ class Lookup {
   const Array<Id>& catalogue() const { return catalogue_; }
   const Array<float>& shares() const { return shares_; }
 
-  void add_feature(Feature feature) { features_.push_back(std::move(feature)); }
+  void add_feature(Feature feature);
   int add_source(IdSource source);
+  // Leaves the features whose layers this rank runs, and the sources if it runs the losses.
+  void localize(const std::function<bool(int layer)>& runs_layer, bool runs_losses, TensorSplit along_tensor);
+  // These two are this rank's, and the next three about all.
   const std::vector<Feature>& features() const { return features_; }
   const std::vector<IdSource>& sources() const { return sources_; }
-  bool is_used() const { return !features_.empty() || !sources_.empty(); }
+  bool has_features() const { return has_features_; }
+  bool has_bags() const { return has_bags_; }
+  bool has_sources() const { return has_sources_; }
+  // Whether another rank runs the same losses, and counts their ids and gradients.
+  bool repeats_sources() const { return along_tensor_.coordinate > 0; }
   // Whether a source may ask for an id that has no row.
-  bool may_leave_out() const { return !sources_.empty() && !table_.is_closed(); }
+  bool may_leave_out() const { return has_sources_ && !table_.is_closed(); }
 
   // The positions of a batch are the features' and then the sources'. Where each begins, and the end.
   std::vector<Index> starts(const Batch& batch, bool training) const;
@@ -69,6 +76,10 @@ class Lookup {
   Array<float> shares_;
   std::vector<Feature> features_;
   std::vector<IdSource> sources_;
+  bool has_features_ = false;
+  bool has_bags_ = false;
+  bool has_sources_ = false;
+  TensorSplit along_tensor_;
   Answer answer_;
 };
 

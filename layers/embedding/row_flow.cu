@@ -178,7 +178,8 @@ RowSum RowFlow::sum_at(int stage) const {
     sum.terms = Rows::of(!lookup_.features().empty() ? lookup_.features().front().gradient()
                                                      : source_gradients_.view());
     sum.listed = has_one_plain_feature() ? nullptr : terms_.data();
-    sum.base = lookup_.sources().empty() ? nullptr : source_gradients_.view().row<float>(0);
+    const bool has_base = !lookup_.sources().empty() && !lookup_.repeats_sources();
+    sum.base = has_base ? source_gradients_.view().row<float>(0) : nullptr;
   }
   if (stage < route_->hops()) {
     sum.out = on_wire(sent_[stage]);

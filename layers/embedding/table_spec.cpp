@@ -70,6 +70,17 @@ void read_limits(Options& options, TableSpec& spec) {
           "{}: set max_rows too, or the table is never full", options.where("on_full"));
 }
 
+void read_sharding(Options& options, TableSpec& spec) {
+  std::vector<std::string> names(kShardingNames.begin(), kShardingNames.end());
+  names.emplace_back("auto");
+  const auto chosen = options.choice_of("sharding", names, static_cast<std::size_t>(spec.sharding));
+  spec.chooses_sharding = chosen + 1 == names.size();
+  spec.sharding = spec.chooses_sharding ? Sharding::hashed : static_cast<Sharding>(chosen);
+  if (options.has("expected_rows")) {
+    spec.expected_rows = options.integer("expected_rows", {}, {1, Index{1} << 40});
+  }
+}
+
 void read_origin(Options& options, TableSpec& spec) {
   const std::vector<std::string> files = options.paths("start_from");
   require(files.size() <= 1, "{}: expected one file", options.where("start_from"));
@@ -92,7 +103,7 @@ TableSpec read_table_spec(const std::string& name, Options options, const Update
       options.has("optimizer") ? read_update_rule(options.table("optimizer"), &default_rule) : default_rule;
   spec.precision = read_precision(options, "precision");
   spec.wire = read_precision(options, "wire");
-  spec.sharding = options.choice_of("sharding", {"modulo", "hashed", "replicated"}, spec.sharding);
+  read_sharding(options, spec);
   spec.cache_rows = options.integer("cache_rows", 0, {0, Index{1} << 30});
   read_evictor(options, spec);
   read_limits(options, spec);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "shoal/framework/initializer.h"
@@ -8,6 +9,7 @@
 namespace shoal {
 
 enum class Sharding : std::uint8_t { modulo, hashed, replicated };
+inline constexpr std::array kShardingNames{"modulo", "hashed", "replicated"};
 
 // The rank that holds an id's row. Of a replicated table every rank has a copy, and this one speaks for it.
 SHOAL_HOST_DEVICE int owner_of(Id id, int ranks, Sharding sharding) {
@@ -37,6 +39,8 @@ struct TableSpec {
   std::string start_from;
 
   Sharding sharding = Sharding::modulo;
+  bool chooses_sharding = false;
+  std::optional<Index> expected_rows;  // Only for that choice, and for plans.
   DType wire = DType::f32;
   Index cache_rows = 0;  // If not 0, the rows live on the host.
 

@@ -105,6 +105,9 @@ class InBatchSoftmax final : public Layer {
       frequencies_.emplace(setup);
     }
     setup.keep_input(0);
+    // The vectors and their gradients, the ids and their presence.
+    setup.takes({.summed_per_sample = 2 * padded(setup.input_width(0)) * Index{sizeof(float)} +
+                                      Index{sizeof(Id) + sizeof(std::int32_t)}});
     loss_.add_head(setup, RowHead::Kind::in_batch, [this] { return outputs_.view(); });
   }
 

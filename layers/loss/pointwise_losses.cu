@@ -60,7 +60,7 @@ class PointwiseLoss final : public Layer {
     Graph& graph = setup.graph();
     graph.pin(setup.input(0));
     loss_.add_head(
-        setup, kind, [&graph, outputs = setup.input(0)] { return graph.value(outputs); }, target_field_);
+        setup, kind, [&graph, outputs = setup.input(0)] { return graph.pinned(outputs); }, target_field_);
   }
 
   void forward(const Pass& /*pass*/) override {}

@@ -68,7 +68,7 @@ int add_retrieval_head(Setup& setup, Lookup& items) {
   targets.write = [&items, field = setup.id_field(1)](const Batch& batch, Id* ids,
                                                       std::int32_t* occurrences) {
     for_each(items.table().device(), batch.jagged.tokens,
-             AskForTargets{batch.jagged, batch.fields[field], !items.features().empty(), ids, occurrences});
+             AskForTargets{batch.jagged, batch.fields[field], items.has_features(), ids, occurrences});
   };
   return items.add_source(std::move(targets));
 }

@@ -29,7 +29,14 @@ class SampledSoftmax final : public Layer {
         losses_(graph_.device()),
         choices_by_row_(graph_.device()) {
     add_candidates();
-    setup.costs({static_cast<double>((1 + negatives) * setup.input_width(0))});
+    const Index width = setup.input_width(0);
+    setup.costs({static_cast<double>((1 + negatives) * width)});
+    constexpr Index kWord = sizeof(float);
+    setup.takes(
+        {.held_per_row = (2 + negatives) * kWord,
+         .held_per_batch_row = (1 + negatives) * kWord,
+         .held_per_id = round_up(width, 32) * size_of(graph_.settings().compute_type) + padded(width) * kWord,
+         .sorted_per_row = 1 + negatives});
   }
 
   void forward(const Pass& /*pass*/) override {}

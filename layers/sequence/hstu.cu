@@ -4,6 +4,7 @@
 #include "shoal/layers/sequence/attention.h"
 #include "shoal/layers/sequence/hstu.h"
 #include "shoal/layers/sequence/learned_position.h"
+#include "shoal/layers/sequence/split_norm_rows.h"
 
 namespace shoal {
 namespace {
@@ -22,6 +23,10 @@ struct Layout {
   SHOAL_HOST_DEVICE Index start_in_projection(Index section) const {
     return section < heads ? gate_width() + section * value_width
                            : 2 * gate_width() + (section - heads) * key_width;
+  }
+
+  std::vector<Index> projection_sections() const {
+    return {gate_width(), gate_width(), heads * key_width, heads * key_width};
   }
 
   Index projection_width() const { return 2 * heads * (value_width + key_width); }
@@ -75,25 +80,40 @@ struct ActivateBackward {
 struct Gate {
   Tensor z, attended, y;
   Dropout dropout;
+  SplitNormRows norms;
 
   SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
-    const Moments moments = Moments::of(attended, t, kEpsilon, lanes);
+    const Moments moments = norms.exist() ? norms.moments(t) : Moments::of(attended, t, kEpsilon, lanes);
     lanes.each(y.cols, [&](Index c) {
-      store(y, t, c, factors(keep, c) * silu(load(z, t, c)) * moments.normalize(load(attended, t, c)));
+      const Pack normalized = moments.normalize(load(attended, t, c));
+      store(y, t, c, factors(keep, norms.first_column + c) * silu(load(z, t, c)) * normalized);
     });
   }
 };
 
+// With heads that are split, it stops at the norm, for `FinishGateBackward` to go on.
 struct GateBackward {
   Layout layout;
   Tensor z, attended, dy, d_normalized, d_attended;
   GradTensor du;
   Dropout dropout;
+  SplitNormRows norms;
+
+  SHOAL_HOST_DEVICE void pass_norm(Index t, const Moments& moments, const NormSlope& slope,
+                                   PackLanes lanes) const {
+    for (Index head = 0; head < layout.heads; ++head) {
+      const Index from = head * layout.value_width;
+      lanes.each(layout.value_width, [&](Index c) {
+        const Pack normalized = moments.normalize(load(attended, t, from + c));
+        store(d_attended, t, head * layout.pitch + c, slope(load(d_normalized, t, from + c), normalized));
+      });
+    }
+  }
 
   SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
-    const Moments moments = Moments::of(attended, t, kEpsilon, lanes);
+    const Moments moments = norms.exist() ? norms.moments(t) : Moments::of(attended, t, kEpsilon, lanes);
     const auto g = [&](Index c) {
       return load(d_normalized, t, c);
     };
@@ -101,7 +121,7 @@ struct GateBackward {
       return moments.normalize(load(attended, t, c));
     };
     lanes.each(dy.cols, [&](Index c) {
-      const Pack d_product = factors(keep, c) * load(dy, t, c);
+      const Pack d_product = factors(keep, norms.first_column + c) * load(dy, t, c);
       const Pack gate = load(z, t, c);
       const Pack d_gate = d_product * n(c) * silu_slope(gate);
       store(d_normalized, t, c, d_product * silu(gate));
@@ -109,12 +129,15 @@ struct GateBackward {
     });
     const NormSlope slope = NormSlope::of(dy.cols, g, n, moments.inverse_deviation, lanes);
     lanes.meet();
-    for (Index head = 0; head < layout.heads; ++head) {
-      const Index from = head * layout.value_width;
-      lanes.each(layout.value_width, [&](Index c) {
-        store(d_attended, t, head * layout.pitch + c, slope(g(from + c), n(from + c)));
-      });
-    }
+    norms.exist() ? norms.offer(t, slope, lanes) : pass_norm(t, moments, slope, lanes);
+  }
+};
+
+struct FinishGateBackward {
+  GateBackward gate;
+
+  SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
+    gate.pass_norm(t, gate.norms.moments(t), gate.norms.slope(t), lanes);
   }
 };
 
@@ -148,18 +171,24 @@ class Mixer final : public Layer {
         next_time_field_(setup.field_named("next_time")),
         position_bias_(setup.parameter("position_bias", {2 * max_length - 1}, Initializer::normal(0.02))),
         time_bias_(setup.parameter("time_bias", {BiasedSilu::kTimeBuckets}, Initializer::normal(0.02))),
-        vqk_(setup.scratch(layout.sections() * layout.pitch, Lifetime::saved)),
-        attended_(setup.scratch(layout.gate_width(), Lifetime::saved)),
-        d_normalized_(setup.scratch(layout.gate_width(), Lifetime::backward, DType::f32)),
-        d_attended_(setup.scratch(layout.heads * layout.pitch, Lifetime::backward)),
-        d_vqk_(setup.scratch(layout.sections() * layout.pitch, Lifetime::backward)),
+        vqk_(setup.split_scratch(layout.sections() * layout.pitch, Lifetime::saved)),
+        attended_(setup.split_scratch(layout.gate_width(), Lifetime::saved)),
+        d_normalized_(setup.split_scratch(layout.gate_width(), Lifetime::backward, DType::f32)),
+        d_attended_(setup.split_scratch(layout.heads * layout.pitch, Lifetime::backward)),
+        d_vqk_(setup.split_scratch(layout.sections() * layout.pitch, Lifetime::backward)),
         bias_sums_(setup.graph().device(), BiasedSilu::kSumCopies * (max_length + BiasedSilu::kTimeBuckets)) {
     setup.works_on_sequences();
     setup.costs({.per_pair = static_cast<double>(2 * layout.heads * layout.pitch)});
     setup.output(layout.gate_width());
     setup.keep_input(0);
     bias_sums_.fill_bytes(0);
+    if (splits_heads(setup, layout.heads)) {
+      setup.splits({.inputs = "h", .output = 'h'});
+      norm_.declare(setup, layout.gate_width());
+    }
   }
+
+  void localize(const TensorSplit& split) override { layout_.heads /= split.parts; }
 
   void forward(const Pass& pass) override {
     const Tensor attended = pass.scratch(attended_);
@@ -167,18 +196,30 @@ class Mixer final : public Layer {
                     Activate{layout_, pass.input(0), pass.scratch(vqk_)});
     attend(pass.device(), pass.tuned(), inputs(pass), weighting(pass),
            Heads::packed(attended, layout_.heads));
-    for_packed_rows(pass.device(), pass.tokens(),
-                    Gate{pass.input(0), attended, pass.output(), pass.dropout(site_, dropout_rate_)});
+    norm_.measure(pass, attended, kEpsilon);
+    for_packed_rows(
+        pass.device(), pass.tokens(),
+        Gate{pass.input(0), attended, pass.output(), pass.dropout(site_, dropout_rate_), {norm_.rows(pass)}});
   }
 
   void backward(const Pass& pass) override {
     const Tensor d_attended = pass.scratch(d_attended_);
     const Tensor d_vqk = pass.scratch(d_vqk_);
     const GradTensor du{pass.grad(0).tensor.columns(0, layout_.gate_width()), pass.grad(0).accumulate};
-    for_packed_rows(
-        pass.device(), pass.tokens(),
-        GateBackward{layout_, pass.input(0), pass.scratch(attended_), pass.output_grad(),
-                     pass.scratch(d_normalized_), d_attended, du, pass.dropout(site_, dropout_rate_)});
+    const GateBackward gate{layout_,
+                            pass.input(0),
+                            pass.scratch(attended_),
+                            pass.output_grad(),
+                            pass.scratch(d_normalized_),
+                            d_attended,
+                            du,
+                            pass.dropout(site_, dropout_rate_),
+                            {norm_.rows(pass)}};
+    for_packed_rows(pass.device(), pass.tokens(), gate);
+    if (gate.norms.exist()) {
+      norm_.share_slopes(pass);
+      for_packed_rows(pass.device(), pass.tokens(), FinishGateBackward{gate});
+    }
     attend_backward(pass.device(), pass.tuned(), inputs(pass), weighting(pass),
                     {layout_.part(d_attended, 0), layout_.part(d_vqk, 1), layout_.part(d_vqk, 2),
                      layout_.part(d_vqk, 0)});
@@ -217,9 +258,19 @@ class Mixer final : public Layer {
   const Parameter& time_bias_;
   Scratch vqk_, attended_, d_normalized_, d_attended_, d_vqk_;
   Array<ExactSum> bias_sums_;
+  SplitNorm norm_;
 };
 
 }  // namespace
+
+bool splits_heads(Setup& setup, Index heads) {
+  const Index ranks = setup.tensor_ranks();
+  if (heads % ranks != 0) {
+    setup.warn(fmt::format(
+        "mesh.tensor = {} does not divide heads = {}, so each rank does all of the attention", ranks, heads));
+  }
+  return ranks > 1 && heads % ranks == 0;
+}
 
 HeadShape read_head_shape(LayerSpec& spec, Index width) {
   const Index heads = spec.options.integer("heads", 1, {1, 256});
@@ -236,7 +287,10 @@ Value make_hstu(LayerSpec& spec) {
   const Index max_length = read_max_length(spec);
   const float dropout = spec.rate("dropout");
 
-  const Linear::Config projection{layout.projection_width(), Initializer::normal(0.02)};
+  Linear::Config projection{layout.projection_width(), Initializer::normal(0.02)};
+  if (heads % spec.graph.tensor_ranks() == 0) {
+    projection.sections = layout.projection_sections();
+  }
   const Linear::Config out{width, Initializer::xavier_uniform(layout.gate_width(), width),
                            Initializer::bias_after(layout.gate_width())};
   Value x = spec.inputs.front();

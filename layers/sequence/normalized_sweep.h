@@ -11,11 +11,10 @@
 
 #include "shoal/framework/launch_columns.h"
 #include "shoal/framework/tensor_buffer.h"
-#include "shoal/layers/dense/row_norms.h"
+#include "shoal/layers/sequence/split_norm_rows.h"
+#include "shoal/layers/sequence/stu_rows.h"
 
 namespace shoal {
-
-constexpr float kNormEpsilon = 1e-6F;
 
 struct AffinePacks {
   Pack weight, bias;
@@ -83,37 +82,76 @@ struct PlainSweep {
     return results;
   }
 
+  // The means are over this rank's columns.
+  SHOAL_HOST_DEVICE RowNorm with_means(const Moments& moments, Index r, PackLanes lanes) const {
+    const Index cols = operation.inputs[0].cols;
+    Pack sum_g;
+    Pack sum_gn;
+    lanes.each(cols, [&](Index c) {
+      const auto packs = packs_at(r, c);
+      const Pack g = operation.begin(packs, operation.norm.at(c), r, c).g;
+      sum_g = sum_g + g.first(cols - c);
+      sum_gn = sum_gn + (g * moments.normalize(packs[0])).first(cols - c);
+    });
+    const float share = 1.0F / static_cast<float>(cols);
+    return {moments, share * lanes.total(sum_g), share * lanes.total(sum_gn)};
+  }
+
+  SHOAL_HOST_DEVICE auto terms(const RowNorm& norm, Index r, Index c) const {
+    const auto results = finish(norm, r, c);
+    std::array<Pack, Operation::kSums> sums;
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      sums[i] = results[kOutputsOf<Operation> + i];
+    }
+    return sums;
+  }
+
   SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
     const Tensor& x = operation.inputs[0];
     const Moments moments = Moments::of(x, r, kNormEpsilon, lanes);
     if constexpr (Operation::kSums == 0) {
       lanes.each(x.cols, [&](Index c) { finish({moments}, r, c); });
+    } else if (const RowNorm norm = with_means(moments, r, lanes); lanes.leader()) {
+      norms[r] = norm;
+    }
+  }
+
+  SHOAL_HOST_DEVICE auto operator()(Index r, Index c) const { return terms(norms[r], r, c); }
+};
+
+// The same for rows of which other ranks have the rest.
+template <class Operation>
+struct SplitSweep {
+  PlainSweep<Operation> plain;
+  SplitNormRows norms;
+
+  SHOAL_HOST_DEVICE void operator()(Index r, PackLanes lanes) const {
+    if constexpr (Operation::kSums == 0) {
+      lanes.each(plain.operation.inputs[0].cols, [&](Index c) { plain.finish({norms.moments(r)}, r, c); });
     } else {
-      Pack sum_g;
-      Pack sum_gn;
-      lanes.each(x.cols, [&](Index c) {
-        const auto packs = packs_at(r, c);
-        const Pack g = operation.begin(packs, operation.norm.at(c), r, c).g;
-        sum_g = sum_g + g.first(x.cols - c);
-        sum_gn = sum_gn + (g * moments.normalize(packs[0])).first(x.cols - c);
-      });
-      const float share = 1.0F / static_cast<float>(x.cols);
-      const RowNorm norm{moments, share * lanes.total(sum_g), share * lanes.total(sum_gn)};
-      if (lanes.leader()) {
-        norms[r] = norm;
-      }
+      const RowNorm mine = plain.with_means(norms.moments(r), r, lanes);
+      norms.offer(r, {mine.mean_g, mine.mean_gn}, lanes);
     }
   }
 
   SHOAL_HOST_DEVICE auto operator()(Index r, Index c) const {
-    const auto results = finish(norms[r], r, c);
-    std::array<Pack, Operation::kSums> terms;
-    for (std::size_t i = 0; i < terms.size(); ++i) {
-      terms[i] = results[kOutputsOf<Operation> + i];
-    }
-    return terms;
+    const NormSlope slope = norms.slope(r);
+    return plain.terms({norms.moments(r), slope.mean_g, slope.mean_gn}, r, c);
   }
 };
+
+// For each sum, `count` rows and one to spare.
+template <class Operation>
+std::array<Tensor, Operation::kSums> make_runs(TensorBuffer& memory, Index count, Index cols) {
+  std::array<Tensor, Operation::kSums> runs;
+  if constexpr (Operation::kSums > 0) {
+    const Tensor all = memory.resize(count_of(runs) * (count + 1), cols);
+    for (Index i = 0; i < count_of(runs); ++i) {
+      runs[i] = all.slice(i * (count + 1), count);
+    }
+  }
+  return runs;
+}
 
 }  // namespace detail
 }  // namespace shoal
@@ -129,31 +167,38 @@ template <class Operation>
 std::array<Tensor, Operation::kSums> sweep_normalized(Device& device, [[maybe_unused]] bool tuned,
                                                       const Operation& operation, TensorBuffer& memory) {
   const Tensor& x = operation.inputs[0];
-  const auto make_runs = [&](Index count) {
-    std::array<Tensor, Operation::kSums> runs;
-    if constexpr (Operation::kSums > 0) {
-      const Tensor all = memory.resize(count_of(runs) * (count + 1), x.cols);
-      for (Index i = 0; i < count_of(runs); ++i) {
-        runs[i] = all.slice(i * (count + 1), count);
-      }
-    }
-    return runs;
-  };
 #ifdef __CUDACC__
   if (tuned && detail::suits_one_sweep(operation)) {
     const detail::SweepShape shape(x, Operation::kSums > 0);
-    const auto runs = make_runs(shape.blocks);
+    const auto runs = detail::make_runs<Operation>(memory, shape.blocks, x.cols);
     launch_kernel<detail::sweep_once<Operation>>(device,
                                                  {static_cast<unsigned>(shape.blocks), detail::kBlockThreads},
                                                  operation, shape.row_threads, runs);
     return runs;
   }
 #endif
-  const auto runs = make_runs(run_count(x.rows));
+  const auto runs = detail::make_runs<Operation>(memory, run_count(x.rows), x.cols);
   void* norms = Operation::kSums > 0 ? device.workspace(x.rows * Index{sizeof(detail::RowNorm)}) : nullptr;
   const detail::PlainSweep<Operation> sweep{operation, static_cast<detail::RowNorm*>(norms)};
   for_packed_rows(device, x.rows, sweep);
   if constexpr (Operation::kSums > 0) {
+    sum_runs(device, x.rows, sweep, runs);
+  }
+  return runs;
+}
+
+// The same with moments that a `SplitNorm` has measured. Backward calls `share_slopes` between its sweeps.
+template <class Operation>
+std::array<Tensor, Operation::kSums> sweep_split(Device& device, const Operation& operation,
+                                                 const SplitNorm::Rows& norms,
+                                                 [[maybe_unused]] const std::function<void()>& share_slopes,
+                                                 TensorBuffer& memory) {
+  const Tensor& x = operation.inputs[0];
+  const auto runs = detail::make_runs<Operation>(memory, run_count(x.rows), x.cols);
+  const detail::SplitSweep<Operation> sweep{{operation, nullptr}, {norms}};
+  for_packed_rows(device, x.rows, sweep);
+  if constexpr (Operation::kSums > 0) {
+    share_slopes();
     sum_runs(device, x.rows, sweep, runs);
   }
   return runs;

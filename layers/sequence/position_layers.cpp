@@ -15,7 +15,7 @@ class PositionLayer final : public Layer {
  public:
   // With no `time_buckets` it reads no times.
   PositionLayer(Setup& setup, const PositionRule& rule, Index positions, Index time_buckets)
-      : rule_(rule), positions_(setup.graph().device(), setup.graph().settings().tuned, setup.name()) {
+      : rule_(rule), name_(setup.name()) {
     setup.works_on_sequences();
     setup.expect_inputs(1);
     const Index width = setup.input_width(0);
@@ -36,18 +36,20 @@ class PositionLayer final : public Layer {
       rule.times = pass.batch().fields[time_field_];
       tables.times = pass.weight(*by_time_);
     }
-    positions_.add(pass.jagged(), rule, tables, alpha_, pass.input(0), pass.output());
+    positions_.of(pass, pass.device(), pass.tuned(), name_)
+        .add(pass.jagged(), rule, tables, alpha_, pass.input(0), pass.output());
   }
 
   void backward(const Pass& pass) override {
-    positions_.backward(
+    positions_[pass].backward(
         alpha_, pass.output_grad(), pass.grad(0),
         {pass.gradient(*by_position_), by_time_ != nullptr ? pass.gradient(*by_time_) : Tensor{}});
   }
 
  private:
   PositionRule rule_;
-  Positions positions_;
+  std::string name_;
+  BySlot<Positions> positions_;
   float alpha_ = 1;
   const Parameter* by_position_ = nullptr;
   const Parameter* by_time_ = nullptr;

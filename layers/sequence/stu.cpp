@@ -11,8 +11,8 @@ namespace shoal {
 namespace {
 
 struct NormParameters {
-  const Parameter& weight;
-  const Parameter& bias;
+  Parameter& weight;
+  Parameter& bias;
   Index groups;
 
   NormParameters(Setup& setup, std::string_view name, Index width, Index group_count = 0)
@@ -25,7 +25,7 @@ struct NormParameters {
   Affine gradients(const Pass& pass) const { return {pass.gradient(weight), pass.gradient(bias), groups}; }
 };
 
-const Parameter& matrix(Setup& setup, std::string_view name, Index in, Index out) {
+Parameter& matrix(Setup& setup, std::string_view name, Index in, Index out) {
   Parameter& weight = setup.parameter(name, {in, out}, Initializer::xavier_uniform(in, out));
   weight.is_overwritten = true;
   return weight;
@@ -59,8 +59,8 @@ class StuBlock final : public Layer {
         site_(setup.draw_site("dropout")),
         forward_(stages(setup, Lifetime::forward)),
         backward_(stages(setup, Lifetime::backward)),
-        attended_(setup.scratch(gate_width_, Lifetime::saved)),
-        d_projected_(setup.scratch(projection_width_, Lifetime::backward)),
+        attended_(setup.split_scratch(gate_width_, Lifetime::saved)),
+        d_projected_(setup.split_scratch(projection_width_, Lifetime::backward)),
         rows_(setup.graph().device(), setup.graph().settings().tuned) {
     setup.output(width_);
     setup.costs({static_cast<double>(width_ * (projection_width_ + 3 * gate_width_)),
@@ -68,6 +68,16 @@ class StuBlock final : public Layer {
                  config.mask.window});
     setup.keep_input(0);
     setup.has_no_side_work();
+    if (splits_heads(setup, config.heads)) {
+      declare_split(setup);
+    }
+  }
+
+  void localize(const TensorSplit& split) override {
+    config_.heads /= split.parts;
+    gate_width_ /= split.parts;
+    projection_width_ /= split.parts;
+    out_norm_.groups /= split.parts;
   }
 
   void forward(const Pass& pass) override {
@@ -76,8 +86,10 @@ class StuBlock final : public Layer {
     attend(pass.device(), pass.tuned(), attention_inputs(pass, pass.scratch(forward_.projected)), weighting(),
            Heads::packed(pass.scratch(attended_), config_.heads));
     const Tensor mixed = pass.scratch(forward_.mixed);
+    split_norm_.measure(pass, pass.scratch(attended_), kNormEpsilon);
     rows_.mix(gating(pass, forward_), mixed);
-    gemm(pass.device(), Product{mixed, pass.weight(out_weight_), pass.output(), pass.input(0)});
+    gemm(pass.device(), Product{mixed, pass.weight(out_weight_), pass.output(),
+                                pass.adds_addends() ? pass.input(0) : Tensor{}});
   }
 
   void backward(const Pass& pass) override {
@@ -97,18 +109,34 @@ class StuBlock final : public Layer {
     const Tensor d_projected = pass.scratch(d_projected_);
     gemm(device, transposed(normed), d_projected, pass.grad(uvqk_weight_));
     gemm(device, d_projected, transposed(pass.weight(uvqk_weight_)), {normed});
-    rows_.normalize_backward(pass.input(0), in_norm_.values(pass), normed, dy, pass.grad(0),
-                             in_norm_.gradients(pass));
+    rows_.normalize_backward(pass.input(0), in_norm_.values(pass), normed,
+                             {dy, pass.adds_addends() ? 1.0F : 0.0F}, pass.grad(0), in_norm_.gradients(pass));
   }
 
  private:
+  // Each rank takes some heads, and makes a term of the output.
+  void declare_split(Setup& setup) {
+    const Index key_columns = config_.heads * config_.key_width;
+    setup.splits({.preferred = 'h'});
+    uvqk_weight_.labels = std::string{Labels::kWhole, 'h'};
+    out_weight_.labels = std::string{'h', Labels::kWhole};
+    uvqk_bias_.labels = out_norm_.weight.labels = out_norm_.bias.labels = std::string{'h'};
+    uvqk_weight_.column_dim.sections = {gate_width_, gate_width_, key_columns, key_columns};
+    uvqk_bias_.column_dim = uvqk_weight_.column_dim;
+    out_weight_.row_dim.sections = {gate_width_, gate_width_, gate_width_};
+    if (!config_.has_group_norm) {
+      split_norm_.declare(setup, gate_width_);
+    }
+  }
+
   Stages stages(Setup& setup, Lifetime pass) const {
     const Scratch normed = setup.scratch(width_, pass);
     if (!config_.recomputes && pass == Lifetime::backward) {
       return {normed, forward_.projected, forward_.mixed};
     }
     const Lifetime lifetime = config_.recomputes ? pass : Lifetime::saved;
-    return {normed, setup.scratch(projection_width_, lifetime), setup.scratch(3 * gate_width_, lifetime)};
+    return {normed, setup.split_scratch(projection_width_, lifetime),
+            setup.split_scratch(3 * gate_width_, lifetime)};
   }
 
   void project(const Pass& pass, const Stages& stages) const {
@@ -122,7 +150,7 @@ class StuBlock final : public Layer {
     const Tensor d_projected = pass.scratch(d_projected_);
     const Tensor d_bias = pass.gradient(uvqk_bias_);
     rows_.mix_backward(gating(pass, backward_), d_mixed, d_projected.columns(0, gate_width_),
-                       out_norm_.gradients(pass), d_bias);
+                       out_norm_.gradients(pass), d_bias, [&] { split_norm_.share_slopes(pass); });
     const AttentionInputs results = attention_inputs(pass, d_projected);
     const Heads d_attended = Heads::packed(d_mixed.columns(gate_width_, gate_width_), config_.heads);
     attend_backward(pass.device(), pass.tuned(), attention_inputs(pass, pass.scratch(backward_.projected)),
@@ -148,21 +176,26 @@ class StuBlock final : public Layer {
   }
 
   Gating gating(const Pass& pass, const Stages& stages) const {
-    return {pass.scratch(stages.projected).columns(0, gate_width_), pass.scratch(attended_),
-            out_norm_.values(pass), pass.dropout(site_, config_.dropout_rate)};
+    return {pass.scratch(stages.projected).columns(0, gate_width_),
+            pass.scratch(attended_),
+            out_norm_.values(pass),
+            pass.dropout(site_, config_.dropout_rate),
+            pass.split(),
+            split_norm_.rows(pass)};
   }
 
   StuConfig config_;
   Index width_, gate_width_, projection_width_;
   NormParameters in_norm_;
-  const Parameter& uvqk_weight_;
-  const Parameter& uvqk_bias_;
+  Parameter& uvqk_weight_;
+  Parameter& uvqk_bias_;
   NormParameters out_norm_;
-  const Parameter& out_weight_;
+  Parameter& out_weight_;
   DrawSite site_;
   Stages forward_, backward_;
   Scratch attended_, d_projected_;
   StuRows rows_;
+  SplitNorm split_norm_;
 };
 
 MaskRule read_mask(LayerSpec& spec) {

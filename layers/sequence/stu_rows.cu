@@ -36,17 +36,17 @@ struct NormalizeBackward {
   std::array<Tensor, 3> inputs;  // x, dy and the residual's gradient.
   std::array<GradTensor, 1> outputs;
   ColumnAffine norm;
+  float residual_factor;
 
   SHOAL_HOST_DEVICE static State begin(const Packs<3>& packs, const AffinePacks& affine, Index /*r*/,
                                        Index /*c*/) {
     return {packs[1] * affine.weight};
   }
 
-  SHOAL_HOST_DEVICE static Packs<3> finish(const State& /*state*/, const Packs<3>& packs,
-                                           const AffinePacks& /*affine*/, const Pack& n,
-                                           const Pack& d_input) {
+  SHOAL_HOST_DEVICE Packs<3> finish(const State& /*state*/, const Packs<3>& packs,
+                                    const AffinePacks& /*affine*/, const Pack& n, const Pack& d_input) const {
     const auto& [x, dy, d_residual] = packs;
-    return {d_residual + d_input, dy * n, dy};
+    return {residual_factor * d_residual + d_input, dy * n, dy};
   }
 };
 
@@ -155,12 +155,15 @@ struct MixBackward {
 class Group {
  public:
   Group(const Gating& gating, Index number)
-      : number_(number), whole_width_(gating.gate.cols), width_(whole_width_ / count_in(gating)) {}
+      : number_(number),
+        third_width_(gating.gate.cols),
+        width_(third_width_ / count_in(gating)),
+        split_(gating.split) {}
 
   static Index count_in(const Gating& gating) { return larger<Index>(gating.norm.groups, 1); }
 
   Tensor of(const Tensor& x, Index third = 0) const {
-    return x.columns(third * whole_width_ + number_ * width_, width_);
+    return x.columns(third * third_width_ + number_ * width_, width_);
   }
 
   ColumnAffine of(const Affine& all) const {
@@ -170,10 +173,13 @@ class Group {
     return {all.weight.columns(number_, 1), all.bias.columns(number_, 1)};
   }
 
-  ThirdsDropout of(const Dropout& dropout) const { return {dropout, number_ * width_, whole_width_}; }
+  ThirdsDropout of(const Dropout& dropout) const {
+    return {dropout, split_.coordinate * third_width_ + number_ * width_, split_.parts * third_width_};
+  }
 
  private:
-  Index number_, whole_width_, width_;
+  Index number_, third_width_, width_;
+  TensorSplit split_;
 };
 
 struct AddColumns {
@@ -206,8 +212,8 @@ void StuRows::normalize(const Tensor& x, const Affine& norm, const Tensor& y) {
 }
 
 void StuRows::normalize_backward(const Tensor& x, const Affine& norm, const Tensor& dy,
-                                 const Tensor& residual, const GradTensor& dx, const Affine& d_norm) {
-  const NormalizeBackward backward{{x, dy, residual}, {dx}, {norm.weight, norm.bias}};
+                                 const ScaledTensor& residual, const GradTensor& dx, const Affine& d_norm) {
+  const NormalizeBackward backward{{x, dy, residual.tensor}, {dx}, {norm.weight, norm.bias}, residual.factor};
   const auto runs = sweep_normalized(device_, tuned_, backward, runs_);
   add_runs(device_, runs[0], d_norm.weight);
   add_runs(device_, runs[1], d_norm.bias);
@@ -220,12 +226,17 @@ void StuRows::mix(const Gating& gating, const Tensor& mixed) {
                   {{{group.of(mixed, 0)}, {group.of(mixed, 1)}, {group.of(mixed, 2)}}},
                   group.of(gating.norm),
                   group.of(gating.dropout)};
-    sweep_normalized(device_, tuned_, mix, runs_);
+    if (gating.norms.exist()) {
+      sweep_split(device_, mix, gating.norms, {}, runs_);
+    } else {
+      sweep_normalized(device_, tuned_, mix, runs_);
+    }
   }
 }
 
 void StuRows::mix_backward(const Gating& gating, const Tensor& d_mixed, const Tensor& d_gate,
-                           const Affine& d_norm, const Tensor& d_gate_bias) {
+                           const Affine& d_norm, const Tensor& d_gate_bias,
+                           const std::function<void()>& share_slopes) {
   for (Index number = 0; number < Group::count_in(gating); ++number) {
     const Group group(gating, number);
     const MixBackward backward{{group.of(gating.attended), group.of(gating.gate), group.of(d_mixed, 0),
@@ -233,7 +244,8 @@ void StuRows::mix_backward(const Gating& gating, const Tensor& d_mixed, const Te
                                {{{group.of(d_mixed, 1)}, {group.of(d_gate)}}},
                                group.of(gating.norm),
                                group.of(gating.dropout)};
-    const auto runs = sweep_normalized(device_, tuned_, backward, runs_);
+    const auto runs = gating.norms.exist() ? sweep_split(device_, backward, gating.norms, share_slopes, runs_)
+                                           : sweep_normalized(device_, tuned_, backward, runs_);
     finish_runs(device_, runs[0], group.of(d_norm).weight);
     finish_runs(device_, runs[1], group.of(d_norm).bias);
     add_runs(device_, runs[2], group.of(d_gate_bias));

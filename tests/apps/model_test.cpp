@@ -60,6 +60,51 @@ TEST_P(DistributedModels, TrainingWithClippingAndSeveralBucketsIsThatOfOneRank) 
   }
 }
 
+std::unique_ptr<SmallModel> split_model(Context& context, std::vector<std::string> assignments) {
+  const auto* layers = R"(
+    {name = "encoder", type = "stu", inputs = ["items"], heads = 6, attention_dim = 2, hidden_dim = 2},
+    {name = "body", type = "mlp", inputs = ["encoder"], dims = [17, 10], activation = "tanh"})";
+  assignments.emplace_back("train.micro_batches=3");
+  return std::make_unique<SmallModel>(context, small_job(layers, 10, assignments),
+                                      random_events({7, 3, 9, 13, 20, 2, 5}, 30));
+}
+
+TEST_P(DistributedModels, EveryOptimizerTrainsAsOnOneRankWithItsStateSharded) {
+  std::vector<std::vector<std::string>> meshes = other_meshes();
+  meshes.emplace_back();
+  for (const std::string type : {"sgd", "adagrad", "rowwise_adagrad", "adam", "ftrl"}) {
+    const std::vector<std::string> rule{"optimizer.type=" + type, "optimizer.learning_rate=0.02",
+                                        "optimizer.clip_norm=0.3"};
+    for (std::vector<std::string> mesh : meshes) {
+      SCOPED_TRACE(fmt::format("{} {}", type, fmt::join(mesh, " ")));
+      mesh.insert(mesh.end(), rule.begin(), rule.end());
+      mesh.emplace_back("mesh.shard_optimizer=true");
+      const auto spread = split_model(mesh_context(GetParam(), mesh), mesh);
+      const auto alone = split_model(solo_context(GetParam()), rule);
+      for (Index step = 1; step <= 3; ++step) {
+        const double want = alone->train_step(step);
+        EXPECT_NEAR(spread->train_step(step), want, 1e-5 * want);
+      }
+      for (const Parameter& parameter : alone->store().all()) {
+        EXPECT_TRUE(is_close(spread->values(parameter), alone->values(parameter), 1e-3)) << parameter.name;
+      }
+    }
+  }
+}
+
+TEST_P(DistributedModels, ASteadyStepAllocatesNothingOnAnyMesh) {
+  for (const std::vector<std::string>& mesh : other_meshes()) {
+    const auto model = split_model(mesh_context(GetParam(), mesh), mesh);
+    // Three blocks of input take turns.
+    for (Index step = 1; step <= 3; ++step) {
+      model->train_step(1);
+    }
+    const std::pair memory(device().live_bytes(), device().layout_version());
+    model->train_step(1);
+    EXPECT_EQ(std::pair(device().live_bytes(), device().layout_version()), memory) << mesh.back();
+  }
+}
+
 SHOAL_ON_EACH_DEVICE(Models);
 SHOAL_ON_EACH_DEVICE(DistributedModels);
 

@@ -179,13 +179,25 @@ TEST_P(DistributedCommunicator, AnEmptyMessageNeedsNoPartner) {
   EXPECT_EQ(received, previous);
 }
 
+TEST_P(DistributedCommunicator, ASumReachesItsRoot) {
+  for (int root = 0; root < group_->size(); ++root) {
+    for (const Index count : kLengths) {
+      std::vector<float> mine = terms<float>(rank_, count);
+      group_->start_sum(mine.data(), count, root);
+      group_->finish_sums();
+      EXPECT_EQ(mine, rank_ == root ? reduced<float>(all_ranks_, count, Reduction::sum)
+                                    : terms<float>(rank_, count));
+    }
+  }
+}
+
 TEST_P(DistributedCommunicator, SumsRunBesideOtherCollectives) {
   for (int round = 0; round < 2; ++round) {
     group_->advance();
     group_->finish_sums();
     std::deque<std::vector<float>> buckets;
     for (const Index count : kLengths) {
-      group_->start_sum(buckets.emplace_back(terms<float>(rank_, count)).data(), count);
+      group_->start_sum(buckets.emplace_back(terms<float>(rank_, count)).data(), count, {});
       if (rank_ % 2 == round) {
         group_->advance();
       }

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <bit>
+#include <set>
 
 #include "shoal/framework/random.h"
 #include "support/refusal.h"
@@ -55,6 +56,39 @@ void expect_each_task_once_and_in_order(const PipelineSchedule& schedule, int st
   EXPECT_THAT(backwards, ::testing::Each(micro_batches));
 }
 
+// What is sent in a turn is received in it, and no task runs before its input is there.
+void expect_turns_to_pair_up(const PipelineSchedule& schedule, int stages) {
+  using Task = PipelineSchedule::Task;
+  std::vector<std::vector<PipelineSchedule::Turn>> turns;
+  std::vector<std::vector<Task>> done(stages);
+  for (int stage = 0; stage < stages; ++stage) {
+    turns.push_back(schedule.turns(stage));
+    ASSERT_EQ(turns.back().size(), turns.front().size());
+  }
+  std::set<Task> arrived;
+  for (std::size_t turn = 0; turn < turns.front().size(); ++turn) {
+    std::set<Task> sent;
+    std::set<Task> received;
+    for (int stage = 0; stage < stages; ++stage) {
+      const auto& [task, arrivals] = turns[stage][turn];
+      received.insert(arrivals.begin(), arrivals.end());
+      if (!task) {
+        continue;
+      }
+      done[stage].push_back(*task);
+      ASSERT_EQ(arrived.contains(*task), task->segment != (task->is_backward ? schedule.segments() - 1 : 0));
+      if (const std::optional<Task> reader = schedule.reader_of(*task)) {
+        sent.insert(*reader);
+      }
+    }
+    ASSERT_EQ(sent, received);
+    arrived.merge(received);
+  }
+  for (int stage = 0; stage < stages; ++stage) {
+    EXPECT_EQ(done[stage], schedule.tasks(stage));
+  }
+}
+
 TEST(PipelineSchedule, AnyNumberOfMicroBatchesEndsWithTheLeastIdleTimeOfFullGroups) {
   for (int stages = 1; stages <= 6; ++stages) {
     for (int chunks = 1; chunks <= (stages == 1 ? 1 : 4); ++chunks) {
@@ -62,6 +96,9 @@ TEST(PipelineSchedule, AnyNumberOfMicroBatchesEndsWithTheLeastIdleTimeOfFullGrou
         SCOPED_TRACE(fmt::format("{} stages, {} chunks, {} micro-batches", stages, chunks, micro_batches));
         const PipelineSchedule schedule(stages, chunks, micro_batches);
         expect_each_task_once_and_in_order(schedule, stages, micro_batches);
+        expect_turns_to_pair_up(schedule, stages);
+        // The losses keep one micro-batch's results.
+        EXPECT_EQ(schedule.in_flight(stages - 1).back(), 1);
         const Index at_most = chunks == 1 ? micro_batches : round_up(micro_batches, stages);
         EXPECT_GE(duration_with_even_segments(schedule), 3 * (micro_batches * chunks + stages - 1));
         EXPECT_LE(duration_with_even_segments(schedule), 3 * (at_most * chunks + stages - 1));
@@ -72,11 +109,11 @@ TEST(PipelineSchedule, AnyNumberOfMicroBatchesEndsWithTheLeastIdleTimeOfFullGrou
 
 TEST(PipelineSchedule, ActivationsDoNotGrowWithTheMicroBatches) {
   for (const Index micro_batches : {16, 1000}) {
-    EXPECT_EQ(PipelineSchedule(4, 1, micro_batches).most_in_flight(0), 4);
-    EXPECT_EQ(PipelineSchedule(4, 1, micro_batches).most_in_flight(3), 1);
-    EXPECT_EQ(PipelineSchedule(4, 2, micro_batches).most_in_flight(0), 11);
+    EXPECT_EQ(PipelineSchedule(4, 1, micro_batches).in_flight(0), std::vector<Index>{4});
+    EXPECT_EQ(PipelineSchedule(4, 1, micro_batches).in_flight(3), std::vector<Index>{1});
+    EXPECT_EQ(PipelineSchedule(4, 2, micro_batches).in_flight(0), (std::vector<Index>{8, 4}));
   }
-  EXPECT_EQ(PipelineSchedule(4, 1, 2).most_in_flight(0), 2);
+  EXPECT_EQ(PipelineSchedule(4, 1, 2).in_flight(0), std::vector<Index>{2});
 }
 
 TEST(PipelineSchedule, ALoneMicroBatchCrossesEachLinkTwice) {

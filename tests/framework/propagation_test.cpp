@@ -61,6 +61,13 @@ TEST(Propagation, OfAMatrixProduct) {
   EXPECT_EQ(on_one_axis(matmul(), {kSum, kReplicate}), "R R -> R; R R");
 }
 
+TEST(Propagation, AnAddendOfAPartialResultGetsTheWholeGradient) {
+  const Signature linear{.operands = {"mk", "kn", "n"}, .results = {"mn"}, .addends = {2}};
+  EXPECT_EQ(on_one_axis(linear, {kColumns, kRows, kReplicate}), "S1 S0 R -> P; S1 S0 R");
+  EXPECT_EQ(on_one_axis(linear, {kRows, kReplicate, kReplicate}), "S0 R R -> S0; S0 P P");
+  EXPECT_EQ(on_one_axis(linear, {kReplicate, kColumns, kReplicate}), "R S1 S0 -> S1; P S1 S0");
+}
+
 TEST(Propagation, PartialsPassOnlyThroughWhatIsLinearInThem) {
   EXPECT_EQ(on_one_axis(elementwise(Linearity::in_all), {kSum, kSum}), "P P -> P; R R");
   EXPECT_EQ(on_one_axis(elementwise(Linearity::in_all), {kSum, kReplicate}), "R R -> R; R R");

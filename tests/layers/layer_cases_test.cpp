@@ -166,6 +166,18 @@ std::vector<Case> event_cases() {
        {5, 1, 9, 2},
        11,
        {"data.max_history=9"}},
+      {"hstu of six heads",
+       body("hstu", "heads = 6, attention_dim = 2, hidden_dim = 3, dropout = 0.2"),
+       7,
+       {5, 1, 9, 2},
+       11,
+       {"data.max_history=9"}},
+      {"stu of six heads",
+       body("stu", "heads = 6, attention_dim = 2, hidden_dim = 3, dropout = 0.2, recompute = true"),
+       7,
+       {5, 1, 9, 2},
+       11,
+       {"data.max_history=9"}},
       {"position from the start", body("position", "positions = 7")},
       {"timestamp position", body("timestamp_position", "positions = 7, time_buckets = 40")},
       {"stu",
@@ -394,6 +406,74 @@ TEST_P(DistributedLayers, GradientsAreThoseOfOneRank) {
       const std::string split = is_tiny ? "train.micro_batches=1" : "train.micro_batches=2";
       expect_same_gradients(*build(world_context(GetParam()), test, {split}),
                             *build(solo_context(GetParam()), test, {split}), 1e-4);
+    }
+  }
+}
+
+void expect_gradients_of_one_rank(const std::string& device, const Case& test, std::vector<std::string> mesh,
+                                  const std::string& micro_batches, double tolerance = 1e-4) {
+  SCOPED_TRACE(fmt::format("{}: {}", test.name, fmt::join(mesh, " ")));
+  const auto alone = build(solo_context(device), test, {micro_batches});
+  const bool needs_four_segments = std::ranges::count(mesh, "mesh.chunks=2") > 0;
+  if (!needs_four_segments || alone->model.graph().data().nodes.size() > 4) {
+    mesh.push_back(micro_batches);
+    expect_same_gradients(*build(mesh_context(device, mesh), test, mesh), *alone, tolerance);
+  }
+}
+
+// Up to four micro-batches are in flight, and some ranks have no sample of theirs.
+TEST_P(DistributedLayers, GradientsOnEveryMeshAreThoseOfOneRank) {
+  for (const Case& test : small_cases()) {
+    for (const std::vector<std::string>& mesh : other_meshes()) {
+      expect_gradients_of_one_rank(GetParam(), test, mesh, "train.micro_batches=4");
+    }
+  }
+}
+
+TEST_P(DistributedLayers, EveryChoiceOfSplitsGivesTheSameGradients) {
+  const Case test{"three layers", body("mlp", R"(dims = [11, 7, 8], activation = "silu", dropout = 0.2)"), 8};
+  const std::array keys{"split_columns", "split_rows", "keep_whole"};
+  for (int choice = 0; choice < 27; ++choice) {
+    std::array<std::vector<std::string>, 3> names;
+    for (int layer = 0, rest = choice; layer < 3; ++layer, rest /= 3) {
+      names[rest % 3].push_back(fmt::format(R"("body.{}")", layer));
+    }
+    std::vector<std::string> mesh{fmt::format("mesh.tensor={}", world().all().size())};
+    for (std::size_t key = 0; key < keys.size(); ++key) {
+      mesh.push_back(fmt::format("mesh.{}=[{}]", keys[key], fmt::join(names[key], ",")));
+    }
+    expect_gradients_of_one_rank(GetParam(), test, mesh, "train.micro_batches=1");
+  }
+}
+
+TEST_P(DistributedLayers, GradientsOfSplitHeadsMatchFiniteDifferences) {
+  const std::vector<std::string> mesh = other_meshes().front();
+  for (const Case& test : event_cases()) {
+    if (!test.name.ends_with("six heads")) {
+      continue;
+    }
+    const auto model = build(mesh_context(GetParam(), mesh), test, mesh);
+    for (const Parameter& parameter : model->store().all()) {
+      SCOPED_TRACE(test.name + ": " + parameter.name);
+      model->find_gradients();
+      const std::vector<float> values = model->values(parameter);
+      expect_slopes(*model, values, model->gradient(parameter),
+                    [&](const std::vector<float>& changed) { model->store().assign(parameter, changed); });
+    }
+  }
+}
+
+// In bf16, with shares of the widths that the tuned kernels take.
+TEST_P(DistributedLayers, TunedKernelsRunOnEveryMesh) {
+  if (!device().is_cuda()) {
+    GTEST_SKIP() << "a CPU has no bf16";
+  }
+  for (const Case& test : all_cases()) {
+    for (std::vector<std::string> mesh : other_meshes()) {
+      if (test.dim > 8) {
+        mesh.emplace_back("train.precision=bf16");
+        expect_gradients_of_one_rank(GetParam(), test, mesh, "train.micro_batches=2", 0.1);
+      }
     }
   }
 }

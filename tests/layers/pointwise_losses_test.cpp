@@ -16,7 +16,7 @@ Outcome run_losses(Context& context, const std::vector<float>& logits, const std
                    float batch_size, bool pad = false, int losses = 1) {
   constexpr Field::Kind kNumbers = Field::Kind::numbers;
   const BatchSchema schema{{{"x", kNumbers}, {"label", kNumbers, 1, Field::Role::label}}, 1};
-  Graph graph(context.device(), schema, {context.groups().mesh(), RandomKey(1)});
+  Graph graph(context.device(), schema, {RandomKey(1)});
   RowHeads heads;
   graph.provide(heads);
   const Value x = graph.find("x");

@@ -1,12 +1,15 @@
 // Small models on random events, for tests of whole steps.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <map>
 #include <numeric>
 
 #include "shoal/engine/batch_feeder.h"
 #include "shoal/engine/dataset.h"
 #include "shoal/engine/model.h"
+#include "shoal/framework/shape.h"
 #include "shoal/layers/embedding/table_contents.h"
 #include "support/devices.h"
 #include "support/event_logs.h"
@@ -25,6 +28,31 @@ inline Context& solo_context(const std::string& device) {
 inline Context& world_context(const std::string& device) {
   Device& chosen = device_named(device);
   return kept<Context>("context " + device, [&] { return std::make_unique<Context>(world().all(), chosen); });
+}
+
+// All ranks, on the mesh that a job has after these assignments.
+inline Context& mesh_context(const std::string& device, const std::vector<std::string>& assignments) {
+  Options job;
+  for (const std::string& assignment : assignments) {
+    if (assignment.starts_with("mesh.")) {
+      job.set(assignment);
+    }
+  }
+  const MeshKeys keys(job.table("mesh"));
+  Device& chosen = device_named(device);
+  return kept<Context>("context " + device + keys.mesh_of(world().all().size()).to_string(),
+                       [&] { return std::make_unique<Context>(world().all(), chosen, keys); });
+}
+
+// Meshes for the test program's ranks, other than one data axis.
+inline std::vector<std::vector<std::string>> other_meshes() {
+  const int ranks = world().all().size();
+  if (ranks == 4) {
+    return {{"mesh.tensor=2", "mesh.ranks=[2, 0, 3, 1]"},
+            {"mesh.tensor=2", "mesh.pipeline=2"},
+            {"mesh.pipeline=2", "mesh.chunks=2"}};
+  }
+  return {{fmt::format("mesh.tensor={}", ranks)}, {fmt::format("mesh.pipeline={}", ranks)}};
 }
 
 // Users whose training histories have these lengths, over items with scattered ids.
@@ -183,7 +211,8 @@ struct SmallModel {
 
   SmallModel(Context& where, Options options, Index rows, Index items, bool pad = false)
       : context(where), job(std::move(options)), model(where, job) {
-    const BatchShare share(rows, where.ranks().size(), where.ranks().rank(), job.train.micro_batches);
+    const BatchShare share(rows, where.data_group().size(), where.data_group().rank(),
+                           job.train.micro_batches);
     const RowBlock all = random_rows(model.graph().schema(), rows, items);
     RowBlock mine = all;
     mine.clear();
@@ -209,9 +238,10 @@ struct SmallModel {
   void scramble_parameters() {
     for (const Parameter& parameter : store().all()) {
       std::vector<float> values =
-          random_values(RandomKey(3).with(parameter.name), parameter.rows() * parameter.cols());
+          random_values(RandomKey(3).with(parameter.name), element_count(parameter.shape));
       for (float& value : values) {
-        value *= 1.5F / std::sqrt(static_cast<float>(parameter.shape.size() == 2 ? parameter.rows() : 4));
+        value *=
+            1.5F / std::sqrt(static_cast<float>(parameter.shape.size() == 2 ? parameter.whole_rows() : 4));
       }
       store().assign(parameter, values);
     }
@@ -220,7 +250,7 @@ struct SmallModel {
   // Returns the loss, and leaves the gradients of this rank's rows in `row_gradients`.
   double find_gradients() {
     const Batch& fed = batch();
-    model.graph().bind(fed, true);
+    model.stages().bind(fed, true);
     model.graph().poison_buffers();
     const RowGradients rows = model.find_gradients(fed).front();
     const Index live = download(device(), rows.live_rows, 1).front();
@@ -231,7 +261,7 @@ struct SmallModel {
     for (Index r = 0; r < live; ++r) {
       row_gradients[ids[r]].assign(values.begin() + r * dim, values.begin() + (r + 1) * dim);
     }
-    double loss = download(device(), model.graph().loss(), 1).front();
+    double loss = context.speaks_for_share() ? download(device(), model.graph().loss(), 1).front() : 0;
     context.ranks().all_reduce(&loss, 1, DType::f64, Reduction::sum);
     return loss;
   }
@@ -241,11 +271,10 @@ struct SmallModel {
     return model.latest_losses(step, 1).front();
   }
 
-  std::vector<float> values(const Parameter& parameter) {
-    return read_tensor(device(), parameter.within(store().values()));
-  }
+  // These two are collective, and give the whole parameter's. It may be that of another model of the job.
+  std::vector<float> values(const Parameter& parameter) { return whole(parameter.name, store().values()); }
   std::vector<float> gradient(const Parameter& parameter) {
-    return read_tensor(device(), parameter.within(store().gradients()));
+    return whole(parameter.name, store().gradients());
   }
 
   // Side by side, with zeros for an id that got none.
@@ -270,6 +299,22 @@ struct SmallModel {
   std::vector<Index> members;
 
  private:
+  // Also expects all copies of a number to have the same bits.
+  std::vector<float> whole(const std::string& name, float* array) {
+    const Parameter& parameter = *std::ranges::find(store().all(), name, &Parameter::name);
+    const std::vector<float> mine = read_tensor(device(), parameter.within(array));
+    const std::vector<Index> places = parameter.places_of({0, parameter.rows()});
+    std::vector<float> all(element_count(parameter.shape), -INFINITY);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      all[places[i]] = mine[i];
+    }
+    context.ranks().all_reduce(all.data(), count_of(all), DType::f32, Reduction::max);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      EXPECT_EQ(all[places[i]], mine[i]) << name;
+    }
+    return all;
+  }
+
   const Dataset& take_for_ranking(const EventLog& events) {
     const ScratchFolder folder;
     job.data.train = {folder.write("log.csv", as_rated_events(events))};

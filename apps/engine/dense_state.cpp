@@ -1,0 +1,109 @@
+#include "shoal/engine/dense_state.h"
+
+#include <algorithm>
+
+namespace shoal {
+namespace {
+
+using Holding = Parameter::Holding;
+
+class Gatherer {
+ public:
+  Gatherer(Context& context, const MeshKeys& keys)
+      : context_(context), is_spread_(keys.pipeline * keys.tensor > 1 || keys.shards_optimizer) {}
+
+  // `rows` of the rank's piece are in `piece`. With `is_share`, the other ranks along the data axis have
+  // others.
+  std::vector<float> whole(const Parameter& parameter, const Tensor& piece, Extent rows,
+                           bool is_share) const {
+    if (!is_spread_ && !context_.is_first()) {
+      return {};
+    }
+    std::vector<float> values(parameter.whole_rows() * parameter.shape.back());
+    const bool gives =
+        (is_share || context_.data_group().rank() == 0) &&
+        (parameter.holding == Holding::split || context_.groups().along(kTensorAxis).rank() == 0);
+    if (gives) {
+      const std::vector<float> mine = read_tensor(context_.device(), piece);
+      const std::vector<Index> places = parameter.places_of(rows);
+      for (std::size_t i = 0; i < places.size(); ++i) {
+        values[places[i]] = mine[i];
+      }
+    }
+    if (is_spread_) {
+      // One rank gives each number and the others zero bits, so a sum of integers moves it unchanged.
+      context_.ranks().all_reduce(values.data(), count_of(values), DType::i32, Reduction::sum);
+    }
+    if (!context_.is_first()) {
+      return {};
+    }
+    return values;
+  }
+
+  DenseRecord record_of(const Parameter& parameter, const ParameterStore& store) const {
+    return {parameter.name, parameter.shape,
+            whole(parameter, parameter.within(store.values()), {0, parameter.rows()}, false)};
+  }
+
+ private:
+  Context& context_;
+  bool is_spread_;
+};
+
+const DenseRecord& record_of(const Parameter& parameter, const std::vector<DenseRecord>& records) {
+  const auto record = std::ranges::find(records, parameter.name, &DenseRecord::name);
+  require(record != records.end() && record->shape == parameter.shape,
+          "the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
+  return *record;
+}
+
+void load_states(const DenseRecord& record, const Parameter& parameter, Model& model) {
+  const DenseOptimizer& optimizer = model.optimizer();
+  const std::vector<std::string> states = optimizer.rule().state_names();
+  const bool same_state =
+      record.state.size() == states.size() &&
+      std::ranges::all_of(states, [&](const std::string& state) { return record.state.contains(state); });
+  require(same_state, "optimizer.type: the checkpoint holds the state of another optimizer");
+  const std::vector<Index> places = parameter.places_of(optimizer.rows_of(parameter));
+  std::vector<float> piece(places.size());
+  for (std::size_t state = 0; state < states.size(); ++state) {
+    const std::vector<float>& whole = record.state.at(states[state]);
+    std::ranges::transform(places, piece.begin(), [&](Index place) { return whole[place]; });
+    write_tensor(model.graph().device(), optimizer.state(state, parameter), piece);
+  }
+}
+
+}  // namespace
+
+std::vector<DenseRecord> gather_dense(Context& context, Model& model) {
+  const MeshKeys& keys = model.graph().settings().keys;
+  const Gatherer gatherer(context, keys);
+  const DenseOptimizer& optimizer = model.optimizer();
+  const std::vector<std::string> states = optimizer.rule().state_names();
+  std::vector<DenseRecord> records;
+  for (const Parameter& parameter : model.graph().parameters().all()) {
+    DenseRecord& record = records.emplace_back(gatherer.record_of(parameter, model.graph().parameters()));
+    for (std::size_t state = 0; state < states.size(); ++state) {
+      record.state[states[state]] = gatherer.whole(parameter, optimizer.state(state, parameter),
+                                                   optimizer.rows_of(parameter), keys.shards_optimizer);
+    }
+  }
+  for (const Parameter& statistic : model.graph().statistics().all()) {
+    records.push_back(gatherer.record_of(statistic, model.graph().statistics()));
+  }
+  return records;
+}
+
+void load_dense(const CheckpointReader& checkpoint, Model& model) {
+  const std::vector<DenseRecord> records = checkpoint.dense();
+  ParameterStore& store = model.graph().parameters();
+  for (const Parameter& parameter : store.all()) {
+    store.assign(parameter, record_of(parameter, records).values);
+    load_states(record_of(parameter, records), parameter, model);
+  }
+  for (const Parameter& statistic : model.graph().statistics().all()) {
+    model.graph().statistics().assign(statistic, record_of(statistic, records).values);
+  }
+}
+
+}  // namespace shoal

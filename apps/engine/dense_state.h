@@ -1,0 +1,14 @@
+// Moves the dense parameters between their ranks and a checkpoint, which has them whole.
+#pragma once
+
+#include "shoal/engine/model.h"
+#include "shoal/io/checkpoint.h"
+
+namespace shoal {
+
+// Collective. Only the records of the first rank have values.
+std::vector<DenseRecord> gather_dense(Context& context, Model& model);
+// Takes this rank's pieces. Does not communicate.
+void load_dense(const CheckpointReader& checkpoint, Model& model);
+
+}  // namespace shoal

@@ -1,0 +1,199 @@
+#include "shoal/engine/plan/rank_plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "shoal/engine/plan/growth.h"
+#include "shoal/framework/graph_passes.h"
+#include "shoal/framework/reshard_rounds.h"
+#include "shoal/framework/scatter_sum.h"
+#include "shoal/io/stream/batch_stream.h"
+
+namespace shoal {
+namespace {
+
+using Kind = NodeInfo::Kind;
+
+constexpr Index kFloat = sizeof(float);
+
+Index most_rows(const Batch& batch, RowSpace space) {
+  Index most = 0;
+  for (Index micro_batch = 0; micro_batch < count_of(batch.slices); ++micro_batch) {
+    most = std::max(most, rows_in(batch, micro_batch, space));
+  }
+  return most;
+}
+
+}  // namespace
+
+RankPlan::RankPlan(const GraphData& distributed, int rank, Context& context, Model& model,
+                   const JobSample& sample)
+    : rank_(rank),
+      mesh_(model.graph().settings().mesh),
+      coordinate_(mesh_.coordinate(rank)),
+      model_(model),
+      sample_(sample),
+      on_gpus_(context.is_on_gpus()),
+      graph_(dist_to_dense(distributed, rank)),
+      layout_(ParameterLayout::of(graph_.parameters)),
+      share_{0, layout_.size()} {
+  if (model.graph().settings().keys.shards_optimizer) {
+    shares_ = layout_.shares(mesh_.shape()[kDataAxis]);
+    share_ = shares_.front();
+  }
+}
+
+bool RankPlan::runs(int layer) const {
+  return layer == Asked::kLosses ? stage() + 1 == mesh_.shape()[kPipelineAxis] : graph_.has_layer(layer);
+}
+
+Index RankPlan::buckets() const {
+  return mesh_.shape()[kDataAxis] > 1 ? count_of(GradientBuckets::plan(layout_, shares_)) : 0;
+}
+
+int RankPlan::axis_of(const NodeInfo& node) {
+  if (node.kind == Kind::send || node.kind == Kind::receive) {
+    return kPipelineAxis;
+  }
+  return node.kind == Kind::collective || node.split.exists() ? kTensorAxis : kDataAxis;
+}
+
+Index RankPlan::reshard_bytes(Placement from, Placement to, Index rows, Index width, DType type) const {
+  const std::array<Index, 6> key{
+      static_cast<Index>(from.kind), from.dim, static_cast<Index>(to.kind), to.dim, rows, width};
+  auto known = known_reshards_.find(key);
+  if (known == known_reshards_.end()) {
+    const TensorSplit split = along_tensor();
+    const Index elements = reshard_traffic(plan_along_axis(split.parts, from, to), std::array{rows, width},
+                                           static_cast<int>(split.coordinate));
+    known = known_reshards_.emplace(key, elements).first;
+  }
+  return known->second * size_of(type);
+}
+
+RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node, const Batch& batch,
+                                           Index micro_batch) const {
+  const Index rows = rows_in(batch, micro_batch, node.space);
+  NodeTraffic traffic;
+  if (node.kind == Kind::collective) {
+    const Conversion& change = node.conversion;
+    const ValueInfo& input = graph_.values[node.inputs.front().index];
+    traffic.forward.sent = reshard_bytes(change.from, change.to, rows, change.width, input.type);
+    if (!input.is_field()) {
+      traffic.backward.sent =
+          reshard_bytes(change.gradient, gradient_of(change.from), rows, change.width, input.type);
+    }
+  } else if (node.kind != Kind::layer) {
+    (node.kind == Kind::send ? traffic.forward : traffic.backward).sent = graph_.message_bytes(node, rows);
+  } else if (node.split.exists()) {
+    traffic.forward.sent = traffic.backward.sent =
+        rows * node.extras.gathered_per_row * (node.split.parts - 1);
+  } else if (mesh_.shape()[kDataAxis] > 1) {
+    const auto samples = static_cast<double>(batch.slices[micro_batch].micro_batch.size()) * sample_.scale;
+    traffic.forward.reduced = node.extras.summed + node.extras.summed_per_sample * std::llround(samples);
+  }
+  return traffic;
+}
+
+RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node) const {
+  NodeTraffic total;
+  for (const SampledBatch& sampled : sample_.batches) {
+    for (Index micro_batch = 0; micro_batch < count_of(sampled.batch().slices); ++micro_batch) {
+      const NodeTraffic part = traffic_of(node, sampled.batch(), micro_batch);
+      total.forward += part.forward;
+      total.backward += part.backward;
+    }
+  }
+  return {total.forward / count_of(sample_.batches), total.backward / count_of(sample_.batches)};
+}
+
+MeshTraffic RankPlan::traffic() const {
+  MeshTraffic total;
+  for (const NodeInfo& node : graph_.nodes) {
+    const NodeTraffic part = traffic_of(node);
+    total.along(axis_of(node)) += part.forward;
+    total.along(axis_of(node)) += part.backward;
+  }
+  total.along(kTensorAxis).reduced += kFloat * (layout_.range_of(Parameter::Holding::summed).size() +
+                                                count_split_rows(model_.rule(), layout_, share_));
+  if (const Index others = mesh_.shape()[kDataAxis] - 1; others > 0) {
+    total.along(kDataAxis) +=
+        {kFloat * layout_.size(), shares_.empty() ? 0 : kFloat * share_.size() * others};
+  }
+  return total;
+}
+
+Index RankPlan::message_memory(const Batch& batch, std::span<const Index> in_flight) const {
+  Index largest_message = 0;
+  for (int chunk = 0; chunk < graph_.chunks(); ++chunk) {
+    for (Index micro_batch = 0; micro_batch < count_of(batch.slices); ++micro_batch) {
+      largest_message =
+          std::max({largest_message, graph_.message_bytes(Kind::send, chunk, batch, micro_batch),
+                    graph_.message_bytes(Kind::receive, chunk, batch, micro_batch)});
+    }
+  }
+  Index largest_reshard = 0;
+  for (const NodeInfo& node : graph_.nodes) {
+    if (node.kind == Kind::collective) {
+      const Index element = size_of(graph_.values[node.output.index].type);
+      largest_reshard =
+          std::max(largest_reshard, most_rows(batch, node.space) * node.conversion.width * element);
+    }
+  }
+  // A reshard packs what it sends, and stages what arrives. Messages wait while their stage fills.
+  return 2 * largest_reshard +
+         largest_message * std::max<Index>(std::reduce(in_flight.begin(), in_flight.end()) + 1, 2);
+}
+
+Index RankPlan::layer_memory(const Batch& batch, Index distinct) const {
+  Index bytes = 0;
+  for (const NodeInfo& node : graph_.nodes) {
+    const Extras& extras = node.extras;
+    const Index rows = most_rows(batch, node.space);
+    const Index batch_rows = batch.in(node.space.view)->jagged.tokens;
+    bytes += extras.held + rows * extras.held_per_row + batch_rows * extras.held_per_batch_row +
+             distinct * extras.held_per_id;
+    if (extras.sorted_per_row > 0) {
+      const Index width = graph_.values[node.inputs.front().index].width;
+      bytes += scatter_or_sort_bytes(on_gpus_, rows * extras.sorted_per_row,
+                                     batch_rows * extras.sorted_per_row, distinct, width);
+    }
+  }
+  return bytes;
+}
+
+RankPlan::Memory RankPlan::memory(std::span<const Index> distinct, const Job& job) const {
+  ArenaPlan arena(graph_);
+  Growth messages;
+  Growth layers;
+  const Index micro_batches = count_of(sample_.batches.front().batch().slices);
+  const std::vector<Index> in_flight =
+      PipelineSchedule(static_cast<int>(job.mesh.pipeline), graph_.chunks(), micro_batches)
+          .in_flight(stage());
+  Index block = 0;
+  for (std::size_t step = 0; step < sample_.batches.size(); ++step) {
+    const SampledBatch& sampled = sample_.batches[step];
+    arena.make_room(sampled.batch(), in_flight);
+    messages.see(message_memory(sampled.batch(), in_flight));
+    layers.see(layer_memory(sampled.batch(), distinct.empty() ? 0 : distinct[step]));
+    block = sampled.bytes > block ? sampled.bytes + sampled.bytes / 4 : block;
+  }
+  // Each of two turns has a block, and on a GPU three more to land in. A CPU also holds those being packed.
+  const Index packed =
+      job.data.rows ? BatchStream::depth_for(job.train.batch_size, job.train.shuffle_window) : 1;
+  const Index blocks = on_gpus_ ? 8 : 2 + packed;
+
+  Index statistics = 0;
+  for (const Parameter& statistic : graph_.statistics) {
+    statistics += statistic.span();
+  }
+  const Index rounded = model_.graph().settings().compute_type == DType::bf16 ? size_of(DType::bf16) : 0;
+  return {.parameters = layout_.size() * (2 * kFloat + rounded) + statistics * 2 * kFloat,
+          .optimizer = share_.size() * kFloat * count_of(model_.rule().state_names()),
+          .activations = arena.bytes(),
+          .messages = messages.bytes(),
+          .layers = layers.bytes(),
+          .batches = blocks * block};
+}
+
+}  // namespace shoal

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <filesystem>
+
+#include "shoal/engine/context.h"
+
+namespace shoal {
+
+// A rank's traffic by what it is for: the tables, over all ranks, and then along each axis.
+struct MeshTraffic {
+  static constexpr std::array<const char*, 4> kNames{"tables", "pipeline", "data", "tensor"};
+
+  static MeshTraffic of(MeshGroups& groups);
+  Traffic& tables() { return parts.front(); }
+  Traffic& along(int axis) { return parts[1 + axis]; }
+  // Each number over `steps`.
+  nlohmann::ordered_json to_json(Index steps = 1) const;
+
+  std::array<Traffic, 4> parts;
+};
+
+// What the training steps of one start of a run have cost each rank.
+class Usage {
+ public:
+  explicit Usage(Context& context) : context_(context) {}
+
+  void count_step(const std::function<void()>& step);
+  // Collective. Writes nothing if there has been no step.
+  void write(const std::filesystem::path& file) const;
+
+ private:
+  struct Figures {
+    Index memory_bytes = 0;
+    MeshTraffic traffic;
+  };
+
+  Context& context_;
+  Index steps_ = 0;
+  Figures mine_;
+};
+
+}  // namespace shoal

@@ -1,0 +1,124 @@
+"""A job gives the same run on every mesh, and takes what its plan says."""
+
+import json
+
+import numpy as np
+import pytest
+from conftest import near, shoal, the_error
+from mesh_jobs import NAMES, PIPELINE, TENSOR, ExampleRun, write_data
+
+STEPS = "train.steps=5"
+SHARDED = "mesh.shard_optimizer=true"
+MESHES = {
+    "tensor": [TENSOR],
+    "pipeline": [PIPELINE],
+    "both": [TENSOR, PIPELINE],
+    "interleaved": [PIPELINE, "mesh.chunks=2", SHARDED],
+}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_data(tmp_path_factory.mktemp("mesh"))
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory, data):
+    runs = {}
+
+    def run_of(name, device):
+        if (name, device) not in runs:
+            runs[name, device] = ExampleRun(tmp_path_factory.mktemp("alone"), name, data)
+            runs[name, device].train(STEPS, device=device)
+        return runs[name, device]
+
+    return run_of
+
+
+def saved(run):
+    """All that the last checkpoint has learnt, with table rows in id order."""
+    arrays = {}
+    with run.checkpoint() as file:
+        for group in ("dense", "optimizer/dense"):
+            file[group].visititems(
+                lambda _, item: arrays.update({item.name: item[()]}) if hasattr(item, "shape") else None
+            )
+        for name, table in file["tables"].items():
+            order = np.argsort(table["ids"][()])
+            arrays |= {f"{name}.{part}": table[part][()][order] for part in ("ids", "counts", "weights")}
+    return arrays
+
+
+def assert_same_run(run, other):
+    assert run.losses() == pytest.approx(other.losses(), rel=1e-4)
+    assert run.lines("test")[-1] == near(other.lines("test")[-1], rel=5e-3)
+    got, want = saved(run), saved(other)
+    assert got.keys() == want.keys()
+    for name, values in want.items():
+        if values.dtype.kind == "i":
+            np.testing.assert_array_equal(got[name], values, name)
+        else:
+            assert np.linalg.norm(got[name] - values) <= 0.01 * np.linalg.norm(values) + 1e-9, name
+
+
+def assert_as_planned(usage, plan, has_fixed_rows):
+    for planned in plan["ranks"]:
+        used = usage[planned["rank"]]
+        assert used["coordinate"] == planned["coordinate"]
+        assert planned["memory_bytes"] == pytest.approx(used["memory_bytes"], rel=0.15)
+        for part, counted in used["bytes_per_step"].items():
+            is_exact = part == "data" or (has_fixed_rows and part != "tables")
+            assert planned["bytes_per_step"][part] == pytest.approx(counted, rel=0 if is_exact else 0.15), part
+
+
+@pytest.mark.parametrize("mesh", MESHES)
+@pytest.mark.parametrize("name", NAMES)
+def test_an_example_trains_as_on_one_rank_and_as_planned(tmp_path, data, alone, name, mesh, device):
+    run = ExampleRun(tmp_path, name, data)
+    run.train(STEPS, *MESHES[mesh], ranks=4, device=device)
+    assert_same_run(run, alone(name, device))
+    plan = run.plan(4, STEPS, *MESHES[mesh], device=device)
+    assert_as_planned(run.usage(), plan, has_fixed_rows=name == "criteo_dcn")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_checkpoint_goes_on_under_any_mesh(tmp_path, data, alone, name, device):
+    run = ExampleRun(tmp_path, name, data)
+    layouts = [(4, [TENSOR, SHARDED]), (3, ["mesh.pipeline=3"]), (None, []), (4, MESHES["both"]), (2, [TENSOR])]
+    for steps, (ranks, mesh) in enumerate(layouts, 1):
+        run.resume(f"train.steps={steps}", *mesh, ranks=ranks, device=device)
+    assert_same_run(run, alone(name, device))
+    # The saved mesh gives way on ranks that it does not fit.
+    for ranks in (None, 2):
+        scores = json.loads(shoal("eval", run.folder, "--device", device, ranks=ranks).stdout)
+        assert scores == near(run.lines("test")[-1], rel=5e-3)
+
+
+def test_a_resumed_run_on_one_mesh_has_the_same_bits(tmp_path, data, device):
+    whole, parts = (ExampleRun(tmp_path / folder, "movielens_hstu_large", data) for folder in "ab")
+    mesh = [TENSOR, SHARDED, "optimizer.clip_norm=0.5", "train.precision=bf16"]
+    whole.train("train.steps=4", *mesh, ranks=4, device=device)
+    for steps in (2, 4):
+        parts.resume(f"train.steps={steps}", *mesh, ranks=4, device=device)
+    assert parts.lines("train") == whole.lines("train")
+    np.testing.assert_equal(saved(parts), saved(whole))
+
+
+@pytest.mark.parametrize("sharding", ["hashed", "replicated"])
+def test_an_id_counts_once_however_many_ranks_hold_its_sample(tmp_path, data, sharding):
+    filtered = [STEPS, "tables.item.admit_count=6", f"tables.item.sharding={sharding}", "layers.encoder.blocks=2"]
+    one, four = (ExampleRun(tmp_path / folder, "movielens_hstu_large", data) for folder in "ab")
+    one.train(*filtered)
+    four.train(*filtered, TENSOR, PIPELINE, ranks=4)
+    assert_same_run(four, one)
+    for figure in ("admitted", "rejected", "unique_ratio", "left_out_targets", "left_out_negatives"):
+        counts = [[line[f"tables.item.{figure}"] for line in run.lines("train")] for run in (one, four)]
+        assert counts[0] == counts[1]
+        assert any(counts[0])
+
+
+def test_a_mesh_that_does_not_fit_is_refused_once_and_writes_nothing(tmp_path, data):
+    run = ExampleRun(tmp_path / "run", "criteo_dcn", data)
+    message = the_error(run.train(TENSOR, ranks=3, status=2))
+    assert "needs a multiple of 2 ranks, but the job has 3" in message
+    assert not run.folder.exists()

@@ -1,0 +1,154 @@
+"""What `shoal plan` shows of the passes, and what they refuse. test_mesh.py checks its figures."""
+
+import pytest
+from conftest import the_error
+from mesh_jobs import PIPELINE, TENSOR, ExampleRun, write_data
+
+
+@pytest.fixture(scope="module")
+def jobs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plan")
+    data = write_data(folder)
+    return {name: ExampleRun(folder, name, data) for name in data}
+
+
+@pytest.fixture
+def dcn(jobs):
+    return jobs["criteo_dcn"]
+
+
+@pytest.fixture
+def hstu(jobs):
+    return jobs["movielens_hstu_large"]
+
+
+def nodes_of(rank, prefix):
+    return [
+        (node["name"], node["placement"], node["width"], node.get("forward"), node.get("backward"))
+        for node in rank["graph"]
+        if node["name"].startswith(prefix)
+    ]
+
+
+def test_an_mlp_splits_columns_and_then_rows(dcn):
+    plan = dcn.plan(2, TENSOR, "layers.deep.dims=[255, 128]")
+    for rank, width in zip(plan["ranks"], [128, 127], strict=True):
+        assert nodes_of(rank, ("crossed'", "deep")) == [
+            ("crossed'", "R", 637, "none", "all-reduce"),
+            ("deep.0", "S(1)", width, None, None),
+            ("deep.0.activation", "S(1)", width, None, None),
+            ("deep.1", "P", 128, None, None),
+            ("deep.1'", "R", 128, "all-reduce", "none"),
+            ("deep.1.activation", "R", 128, None, None),
+        ]
+
+
+def test_annotations_decide_and_the_longest_name_wins(dcn):
+    rank = dcn.plan(2, TENSOR, "mesh.keep_whole=deep", "mesh.split_rows=deep.1")["ranks"][0]
+    assert nodes_of(rank, "deep")[:4] == [
+        ("deep.0", "R", 256, None, None),
+        ("deep.0.activation", "R", 256, None, None),
+        ("deep.0.activation'", "S(1)", 128, "slice", "all-gather"),
+        ("deep.1", "P", 128, None, None),
+    ]
+
+
+def test_a_block_splits_its_heads_and_sums_once_each_way(hstu):
+    assert nodes_of(hstu.plan(2, TENSOR)["ranks"][1], "encoder.3") == [
+        ("encoder.3.norm", "R", 50, None, None),
+        ("encoder.3.norm'", "R", 50, "none", "all-reduce"),
+        ("encoder.3.uvqk", "S(1)", 100, None, None),
+        ("encoder.3.mixer", "S(1)", 25, None, None),
+        ("encoder.3.out", "P", 50, None, None),
+        ("encoder.3.out'", "R", 50, "all-reduce", "none"),
+    ]
+
+
+def test_heads_that_do_not_divide_are_said_once(hstu):
+    done = hstu.try_plan(4, "mesh.tensor=4")
+    assert done.stderr.count("mesh.tensor = 4 does not divide heads = 2") == 1
+
+
+def test_chunks_go_round_the_stages(hstu):
+    plan = hstu.plan(2, PIPELINE, "mesh.chunks=2", 'mesh.cuts=["encoder.2", "encoder.4", "encoder.6"]')
+    blocks = [
+        [(node["chunk"], int(node["name"].split(".")[1])) for node in rank["graph"] if "uvqk" in node["name"]]
+        for rank in plan["ranks"]
+    ]
+    assert blocks == [[(0, 0), (0, 1), (1, 4), (1, 5)], [(0, 2), (0, 3), (1, 6), (1, 7)]]
+
+
+def test_cuts_fall_between_blocks_where_least_crosses(hstu):
+    first = hstu.plan(2, PIPELINE)["ranks"][0]
+    assert [node["width"] for node in first["graph"] if node["kind"] == "send"] == [50]
+    assert sum("uvqk" in node["name"] for node in first["graph"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("mesh", "part"),
+    [
+        (TENSOR, "parameters"),
+        (TENSOR, "activations"),
+        (PIPELINE, "parameters"),
+        ("mesh.shard_optimizer=true", "optimizer"),
+    ],
+)
+def test_memory_falls(hstu, mesh, part):
+    whole = hstu.plan(1)["ranks"][0]["memory"][part]
+    assert max(rank["memory"][part] for rank in hstu.plan(2, mesh)["ranks"]) < 0.8 * whole
+
+
+def test_a_huge_table_on_many_ranks(dcn):
+    huge = ["tables.ids.expected_rows=10_000_000_000", "tables.ids.sharding=auto", "train.batch_size=65536"]
+    plan = dcn.plan(1024, *huge, TENSOR, PIPELINE, device="cuda")
+    (table,) = plan["tables"]
+    assert (plan["mesh"]["data"], table["sharding"]) == (256, "hashed")
+    assert table["bytes_per_rank"] == pytest.approx(1e10 / 1024 * (2 * 16 * 4 + 44), rel=0.01)
+    slower = dcn.plan(1024, *huge, TENSOR, PIPELINE, "cluster.network_gb_per_s=0.1", device="cuda")
+    assert slower["projection"]["step_ms"] > 2 * plan["projection"]["step_ms"]
+
+
+def test_auto_copies_only_a_small_table_and_a_run_agrees(tmp_path, jobs):
+    run = ExampleRun(tmp_path, "movielens_hstu_large", {"movielens_hstu_large": jobs["movielens_hstu_large"].data})
+    auto = ["tables.item.sharding=auto", "train.steps=4", "layers.encoder.blocks=1"]
+    assert run.plan(3, *auto)["tables"][0]["sharding"] == "hashed"
+    plan = run.plan(3, *auto, "tables.item.expected_rows=60")
+    assert plan["tables"][0]["sharding"] == "replicated"
+    run.train(*auto, "tables.item.expected_rows=60", ranks=3)
+    # Each rank sends all 60 ids and their gradients to two others.
+    for rank in (plan["ranks"][0], run.usage()[0]):
+        assert rank["bytes_per_step"]["tables"]["sent"] == 2 * 60 * (12 + 50 * 4)
+
+
+def test_the_text_has_every_section(dcn):
+    text = dcn.try_plan(4, TENSOR, PIPELINE).stdout
+    for title in ("Tables", "Stage 1, as rank 2", "Memory", "Bytes in a step", "Projected, not measured"):
+        assert f"\n{title}" in text
+
+
+@pytest.mark.parametrize(
+    ("mesh", "cause"),
+    [
+        (["mesh.tensor=3"], "is 1 x 3, which needs a multiple of 3 ranks, but the job has 4"),
+        ([TENSOR, "mesh.data=4"], "is 1 x 4 x 2 = 8 ranks, but the job has 4"),
+        (["mesh.ranks=[0, 1, 1, 3]"], "mesh.ranks: process id 1 is listed twice"),
+        (["mesh.ranks=[0, 1, 2, 4]"], "each of the job's ranks, 0 to 3"),
+        (
+            [TENSOR, "mesh.split_rows=encoder.0.out", "mesh.split_columns=encoder.0.out"],
+            "the axis 'tensor' cannot split two dims of one tensor",
+        ),
+        (["mesh.split_rows=encoder", "mesh.keep_whole=encoder"], "either split or whole"),
+        (["mesh.split_rows=query"], "no layer whose weights can be split is named 'query'"),
+        (["mesh.keep_whole=querry"], "no layer is named 'querry'"),
+        ([TENSOR, "mesh.keep_whole=encoder.0.mixer"], "'encoder.0.mixer' must be split as 'encoder.0.uvqk' is"),
+        (["mesh.tensor=4", "tables.item.dim=5", "mesh.split_rows=encoder"], "has too few rows for 4 ranks"),
+        (["mesh.chunks=2"], "set mesh.pipeline above 1"),
+        ([PIPELINE, "mesh.chunks=30"], "can be cut into at most 36 segments"),
+        ([PIPELINE, 'mesh.cuts=["encoder.1", "encoder.2"]'], "need 1 name"),
+        (["mesh.pipeline=4", 'mesh.cuts=["encoder.2", "encoder.1", "query"]'], "does not come after"),
+        (["cluster.network_gb_per_s=0"], "cluster.network_gb_per_s"),
+        (["cluster.tflop=1"], "tflops"),
+    ],
+)
+def test_a_bad_mesh_is_refused_with_its_cause(hstu, mesh, cause):
+    assert cause in the_error(hstu.try_plan(4, *mesh, status=2))
