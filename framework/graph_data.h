@@ -123,8 +123,13 @@ struct Extras {
   // In each micro-batch, along the data axis.
   Index summed = 0;
   Index summed_per_sample = 0;  // Over all ranks.
-  // In each pass, along the tensor axis, if the node is split.
-  Index gathered_per_row = 0;
+  // In each pass of a node that is split, so many matrices are made whole along the tensor axis.
+  struct Joined {
+    Index count = 0;
+    Placement from;
+    Index width = 0;
+    DType type = DType::f32;
+  } joined;
 };
 
 // How a node may be split along the tensor axis. Each input's columns, the output's, and the dims of its

@@ -8,35 +8,45 @@ namespace shoal {
 namespace {
 
 // All layers are one node, since a product of one layer's backward goes into the element-wise work of the
-// next.
+// next. At low rank it splits by columns, and the ranks sum only the thin products.
 class Cross final : public Layer {
  public:
   Cross(Setup& setup, Index layers, Index rank) : is_thin_(rank > 0) {
     setup.works_on_any_rows();
     const Index width = setup.input_width(0);
     for (Index number = 0; number < layers; ++number) {
-      const auto matrix = [&](std::string_view part, Index from, Index to) {
+      const auto matrix = [&](std::string_view part, Index from, Index to, std::string labels) {
         Parameter& weight = setup.parameter(fmt::format("{}.{}.weight", number, part), {from, to},
                                             Initializer::xavier_uniform(from, to));
         weight.is_overwritten = true;
+        weight.labels = std::move(labels);
         return &weight;
       };
       Level& level = levels_.emplace_back(Level{TensorBuffer(setup.graph().device())});
       if (is_thin_) {
-        level.down = matrix("down", width, rank);
+        level.down = matrix("down", width, rank, {'c', Labels::kWhole});
         level.thin = setup.scratch(rank, Lifetime::saved);
         level.d_thin = setup.scratch(rank, Lifetime::backward);
       }
-      level.up = is_thin_ ? matrix("up", rank, width) : matrix("full", width, width);
-      level.bias = &setup.parameter(fmt::format("{}.bias", number), {width}, {});
-      level.mixed = setup.scratch(width, Lifetime::saved);
-      level.d_mixed = setup.scratch(width, Lifetime::backward);
-      level.x = number > 0 ? setup.scratch(width, Lifetime::saved) : Scratch{};
+      level.up =
+          is_thin_ ? matrix("up", rank, width, {Labels::kWhole, 'c'}) : matrix("full", width, width, {});
+      Parameter& bias = setup.parameter(fmt::format("{}.bias", number), {width}, {});
+      bias.labels = std::string{'c'};
+      level.bias = &bias;
+      level.mixed = setup.split_scratch(width, Lifetime::saved);
+      level.d_mixed = setup.split_scratch(width, Lifetime::backward);
+      level.x = number > 0 ? setup.split_scratch(width, Lifetime::saved) : Scratch{};
     }
-    dy_ = layers > 2 ? setup.scratch(width, Lifetime::backward) : Scratch{};
+    dy_ = layers > 2 ? setup.split_scratch(width, Lifetime::backward) : Scratch{};
     setup.output(width);
     setup.costs({static_cast<double>(layers * width * (is_thin_ ? 2 * rank : width))});
     setup.keep_input(0);
+    if (is_thin_ && setup.tensor_ranks() > 1) {
+      setup.splits({.inputs = "c", .output = 'c', .preferred = 'c'});
+      setup.takes({.joined = {layers, Placement::partial(), rank, setup.graph().settings().compute_type}});
+      forward_term_ = setup.scratch(rank, Lifetime::forward);
+      backward_term_ = setup.scratch(rank, Lifetime::backward);
+    }
   }
 
   void forward(const Pass& pass) override {
@@ -47,7 +57,7 @@ class Cross final : public Layer {
       const Tensor mixed = pass.scratch(level.mixed);
       const Tensor y = number + 1 < levels_.size() ? input_of(pass, number + 1) : pass.output();
       if (is_thin_) {
-        gemm(device, x, pass.weight(*level.down), {pass.scratch(level.thin)});
+        find_thin(pass, x, pass.weight(*level.down), forward_term_, level.thin);
       }
       const CrossForward epilogue{{pass.input(0), x}, pass.master(*level.bias), mixed, y};
       if (!fuse(pass, input_of_up(pass, number), *level.up, epilogue)) {
@@ -62,8 +72,8 @@ class Cross final : public Layer {
       const Level& level = levels_[number];
       pass_gate(pass, number);
       if (is_thin_) {
-        gemm(pass.device(), pass.scratch(level.d_mixed), transposed(pass.weight(*level.up)),
-             {pass.scratch(level.d_thin)});
+        find_thin(pass, pass.scratch(level.d_mixed), transposed(pass.weight(*level.up)), backward_term_,
+                  level.d_thin);
       }
       pass.beside([&] { find_weight_gradients(pass, number); });
     }
@@ -82,6 +92,17 @@ class Cross final : public Layer {
     const Parameter* bias = nullptr;
     Scratch x, thin, d_thin, mixed, d_mixed;
   };
+
+  static void find_thin(const Pass& pass, const Tensor& wide, const Operand& weight, Scratch term,
+                        Scratch sum) {
+    const Tensor thin = pass.scratch(sum);
+    if (!pass.split().exists()) {
+      gemm(pass.device(), wide, weight, {thin});
+      return;
+    }
+    gemm(pass.device(), wide, weight, {pass.scratch(term)});
+    pass.links().reshard(Placement::partial(), Placement::replicate(), thin.cols, pass.scratch(term), {thin});
+  }
 
   Tensor input_of(const Pass& pass, std::size_t number) const {
     return number > 0 ? pass.scratch(levels_[number].x) : pass.input(0);
@@ -151,6 +172,7 @@ class Cross final : public Layer {
   bool is_thin_;
   std::vector<Level> levels_;
   Scratch dy_;  // Of the outputs of the levels between the highest and the lowest, in turn.
+  Scratch forward_term_, backward_term_;
 };
 
 }  // namespace

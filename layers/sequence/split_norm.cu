@@ -61,7 +61,7 @@ void SplitNorm::declare(Setup& setup, Index width) {
   saved_ = setup.scratch(kShared + kOffered, Lifetime::saved, DType::f32);
   forward_offers_ = setup.scratch(kOffered * setup.tensor_ranks(), Lifetime::forward, DType::f32);
   backward_offers_ = setup.scratch(kOffered * setup.tensor_ranks(), Lifetime::backward, DType::f32);
-  setup.takes({.gathered_per_row = kOffered * Index{sizeof(float)}});
+  setup.takes({.joined = {1, Placement::shard(1), kOffered * setup.tensor_ranks()}});
 }
 
 SplitNorm::Rows SplitNorm::rows(const Pass& pass) const {

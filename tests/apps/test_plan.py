@@ -31,7 +31,7 @@ def nodes_of(rank, prefix):
 
 
 def test_an_mlp_splits_columns_and_then_rows(dcn):
-    plan = dcn.plan(2, TENSOR, "layers.deep.dims=[255, 128]")
+    plan = dcn.plan(2, TENSOR, "layers.deep.dims=[255, 128]", "mesh.keep_whole=crossed")
     for rank, width in zip(plan["ranks"], [128, 127], strict=True):
         assert nodes_of(rank, ("crossed'", "deep")) == [
             ("crossed'", "R", 637, "none", "all-reduce"),
@@ -43,8 +43,19 @@ def test_an_mlp_splits_columns_and_then_rows(dcn):
         ]
 
 
+def test_a_thin_cross_splits_its_columns_and_the_mlp_goes_on_with_them(dcn):
+    rank = dcn.plan(2, TENSOR)["ranks"][1]
+    assert nodes_of(rank, ("crossed", "deep"))[1:4] == [
+        ("crossed.inputs'", "S(1)", 318, "slice", "all-gather"),
+        ("crossed", "S(1)", 318, None, None),
+        ("deep.0", "P", 256, None, None),
+    ]
+    # Two layers each sum 32 rows of rank 64, forward and backward.
+    assert [node["bytes_per_step"] for node in rank["graph"] if node["name"] == "crossed"] == [2 * 2 * 32 * 64 * 4]
+
+
 def test_annotations_decide_and_the_longest_name_wins(dcn):
-    rank = dcn.plan(2, TENSOR, "mesh.keep_whole=deep", "mesh.split_rows=deep.1")["ranks"][0]
+    rank = dcn.plan(2, TENSOR, 'mesh.keep_whole=["crossed", "deep"]', "mesh.split_rows=deep.1")["ranks"][0]
     assert nodes_of(rank, "deep")[:4] == [
         ("deep.0", "R", 256, None, None),
         ("deep.0.activation", "R", 256, None, None),

@@ -86,8 +86,9 @@ RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node, const Batch& ba
   } else if (node.kind != Kind::layer) {
     (node.kind == Kind::send ? traffic.forward : traffic.backward).sent = graph_.message_bytes(node, rows);
   } else if (node.split.exists()) {
+    const Extras::Joined& joined = node.extras.joined;
     traffic.forward.sent = traffic.backward.sent =
-        rows * node.extras.gathered_per_row * (node.split.parts - 1);
+        joined.count * reshard_bytes(joined.from, Placement::replicate(), rows, joined.width, joined.type);
   } else if (mesh_.shape()[kDataAxis] > 1) {
     const auto samples = static_cast<double>(batch.slices[micro_batch].micro_batch.size()) * sample_.scale;
     traffic.forward.reduced = node.extras.summed + node.extras.summed_per_sample * std::llround(samples);
