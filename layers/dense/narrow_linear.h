@@ -2,12 +2,22 @@
 // bound by latency, and at widths such as 50 cuBLASLt spends several kernels on each.
 #pragma once
 
+#include <algorithm>
+
 #include "shoal/framework/gemm.h"
 
 namespace shoal {
 
 inline bool is_narrow(const Tensor& weight) {
   return weight.type == DType::bf16 && weight.rows <= 256 && weight.cols <= 256;
+}
+
+// A weight's gradient is summed in so many parts of its rows at most, each with a result of its own.
+constexpr Index kMostNarrowParts = 256;
+constexpr Index kNarrowPartRows = 256;
+
+constexpr Index narrow_gradient_parts(Index rows) {
+  return std::min(ceil_div(rows, kNarrowPartRows), kMostNarrowParts);
 }
 
 // `a` is not transposed, and `b` is narrow.

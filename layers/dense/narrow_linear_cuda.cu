@@ -200,10 +200,10 @@ void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, co
   if (x.rows == 0) {
     return;
   }
-  constexpr Index kMostParts = 256;
+  static_assert(kNarrowPartRows == kMostDepth * kRows);
   Gradients job{x, dy, {}, d_weight, d_bias};
-  job.rounds = static_cast<int>(ceil_div(x.rows, kMostParts * kMostDepth * kRows));
-  job.parts = static_cast<int>(ceil_div(x.rows, job.rounds * kMostDepth * kRows));
+  job.rounds = static_cast<int>(ceil_div(x.rows, kMostNarrowParts * kNarrowPartRows));
+  job.parts = static_cast<int>(ceil_div(x.rows, job.rounds * kNarrowPartRows));
   job.partial = {nullptr, job.parts * job.part_rows(), dy.cols, padded(dy.cols)};
   job.partial.data = device.workspace(job.partial.bytes());
   const dim3 grid(job.parts, ceil_div(x.cols, kSide), ceil_div(dy.cols, kSide));

@@ -1,17 +1,13 @@
 #include "shoal/layers/embedding/table.h"
 
-#include <limits>
-
 #include "shoal/framework/error.h"
 #include "shoal/framework/host_memory.h"
 
 namespace shoal {
 namespace {
 
-constexpr Index kMostSlots = std::numeric_limits<std::int32_t>::max() - 1;
-
 Index most_ids(Index memory, Index bytes_each) {
-  return std::clamp<Index>(memory / bytes_each, 1, kMostSlots);
+  return std::clamp<Index>(memory / bytes_each, 1, Table::kMostSlots);
 }
 
 Index most_rows(const Device& device, const TableSpec& spec) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "shoal/layers/embedding/count_sketch.h"
 #include "shoal/layers/embedding/row_cache.h"
 
@@ -8,6 +10,8 @@ namespace shoal {
 // One rank's shard of a table: which ids have a row, their rows, and the count filter's memory of the rest.
 class Table {
  public:
+  static constexpr Index kMostSlots = std::numeric_limits<std::int32_t>::max() - 1;
+
   // `counters` is on the device, and starts as zeros.
   Table(Device& device, TableSpec spec, RandomKey seed, TableCounters* counters);
 

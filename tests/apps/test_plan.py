@@ -119,6 +119,12 @@ def test_a_huge_table_on_many_ranks(dcn):
     assert slower["projection"]["step_ms"] > 2 * plan["projection"]["step_ms"]
 
 
+def test_a_table_that_does_not_fit_is_said_so(dcn):
+    warnings = dcn.try_plan(2, "tables.ids.expected_rows=10_000_000_000").stderr
+    assert "a rank needs 860 GB, and cluster.memory_gb is 85" in warnings
+    assert "table 'ids' does not fit: a rank would hold 5000000000 rows" in warnings
+
+
 def test_auto_copies_only_a_small_table_and_a_run_agrees(tmp_path, jobs):
     run = ExampleRun(tmp_path, "movielens_hstu_large", {"movielens_hstu_large": jobs["movielens_hstu_large"].data})
     auto = ["tables.item.sharding=auto", "train.steps=4", "layers.encoder.blocks=1"]

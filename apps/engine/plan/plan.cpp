@@ -71,7 +71,7 @@ class Planner {
       json["ranks"].push_back(describe_rank(rank));
     }
     json["projection"] = project();
-    json["warnings"] = graph_.warnings;
+    json["warnings"] = warnings(json["ranks"]);
     return json;
   }
 
@@ -158,8 +158,30 @@ class Planner {
     return json;
   }
 
+  std::vector<std::string> warnings(const Json& ranks) const {
+    std::vector<std::string> all = graph_.warnings;
+    Index most = 0;
+    for (const Json& rank : ranks) {
+      most = std::max(most, rank["memory_bytes"].get<Index>());
+    }
+    if (static_cast<double>(most) > 1e9 * job_.cluster.memory_gb) {
+      all.push_back(fmt::format("the job does not fit: a rank needs {:.4g} GB, and cluster.memory_gb is {:g}",
+                                1e-9 * static_cast<double>(most), job_.cluster.memory_gb));
+    }
+    for (const TablePlan& table : tables_) {
+      if (table.rows_of_a_rank() > Table::kMostSlots) {
+        all.push_back(fmt::format("table '{}' does not fit: a rank would hold {} rows, and the limit is {}",
+                                  table.spec().name, table.rows_of_a_rank(), Table::kMostSlots));
+      }
+    }
+    return all;
+  }
+
   Json project() {
-    const Cluster& cluster = job_.cluster;
+    Json speeds;
+    for (const auto& [key, figure] : job_.cluster.figures()) {
+      speeds[key] = figure;
+    }
     const StepTime step =
         project_step(job_, mesh(), sample_, ranks_, tables_, count_of(model_.rule().state_names()));
     return {{"step_ms", 1e3 * step.total()},
@@ -169,13 +191,7 @@ class Planner {
               {"layers", 1e3 * step.layers},
               {"gradients", 1e3 * step.gradients},
               {"update", 1e3 * step.update}}},
-            {"cluster",
-             {{"ranks_per_node", cluster.ranks_per_node},
-              {"node_gb_per_s", cluster.node_gb_per_s},
-              {"network_gb_per_s", cluster.network_gb_per_s},
-              {"latency_us", cluster.latency_us},
-              {"tflops", cluster.tflops},
-              {"memory_gb_per_s", cluster.memory_gb_per_s}}}};
+            {"cluster", speeds}};
   }
 
   const Job& job_;

@@ -8,6 +8,7 @@
 #include "shoal/framework/reshard_rounds.h"
 #include "shoal/framework/scatter_sum.h"
 #include "shoal/io/stream/batch_stream.h"
+#include "shoal/layers/dense/narrow_linear.h"
 
 namespace shoal {
 namespace {
@@ -146,8 +147,33 @@ Index RankPlan::message_memory(const Batch& batch, std::span<const Index> in_fli
          largest_message * std::max<Index>(std::reduce(in_flight.begin(), in_flight.end()) + 1, 2);
 }
 
+// Of the main stream, and of the two that find weight gradients.
+Index RankPlan::gpu_workspaces(const Batch& batch) const {
+  const DType type = model_.graph().settings().compute_type;
+  Index main = 0;
+  Index side = 0;
+  for (const Parameter* weight : layout_.in_order()) {
+    const NodeInfo& node = graph_.nodes[weight->node];
+    if (weight->shape.size() < 2 || node.cost.per_token == 0) {
+      continue;
+    }
+    const Index rows = most_rows(batch, node.space);
+    if (node.has_side_work && is_narrow({nullptr, weight->rows(), weight->cols(), 0, type})) {
+      side = std::max(side, narrow_gradient_parts(rows) * weight->span() * kFloat);
+      continue;
+    }
+    // cuBLASLt cuts a small product by its depth until it fills the GPU, and keeps each part's result.
+    constexpr Index kLeastDepth = 8;
+    constexpr Index kFullGpu = Index{3} << 19;
+    const Index parts = std::min(rows * weight->span() * kFloat / kLeastDepth, kFullGpu);
+    main = std::max(main, parts);
+    side = std::max(side, node.has_side_work ? parts : 0);
+  }
+  return (main + 2 * side) * 5 / 4;
+}
+
 Index RankPlan::layer_memory(const Batch& batch, Index distinct) const {
-  Index bytes = 0;
+  Index bytes = on_gpus_ ? gpu_workspaces(batch) : 0;
   for (const NodeInfo& node : graph_.nodes) {
     const Extras& extras = node.extras;
     const Index rows = most_rows(batch, node.space);

@@ -15,7 +15,7 @@ class RankPlan {
     Index optimizer = 0;
     Index activations = 0;
     Index messages = 0;
-    Index layers = 0;
+    Index layers = 0;  // Their own buffers, and the kernels' workspaces.
     Index batches = 0;
   };
 
@@ -51,6 +51,7 @@ class RankPlan {
   Index reshard_bytes(Placement from, Placement to, Index rows, Index width, DType type) const;
   NodeTraffic traffic_of(const NodeInfo& node, const Batch& batch, Index micro_batch) const;
   Index message_memory(const Batch& batch, std::span<const Index> in_flight) const;
+  Index gpu_workspaces(const Batch& batch) const;
   Index layer_memory(const Batch& batch, Index distinct) const;
 
   int rank_;

@@ -8,6 +8,7 @@ namespace {
 using SegmentTime = PipelineSchedule::SegmentTime;
 
 constexpr double kFloat = sizeof(float);
+constexpr int kTableKernels = 12;  // Those that do not run ahead.
 
 // What a reduction puts on a rank's link in a ring.
 double on_the_link(const Traffic& traffic, Index ranks) {
@@ -45,13 +46,15 @@ class Projector {
     for (const TablePlan& table : plans) {
       total.row_bytes += table.cost_of(asker).row_bytes;
       total.gradient_bytes += table.cost_of(asker).gradient_bytes;
+      total.host_bytes += table.cost_of(asker).host_bytes;
       total.touched_bytes += table.cost_of(asker).touched_bytes;
     }
     const auto exchange = [this](double bytes) {
       return bytes > 0 ? cluster_.all_to_all(bytes, mesh_.size()) : 0;
     };
     return exchange(total.row_bytes) + exchange(total.gradient_bytes) +
-           cluster_.compute(0, total.touched_bytes);
+           cluster_.compute(0, total.touched_bytes, kTableKernels) +
+           1e-9 * total.host_bytes / cluster_.host_gb_per_s;
   }
 
   double along_data(const RankPlan& rank, double bytes) const {

@@ -156,12 +156,14 @@ TablePlan::Cost TablePlan::cost_of(std::span<const Load> loads) const {
   // asker, sums their gradients, and reads and writes the row with its state.
   cost.touched_bytes = mean_of(
       3 * positions * spec_.dim * kWord + 2 * received * (row + RowStore::row_bytes(spec_)), loads.size());
+  cost.host_bytes =
+      spec_.cache_rows > 0 ? mean_of(2 * received * RowStore::row_bytes(spec_), loads.size()) : 0;
   return cost;
 }
 
 void TablePlan::size_shard(Index most_received) {
   // A table that takes new ids keeps room for a step of them.
-  const Index slots = ceil_div(rows_, is_replicated() ? 1 : ranks_) + (is_closed_ ? 0 : most_received);
+  const Index slots = rows_of_a_rank() + (is_closed_ ? 0 : most_received);
   const auto pages = [](Index bytes) {
     return round_up(std::max<Index>(bytes, 1), kPage);
   };

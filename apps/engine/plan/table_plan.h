@@ -22,6 +22,7 @@ class TablePlan {
     double row_bytes = 0;
     double gradient_bytes = 0;
     double touched_bytes = 0;     // Of its memory.
+    double host_bytes = 0;        // That cross the bus, if no row is in the cache.
     std::vector<Index> distinct;  // By batch.
   };
 
@@ -31,6 +32,7 @@ class TablePlan {
 
   const TableSpec& spec() const { return spec_; }
   Index rows() const { return rows_; }
+  Index rows_of_a_rank() const { return ceil_div(rows_, is_replicated() ? 1 : ranks_); }
   const std::string& source_of_rows() const { return source_of_rows_; }
   bool serves_losses() const { return serves_losses_; }
   // Of each rank.
