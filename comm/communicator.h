@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +13,12 @@ namespace shoal {
 class Device;
 
 enum class Reduction : std::uint8_t { sum, max, min };
+
+enum class SumFor : std::uint8_t {
+  all,
+  shares,  // The ranks divide the count, and each gets its share of the sum. The rest is its own terms, or
+           // summed too.
+};
 
 // One side of a point-to-point message. Several between one pair of ranks match in order.
 struct Transfer {
@@ -33,6 +38,7 @@ class Communicator {
   virtual int size() const = 0;
 
   virtual void all_reduce(void* data, Index count, DType type, Reduction reduction) = 0;
+  // `mine` may be its place in `all`.
   virtual void all_gather(const void* mine, void* all, Index bytes_each) = 0;
   virtual void broadcast(void* data, Index bytes, int root) = 0;
 
@@ -40,8 +46,8 @@ class Communicator {
   virtual void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) = 0;
 
   // Sums that run beside other work. `data` is off limits until `finish_sums`; `advance` gives a transport
-  // without a thread of its own a turn. With a `root`, no other rank gets the sum.
-  virtual void start_sum(float* data, Index count, std::optional<int> root) = 0;
+  // without a thread of its own a turn.
+  virtual void start_sum(float* data, Index count, SumFor who) = 0;
   virtual void advance() {}
   virtual void finish_sums() = 0;
 

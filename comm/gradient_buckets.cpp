@@ -29,43 +29,39 @@ void add_buckets(const ParameterLayout& layout, Holding holding, std::vector<Buc
 
 }  // namespace
 
-std::vector<Bucket> GradientBuckets::plan(const ParameterLayout& layout, std::span<const Extent> shares) {
+std::vector<Bucket> GradientBuckets::plan(const ParameterLayout& layout) {
   std::vector<Bucket> buckets;
-  add_buckets(layout, Holding::copied, buckets);
   add_buckets(layout, Holding::split, buckets);
+  add_buckets(layout, Holding::copied, buckets);
   // These are few, and wait for their sum along the tensor axis.
-  if (const Extent summed = layout.range_of(Holding::summed); summed.size() > 0) {
-    buckets.push_back({kAfterBackward, summed});
-  }
-  if (shares.empty()) {
-    return buckets;
-  }
-  std::vector<Bucket> pieces;
-  for (const Bucket& bucket : buckets) {
-    for (int owner = 0; owner < count_of(shares); ++owner) {
-      if (const Extent piece = overlap(bucket.range, shares[owner]); piece.size() > 0) {
-        pieces.push_back({bucket.last_node, piece, owner});
+  buckets.push_back({kAfterBackward, layout.range_of(Holding::summed)});
+  // A bucket that reaches into the next one's parameters waits for them too.
+  for (Bucket& bucket : buckets) {
+    bucket.range = {round_up(bucket.range.begin, layout.grain()), round_up(bucket.range.end, layout.grain())};
+    for (const Parameter* parameter : layout.in_order()) {
+      if (overlap(bucket.range, {parameter->offset, parameter->offset + parameter->span()}).size() > 0) {
+        bucket.last_node = std::min(bucket.last_node, parameter->node);
       }
     }
   }
-  return pieces;
+  std::erase_if(buckets, [](const Bucket& bucket) { return bucket.range.size() == 0; });
+  return buckets;
 }
 
 GradientBuckets::GradientBuckets(const Graph& graph, MeshGroups& groups)
     : graph_(graph),
       along_data_(groups.along(kDataAxis).device()),
       along_tensor_(groups.along(kTensorAxis).device()) {
-  const ParameterLayout& layout = graph.parameters().layout();
   if (along_data_.size() > 1) {
-    buckets_ = plan(layout, graph.settings().keys.shards_optimizer ? layout.shares(along_data_.size())
-                                                                   : std::vector<Extent>{});
+    buckets_ = plan(graph.parameters().layout());
   }
 }
 
 void GradientBuckets::start(const Bucket& bucket) {
+  const ParameterStore& store = graph_.parameters();
   graph_.await_parameter_gradients();
-  along_data_.start_sum(graph_.parameters().gradients() + bucket.range.begin, bucket.range.size(),
-                        bucket.owner);
+  along_data_.start_sum(store.gradients() + bucket.range.begin, bucket.range.size(),
+                        store.layout().shares() > 1 ? SumFor::shares : SumFor::all);
   has_started_ = true;
 }
 

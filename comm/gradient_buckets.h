@@ -16,11 +16,11 @@ class GradientBuckets {
   struct Bucket {
     int last_node = kAfterBackward;
     Extent range;
-    std::optional<int> owner;  // The only rank that needs the sum, if there is one.
   };
 
-  // Those of the data axis. With `shares`, each rank owns one.
-  static std::vector<Bucket> plan(const ParameterLayout& layout, std::span<const Extent> shares);
+  // Those of the data axis. They cover the layout, and each can be cut into its shares. A rank then gets the
+  // sum of its own share of each.
+  static std::vector<Bucket> plan(const ParameterLayout& layout);
 
   GradientBuckets(const Graph& graph, MeshGroups& groups);
 

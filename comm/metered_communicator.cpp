@@ -35,9 +35,9 @@ void MeteredCommunicator::exchange(std::span<const Transfer> sends, std::span<co
   inner_.exchange(sends, receives);
 }
 
-void MeteredCommunicator::start_sum(float* data, Index count, std::optional<int> root) {
+void MeteredCommunicator::start_sum(float* data, Index count, SumFor who) {
   traffic_.reduced += size() > 1 ? count * Index{sizeof(float)} : 0;
-  inner_.start_sum(data, count, root);
+  inner_.start_sum(data, count, who);
 }
 
 }  // namespace shoal

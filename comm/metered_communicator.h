@@ -28,7 +28,7 @@ class MeteredCommunicator final : public Communicator {
   void all_gather(const void* mine, void* all, Index bytes_each) override;
   void broadcast(void* data, Index bytes, int root) override;
   void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) override;
-  void start_sum(float* data, Index count, std::optional<int> root) override;
+  void start_sum(float* data, Index count, SumFor who) override;
   void advance() override { inner_.advance(); }
   void finish_sums() override { inner_.finish_sums(); }
   void await() override { inner_.await(); }

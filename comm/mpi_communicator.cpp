@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "shoal/framework/error.h"
 
@@ -78,14 +79,20 @@ class MpiCommunicator final : public Communicator {
   }
 
   void all_gather(const void* mine, void* all, Index bytes_each) override {
+    const bool is_in_place = mine == static_cast<std::byte*>(all) + rank_ * bytes_each;
     if (bytes_each <= piece_bytes_ / size_) {
       const auto length = static_cast<int>(bytes_each);
-      check(MPI_Allgather(mine, length, MPI_BYTE, all, length, MPI_BYTE, handle_), "MPI_Allgather");
+      check(
+          MPI_Allgather(is_in_place ? MPI_IN_PLACE : mine, length, MPI_BYTE, all, length, MPI_BYTE, handle_),
+          "MPI_Allgather");
       return;
     }
     std::vector<Transfer> sends;
     std::vector<Transfer> receives;
     for (int peer = 0; peer < size_; ++peer) {
+      if (is_in_place && peer == rank_) {
+        continue;
+      }
       sends.push_back({peer, const_cast<void*>(mine), bytes_each});
       receives.push_back({peer, static_cast<std::byte*>(all) + peer * bytes_each, bytes_each});
     }
@@ -114,18 +121,21 @@ class MpiCommunicator final : public Communicator {
     wait_for(messages_);
   }
 
-  void start_sum(float* data, Index count, std::optional<int> root) override {
+  void start_sum(float* data, Index count, SumFor who) override {
+    if (who == SumFor::shares && count > 0 && count * Index{sizeof(float)} <= piece_bytes_) {
+      const Index length = count / size_;
+      Share& share = shares_under_way_ < shares_.size() ? shares_[shares_under_way_] : shares_.emplace_back();
+      ++shares_under_way_;
+      share.place = data + rank_ * length;
+      share.sums.resize(length);
+      check(MPI_Ireduce_scatter_block(data, share.sums.data(), static_cast<int>(length), MPI_FLOAT, MPI_SUM,
+                                      handle_, &sums_.emplace_back()),
+            "MPI_Ireduce_scatter_block");
+      return;
+    }
     in_pieces(data, count, sizeof(float), [&](void* piece, int length) {
-      MPI_Request* request = &sums_.emplace_back();
-      if (!root) {
-        check(MPI_Iallreduce(MPI_IN_PLACE, piece, length, MPI_FLOAT, MPI_SUM, handle_, request),
-              "MPI_Iallreduce");
-        return;
-      }
-      const bool is_root = *root == rank_;
-      check(MPI_Ireduce(is_root ? MPI_IN_PLACE : piece, is_root ? piece : nullptr, length, MPI_FLOAT, MPI_SUM,
-                        *root, handle_, request),
-            "MPI_Ireduce");
+      check(MPI_Iallreduce(MPI_IN_PLACE, piece, length, MPI_FLOAT, MPI_SUM, handle_, &sums_.emplace_back()),
+            "MPI_Iallreduce");
     });
   }
 
@@ -135,7 +145,12 @@ class MpiCommunicator final : public Communicator {
           "MPI_Testall");
   }
 
-  void finish_sums() override { wait_for(sums_); }
+  void finish_sums() override {
+    wait_for(sums_);
+    for (const Share& share : std::span(shares_).first(std::exchange(shares_under_way_, 0))) {
+      std::ranges::copy(share.sums, share.place);
+    }
+  }
 
   std::unique_ptr<Communicator> split(int colour, int position) override {
     MPI_Comm part = MPI_COMM_NULL;
@@ -144,6 +159,12 @@ class MpiCommunicator final : public Communicator {
   }
 
  private:
+  // In place, MPI would put it at the start of the data, over other numbers and the gaps between them.
+  struct Share {
+    float* place = nullptr;
+    std::vector<float> sums;
+  };
+
   template <class Call>
   void in_pieces(void* data, Index count, Index element_bytes, const Call& call) const {
     const Index most = piece_bytes_ / element_bytes;
@@ -165,6 +186,8 @@ class MpiCommunicator final : public Communicator {
   int size_ = 1;
   std::vector<MPI_Request> messages_;
   std::vector<MPI_Request> sums_;
+  std::vector<Share> shares_;
+  std::size_t shares_under_way_ = 0;
 };
 
 }  // namespace

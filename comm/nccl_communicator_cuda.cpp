@@ -90,14 +90,16 @@ class NcclCommunicator final : public Communicator {
     check(ncclGroupEnd(), "ncclGroupEnd");
   }
 
-  void start_sum(float* data, Index count, std::optional<int> root) override {
+  void start_sum(float* data, Index count, SumFor who) override {
     device_.branch(Stream::collectives, [&] {
-      if (root) {
-        check(ncclReduce(data, data, count, ncclFloat32, ncclSum, *root, handle_, stream_of(device_)),
-              "ncclReduce");
-      } else {
+      if (who == SumFor::all) {
         all_reduce(data, count, DType::f32, Reduction::sum);
+        return;
       }
+      const Index share = count / size_;
+      check(ncclReduceScatter(data, data + rank_ * share, share, ncclFloat32, ncclSum, handle_,
+                              stream_of(device_)),
+            "ncclReduceScatter");
     });
   }
 

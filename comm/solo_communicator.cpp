@@ -16,7 +16,7 @@ class SoloCommunicator final : public Communicator {
 
   void all_reduce(void* /*data*/, Index /*count*/, DType /*type*/, Reduction /*reduction*/) override {}
   void broadcast(void* /*data*/, Index /*bytes*/, int /*root*/) override {}
-  void start_sum(float* /*data*/, Index /*count*/, std::optional<int> /*root*/) override {}
+  void start_sum(float* /*data*/, Index /*count*/, SumFor /*who*/) override {}
   void finish_sums() override {}
 
   void all_gather(const void* mine, void* all, Index bytes_each) override { copy(all, mine, bytes_each); }

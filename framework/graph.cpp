@@ -70,7 +70,7 @@ void Graph::finish() {
   arena_plan_ = ArenaPlan(local_);
   parameters_.place(local_.parameters);
   statistics_.place(local_.statistics);
-  parameters_.initialize(settings_.seed);
+  parameters_.initialize(settings_.seed, settings_.state_shares());
   statistics_.initialize(settings_.seed);
 }
 

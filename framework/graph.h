@@ -18,6 +18,9 @@ struct GraphSettings {
   MeshKeys keys;
   ProcessMesh mesh = keys.mesh_of(1);
   int rank = 0;
+
+  // Into how many the optimizer's state is cut.
+  Index state_shares() const { return keys.shards_optimizer ? mesh.shape()[kDataAxis] : 1; }
 };
 
 // All layers of a job, and one rank's share of their work, parameters and buffers. Add layers, `finish`, and

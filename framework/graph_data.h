@@ -1,6 +1,7 @@
 // A graph as plain data, for passes to read.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -113,14 +114,20 @@ struct Assembly {
   }
 };
 
-// What a layer takes beside the graph's buffers and collectives, for a plan to count. In bytes.
+// What a plan knows of a rank's work for a node.
+struct NodeLoad {
+  Index rows = 0;        // Of a micro-batch.
+  Index batch_rows = 0;  // Of all micro-batches.
+  Index samples = 0;     // Of a micro-batch, over all ranks.
+  Index distinct = 0;    // The ids that the losses' table is asked for.
+  bool on_gpu = false;
+};
+
+// What a layer takes beside the graph's buffers, its collectives and its `Cost`, for a plan to count.
 struct Extras {
-  Index held_per_row = 0;        // Of a micro-batch.
-  Index held_per_batch_row = 0;  // Of all micro-batches.
-  Index held_per_id = 0;         // Of the distinct ones that the losses' table is asked for.
-  Index held = 0;
-  Index sorted_per_row = 0;  // Keys, not bytes, in a `Segments`.
-  // In each micro-batch, along the data axis.
+  std::function<Index(const NodeLoad&)> held_bytes;  // Optional.
+  Index products_per_pair = 0;                       // Of a row and a sample of its micro-batch.
+  // The bytes of each micro-batch's sums along the data axis.
   Index summed = 0;
   Index summed_per_sample = 0;  // Over all ranks.
   // In each pass of a node that is split, so many matrices are made whole along the tensor axis.

@@ -46,17 +46,17 @@ Index Parameter::span() const {
   return holding == Holding::absent ? 0 : most_held(row_dim, whole_rows()) * stride();
 }
 
-std::vector<Index> Parameter::places_of(Extent rows) const {
+std::vector<Index> Parameter::places() const {
   const std::vector<Index> row_indices = held_indices(row_dim, whole_rows());
   const std::vector<Index> column_indices = held_indices(column_dim, shape.back());
-  std::vector<Index> places;
-  places.reserve(rows.size() * cols());
-  for (Index r = rows.begin; r < rows.end; ++r) {
+  std::vector<Index> all;
+  all.reserve(rows() * cols());
+  for (Index r = 0; r < rows(); ++r) {
     for (const Index column : column_indices) {
-      places.push_back(row_indices[r] * shape.back() + column);
+      all.push_back(row_indices[r] * shape.back() + column);
     }
   }
-  return places;
+  return all;
 }
 
 }  // namespace shoal

@@ -66,8 +66,8 @@ struct Parameter {
   // This parameter's part of any array laid out like the store's.
   Tensor within(float* array) const { return {array + offset, rows(), cols(), stride(), DType::f32}; }
 
-  // Where each element of some rows of the piece lies in the whole parameter.
-  std::vector<Index> places_of(Extent rows) const;
+  // Where each element of the piece lies in the whole parameter.
+  std::vector<Index> places() const;
 };
 
 }  // namespace shoal

@@ -10,32 +10,31 @@ class ParameterLayout {
  public:
   ParameterLayout() = default;
 
-  // Sets their offsets. They must outlive it.
+  // Sets their offsets. They must outlive it. Its size can be cut into so many equal `shares`.
   template <class Parameters>
-  static ParameterLayout of(Parameters& parameters) {
+  static ParameterLayout of(Parameters& parameters, Index shares = 1) {
     std::vector<Parameter*> all;
     all.reserve(parameters.size());
     for (Parameter& parameter : parameters) {
       all.push_back(&parameter);
     }
-    return ParameterLayout(std::move(all));
+    return ParameterLayout(std::move(all), shares);
   }
 
   // Without the absent ones.
   const std::vector<const Parameter*>& in_order() const { return in_order_; }
   Index size() const { return size_; }
   Extent range_of(Parameter::Holding holding) const;
-  // Cuts it into about even shares of whole rows.
-  std::vector<Extent> shares(Index count) const;
+  Index shares() const { return shares_; }
+  // So can any multiple of this, into shares that start on 32 bytes.
+  Index grain() const { return padded(1) * shares_; }
 
  private:
-  explicit ParameterLayout(std::vector<Parameter*> parameters);
+  ParameterLayout(std::vector<Parameter*> parameters, Index shares);
 
   std::vector<const Parameter*> in_order_;
+  Index shares_ = 1;
   Index size_ = 0;
 };
-
-// The rows of a parameter's piece that lie in one of those shares.
-Extent rows_within(const Parameter& parameter, Extent share);
 
 }  // namespace shoal

@@ -15,8 +15,8 @@ void ParameterStore::place(std::span<const Parameter> placed) {
   std::ranges::copy(placed, parameters_.begin());
 }
 
-void ParameterStore::initialize(RandomKey seed) {
-  layout_ = ParameterLayout::of(parameters_);
+void ParameterStore::initialize(RandomKey seed, Index shares) {
+  layout_ = ParameterLayout::of(parameters_, shares);
   values_.resize(size());
   gradients_.resize(size());
   rounded_.resize(compute_type_ == DType::bf16 ? size() : 0);
@@ -57,7 +57,7 @@ void ParameterStore::assign(const Parameter& parameter, const std::vector<float>
 }
 
 void ParameterStore::fill(const Parameter& parameter, const std::function<float(Index)>& value_at) {
-  const std::vector<Index> places = parameter.places_of({0, parameter.rows()});
+  const std::vector<Index> places = parameter.places();
   std::vector<float> piece(places.size());
   std::ranges::transform(places, piece.begin(), value_at);
   write_tensor(device_, parameter.within(values_.data()), piece);

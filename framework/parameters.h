@@ -16,7 +16,7 @@ class ParameterStore {
   // Takes the same parameters as a rank's graph has them.
   void place(std::span<const Parameter> placed);
   // Allocates and draws the first values, which depend on the seed and each parameter's name alone.
-  void initialize(RandomKey seed);
+  void initialize(RandomKey seed, Index shares = 1);
 
   // Those of all stages.
   const std::deque<Parameter>& all() const { return parameters_; }

@@ -4,7 +4,8 @@
 
 namespace shoal {
 
-ClipFactor Clipper::measure(const Tensor& dense, std::span<const RowGradients> rows, Communicator& owners) {
+ClipFactor Clipper::measure(std::span<const Tensor> dense, std::span<const RowGradients> rows,
+                            Communicator& owners) {
   if (!active()) {
     return {};
   }
@@ -12,7 +13,9 @@ ClipFactor Clipper::measure(const Tensor& dense, std::span<const RowGradients> r
   for (const RowGradients& table : rows) {
     add_sum_of_squares(device_, table.gradients, table.live_rows, squared_norm_.data());
   }
-  add_sum_of_squares(device_, dense, nullptr, squared_norm_.data());
+  for (const Tensor& range : dense) {
+    add_sum_of_squares(device_, range, nullptr, squared_norm_.data());
+  }
   owners.all_reduce(squared_norm_.data(), 1, DType::f64, Reduction::sum);
   return {squared_norm_.data(), static_cast<float>(limit_)};
 }

@@ -37,7 +37,7 @@ class Clipper {
   bool active() const { return limit_ > 0; }
 
   // Each gradient is given by one rank of `owners`.
-  ClipFactor measure(const Tensor& dense, std::span<const RowGradients> rows, Communicator& owners);
+  ClipFactor measure(std::span<const Tensor> dense, std::span<const RowGradients> rows, Communicator& owners);
 
  private:
   Device& device_;

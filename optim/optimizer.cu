@@ -1,3 +1,4 @@
+#include "shoal/comm/gradient_buckets.h"
 #include "shoal/framework/combine.h"
 #include "shoal/framework/launch_parts.h"
 #include "shoal/optim/optimizer.h"
@@ -16,37 +17,54 @@ struct ComputeCoefficients {
   SHOAL_HOST_DEVICE void operator()(Index /*only*/) const { *coefficients = rule.coefficients(facts->step); }
 };
 
-// For row-wise Adagrad. The squares of a row that is split wait for those of the other ranks.
+// For row-wise Adagrad: the rows that a range of a parameter's span touches.
 struct RowSquares {
   Updater updater;
   ClipFactor clip;
-  Tensor weights, gradients, sums;
-  float* waiting;  // Null if the rows are whole.
+  Tensor weights, gradients;
+  Extent part;
+  float* sums;     // Of the part.
+  float* waiting;  // By row, for the squares of the other ranks. Null if there are none.
+  float whole_width;
 
-  SHOAL_HOST_DEVICE void add(Index r, float mean, Lanes lanes) const {
-    lanes.each(weights.cols, [&](Index c) { sums.set(r, c, sums(r, c) + mean); });
+  SHOAL_HOST_DEVICE Index first_row() const { return part.begin / weights.stride; }
+  Index rows() const {
+    return part.size() == 0 ? 0 : std::min(ceil_div(part.end, weights.stride), weights.rows) - first_row();
   }
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
+  SHOAL_HOST_DEVICE Extent columns_of(Index r) const {
+    return overlap({part.begin - r * weights.stride, part.end - r * weights.stride}, {0, weights.cols});
+  }
+
+  SHOAL_HOST_DEVICE void add(Index r, float squares, Lanes lanes) const {
+    const Extent columns = columns_of(r);
+    const Index first = r * weights.stride + columns.begin - part.begin;
+    lanes.each(columns.size(), [&](Index c) { sums[first + c] += squares / whole_width; });
+  }
+
+  SHOAL_HOST_DEVICE void operator()(Index number, Lanes lanes) const {
+    const Index r = first_row() + number;
+    const Extent columns = columns_of(r);
     const float factor = clip();
-    const float squares = lanes.sum(weights.cols, [&](Index c) {
-      const float direction = updater.decayed(factor * gradients(r, c), weights(r, c));
+    const float squares = lanes.sum(columns.size(), [&](Index c) {
+      const float direction =
+          updater.decayed(factor * gradients(r, columns.begin + c), weights(r, columns.begin + c));
       return direction * direction;
     });
     if (waiting == nullptr) {
-      add(r, squares / static_cast<float>(weights.cols), lanes);
+      add(r, squares, lanes);
     } else if (lanes.leader()) {
-      waiting[r] = squares;
+      waiting[r] += squares;
     }
   }
 };
 
 struct AddWaitingSquares {
   RowSquares rows;
-  float whole_width;
 
-  SHOAL_HOST_DEVICE void operator()(Index r, Lanes lanes) const {
-    rows.add(r, rows.waiting[r] / whole_width, lanes);
+  SHOAL_HOST_DEVICE void operator()(Index number, Lanes lanes) const {
+    const Index r = rows.first_row() + number;
+    rows.add(r, rows.waiting[r], lanes);
   }
 };
 
@@ -85,38 +103,85 @@ void compute_coefficients(Device& device, std::span<const UpdateRule> rules, con
   for_each(device, parts);
 }
 
+SummedSquares::SummedSquares(const UpdateRule& rule, const ParameterLayout& layout) {
+  if (Updater(rule).method() != Method::rowwise_adagrad) {
+    return;
+  }
+  for (const Parameter* parameter : layout.in_order()) {
+    along_tensor += parameter->column_dim.split.exists() ? parameter->rows() : 0;
+    along_data += layout.shares() > 1 ? parameter->rows() : 0;
+  }
+}
+
 DenseOptimizer::DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters,
                                UpdatePeers peers)
     : device_(device),
       rule_(rule),
       parameters_(parameters),
       peers_(peers),
-      shares_(parameters.layout().shares(peers.sharing_state != nullptr ? peers.sharing_state->size() : 1)),
-      mine_(shares_[peers.sharing_state != nullptr ? peers.sharing_state->rank() : 0]),
+      stripes_{{{0, parameters.size()}, {0, parameters.size()}}},
+      summed_(rule, parameters.layout()),
       coefficients_(device, 1),
-      storage_(device),
-      row_squares_(device) {
-  const Index count = count_of(rule.state_names());
-  storage_.resize(count * mine_.size());
-  storage_.fill_bytes(0);
-  for (Index state = 0; state < count; ++state) {
-    states_[state] = storage_.data() + state * mine_.size();
+      states_(device, count_of(rule.state_names()) * parameters.size() / parameters.layout().shares()),
+      row_squares_(device, std::max(summed_.along_tensor, summed_.along_data)) {
+  states_.fill_bytes(0);
+  if (const Index shares = parameters.layout().shares(); shares > 1) {
+    stripes_.clear();
+    for (const GradientBuckets::Bucket& bucket : GradientBuckets::plan(parameters.layout())) {
+      const Index size = bucket.range.size() / shares;
+      const Index begin = bucket.range.begin + peers.along_data->rank() * size;
+      stripes_.push_back({bucket.range, {begin, begin + size}, bucket.range.begin / shares});
+    }
   }
-  row_squares_.resize(count_split_rows(rule, parameters.layout(), mine_));
 }
 
-Index count_split_rows(const UpdateRule& rule, const ParameterLayout& layout, Extent share) {
-  Index rows = 0;
-  for (const Parameter* parameter : layout.in_order()) {
-    rows += parameter->column_dim.split.exists() ? rows_within(*parameter, share).size() : 0;
-  }
-  return Updater(rule).method() == Method::rowwise_adagrad ? rows : 0;
+Extent DenseOptimizer::Stripe::part_of(const Parameter& parameter) const {
+  return overlap({mine.begin - parameter.offset, mine.end - parameter.offset}, {0, parameter.span()});
 }
 
-Tensor DenseOptimizer::state(std::size_t index, const Parameter& parameter) const {
-  const Extent rows = rows_of(parameter);
-  const Index start = rows.size() > 0 ? parameter.offset + rows.begin * parameter.stride() - mine_.begin : 0;
-  return {states_[index] + start, rows.size(), parameter.cols(), parameter.stride()};
+std::vector<Extent> DenseOptimizer::ranges() const {
+  std::vector<Extent> all;
+  std::ranges::transform(stripes_, std::back_inserter(all), &Stripe::mine);
+  return all;
+}
+
+// Null if the rule has no such state.
+float* DenseOptimizer::state_at(std::size_t index, const Stripe& stripe, Index offset) const {
+  const Index first = static_cast<Index>(index) * parameters_.size() / parameters_.layout().shares();
+  return first < states_.size() ? states_.data() + first + stripe.first_state + (offset - stripe.mine.begin)
+                                : nullptr;
+}
+
+std::vector<float> DenseOptimizer::read_state(std::size_t index, const Parameter& parameter) const {
+  std::vector<float> span(parameter.span());
+  for (const Stripe& stripe : stripes_) {
+    if (const Extent part = stripe.part_of(parameter); part.size() > 0) {
+      std::ranges::copy(
+          download(device_, state_at(index, stripe, parameter.offset + part.begin), part.size()),
+          span.begin() + part.begin);
+    }
+  }
+  std::vector<float> values(parameter.rows() * parameter.cols());
+  for (Index r = 0; r < parameter.rows(); ++r) {
+    std::copy_n(span.begin() + r * parameter.stride(), parameter.cols(),
+                values.begin() + r * parameter.cols());
+  }
+  return values;
+}
+
+void DenseOptimizer::write_state(std::size_t index, const Parameter& parameter,
+                                 const std::vector<float>& values) {
+  std::vector<float> span(parameter.span());
+  for (Index r = 0; r < parameter.rows(); ++r) {
+    std::copy_n(values.begin() + r * parameter.cols(), parameter.cols(),
+                span.begin() + r * parameter.stride());
+  }
+  for (const Stripe& stripe : stripes_) {
+    if (const Extent part = stripe.part_of(parameter); part.size() > 0) {
+      upload<float>(device_, state_at(index, stripe, parameter.offset + part.begin),
+                    std::span(span).subspan(part.begin, part.size()));
+    }
+  }
 }
 
 void DenseOptimizer::begin_step(const StepFacts* facts) {
@@ -124,46 +189,50 @@ void DenseOptimizer::begin_step(const StepFacts* facts) {
 }
 
 void DenseOptimizer::add_row_squares(const ClipFactor& clip) const {
-  Parts<RowSquares> parts;
+  device_.fill(row_squares_.data(), 0, row_squares_.bytes());
   Parts<AddWaitingSquares> later;
-  float* waiting = row_squares_.data();
-  for (const Parameter* parameter : parameters_.layout().in_order()) {
-    const Extent rows = rows_of(*parameter);
-    const auto mine = [&](float* array) {
-      return parameter->within(array).slice(rows.begin, rows.size());
-    };
-    RowSquares squares{
-        Updater(rule_),       clip,   mine(parameters_.values()), mine(parameters_.gradients()),
-        state(0, *parameter), nullptr};
-    if (parameter->column_dim.split.exists()) {
-      squares.waiting = std::exchange(waiting, waiting + rows.size());
-      later.add(rows.size(), {squares, static_cast<float>(parameter->shape.back())});
+  // A stripe at a time, since a row may lie in two.
+  for (const Stripe& stripe : stripes_) {
+    Parts<RowSquares> parts;
+    std::array<Index, 2> waited{summed_.along_tensor, 0};
+    for (const Parameter* parameter : parameters_.layout().in_order()) {
+      const bool is_split = parameter->column_dim.split.exists();
+      Index& first = waited[is_split ? 1 : 0];
+      const bool waits = is_split || summed_.along_data > 0;
+      if (const Extent part = stripe.part_of(*parameter); part.size() > 0) {
+        const RowSquares squares{Updater(rule_),
+                                 clip,
+                                 parameter->within(parameters_.values()),
+                                 parameter->within(parameters_.gradients()),
+                                 part,
+                                 state_at(0, stripe, parameter->offset + part.begin),
+                                 waits ? row_squares_.data() + first : nullptr,
+                                 static_cast<float>(parameter->shape.back())};
+        parts.add(squares.rows(), squares);
+        later.add(waits ? squares.rows() : 0, {squares});
+      }
+      first += parameter->rows();
     }
-    parts.add(rows.size(), squares);
+    for_rows(device_, parts);
   }
-  for_rows(device_, parts);
-  if (row_squares_.size() > 0) {
-    peers_.along_tensor->all_reduce(row_squares_.data(), row_squares_.size(), DType::f32, Reduction::sum);
-    for_rows(device_, later);
+  if (summed_.along_data > 0) {
+    peers_.along_data->all_reduce(row_squares_.data(), summed_.along_data, DType::f32, Reduction::sum);
   }
+  if (summed_.along_tensor > 0) {
+    peers_.along_tensor->all_reduce(row_squares_.data(), summed_.along_tensor, DType::f32, Reduction::sum);
+  }
+  for_rows(device_, later);
 }
 
-void DenseOptimizer::pass_updates_round(Communicator& ranks) const {
-  const auto transfer = [this](int peer, Extent share) {
-    return Transfer{peer, parameters_.values() + share.begin, share.size() * Index{sizeof(float)}};
-  };
-  std::vector<Transfer> sends;
-  std::vector<Transfer> receives;
-  for (int peer = 0; peer < ranks.size(); ++peer) {
-    if (peer != ranks.rank()) {
-      sends.push_back(transfer(peer, mine_));
-      receives.push_back(transfer(peer, shares_[peer]));
-    }
+void DenseOptimizer::pass_updates_round() const {
+  float* values = parameters_.values();
+  for (const Stripe& stripe : stripes_) {
+    peers_.along_data->all_gather(values + stripe.mine.begin, values + stripe.all.begin,
+                                  stripe.mine.size() * Index{sizeof(float)});
   }
-  ranks.exchange(sends, receives);
   if (parameters_.rounded_values() != nullptr) {
-    const Tensor values{parameters_.values(), parameters_.size() / 8, 8, 8};
-    combine(device_, {&values, 1}, {{parameters_.rounded_values(), values.rows, 8, 8, DType::bf16}});
+    const Tensor all{values, parameters_.size() / 8, 8, 8};
+    combine(device_, {&all, 1}, {{parameters_.rounded_values(), all.rows, 8, 8, DType::bf16}});
   }
 }
 
@@ -173,15 +242,18 @@ void DenseOptimizer::update(const ClipFactor& clip) const {
     add_row_squares(clip);
   }
   std::uint16_t* rounded = parameters_.rounded_values();
-  updater.with_method([&](auto method) {
-    for_each(device_, mine_.size() / 8, 8,
-             UpdateDense<decltype(method)::value>{updater, coefficients_.data(), clip,
-                                                  parameters_.gradients() + mine_.begin,
-                                                  parameters_.values() + mine_.begin, states_[0], states_[1],
-                                                  rounded != nullptr ? rounded + mine_.begin : nullptr});
-  });
-  if (shares_.size() > 1) {
-    pass_updates_round(*peers_.sharing_state);
+  for (const Stripe& stripe : stripes_) {
+    const Index first = stripe.mine.begin;
+    updater.with_method([&](auto method) {
+      for_each(device_, stripe.mine.size() / 8, 8,
+               UpdateDense<decltype(method)::value>{
+                   updater, coefficients_.data(), clip, parameters_.gradients() + first,
+                   parameters_.values() + first, state_at(0, stripe, first), state_at(1, stripe, first),
+                   rounded != nullptr ? rounded + first : nullptr});
+    });
+  }
+  if (parameters_.layout().shares() > 1) {
+    pass_updates_round();
   }
 }
 

@@ -15,12 +15,18 @@ void compute_coefficients(Device& device, std::span<const UpdateRule> rules, con
 // The ranks that a rank's parameters are updated with, on the device's side.
 struct UpdatePeers {
   Communicator* along_tensor = nullptr;  // Needed if any parameter is split.
-  // If given, each of them keeps the state of a share of the parameters, updates it and sends it round.
-  Communicator* sharing_state = nullptr;
+  // Needed if the layout has shares. Each rank then keeps the state of its share of every gradient bucket,
+  // updates that, and passes it round.
+  Communicator* along_data = nullptr;
 };
 
-// How many rows of a share need their squares summed along the tensor axis in each update.
-Index count_split_rows(const UpdateRule& rule, const ParameterLayout& layout, Extent share);
+// How many rows' squares an update sums along each axis.
+struct SummedSquares {
+  SummedSquares(const UpdateRule& rule, const ParameterLayout& layout);
+
+  Index along_tensor = 0;
+  Index along_data = 0;
+};
 
 // The optimizer of a graph's parameters, with its state.
 class DenseOptimizer {
@@ -29,29 +35,41 @@ class DenseOptimizer {
                  UpdatePeers peers = {});
 
   const UpdateRule& rule() const { return rule_; }
-  // The rows of the rank's piece that it has the state of.
-  Extent rows_of(const Parameter& parameter) const { return rows_within(parameter, mine_); }
-  // Of those rows. Row-wise Adagrad has its one number in every column of a row.
-  Tensor state(std::size_t index, const Parameter& parameter) const;
+  // The ranges of the store that this rank updates.
+  std::vector<Extent> ranges() const;
+  // Both wait for the device, and have the shape of the rank's piece, with zeros where other ranks keep the
+  // state. Row-wise Adagrad has its one number in every column of a row.
+  std::vector<float> read_state(std::size_t index, const Parameter& parameter) const;
+  void write_state(std::size_t index, const Parameter& parameter, const std::vector<float>& values);
 
   void begin_step(const StepFacts* facts);
   // Collective over the peers.
   void update(const ClipFactor& clip) const;
 
  private:
+  // A range of the store, of which this rank keeps the state of a share.
+  struct Stripe {
+    Extent all;
+    Extent mine;
+    Index first_state = 0;
+
+    // Of the parameter's span, counted from its start.
+    Extent part_of(const Parameter& parameter) const;
+  };
+
+  float* state_at(std::size_t index, const Stripe& stripe, Index offset) const;
   void add_row_squares(const ClipFactor& clip) const;
-  void pass_updates_round(Communicator& ranks) const;
+  void pass_updates_round() const;
 
   Device& device_;
   UpdateRule rule_;
   const ParameterStore& parameters_;
   UpdatePeers peers_;
-  std::vector<Extent> shares_;
-  Extent mine_;
+  std::vector<Stripe> stripes_;
+  SummedSquares summed_;
   Array<StepCoefficients> coefficients_;
-  Array<float> storage_;
-  std::array<float*, UpdateRule::kMostStates> states_{};
-  Array<float> row_squares_;  // Of the rows that are split.
+  Array<float> states_;
+  Array<float> row_squares_;  // Of the rows that ranks share; those that are split by columns come first.
 };
 
 }  // namespace shoal

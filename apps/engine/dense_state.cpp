@@ -12,9 +12,8 @@ class Gatherer {
   Gatherer(Context& context, const MeshKeys& keys)
       : context_(context), is_spread_(keys.pipeline * keys.tensor > 1 || keys.shards_optimizer) {}
 
-  // `rows` of the rank's piece are in `piece`. With `is_share`, the other ranks along the data axis have
-  // others.
-  std::vector<float> whole(const Parameter& parameter, const Tensor& piece, Extent rows,
+  // With `is_share`, the piece has zeros for what the other ranks along the data axis have.
+  std::vector<float> whole(const Parameter& parameter, const std::function<std::vector<float>()>& read_piece,
                            bool is_share) const {
     if (!is_spread_ && !context_.is_first()) {
       return {};
@@ -24,8 +23,8 @@ class Gatherer {
         (is_share || context_.data_group().rank() == 0) &&
         (parameter.holding == Holding::split || context_.groups().along(kTensorAxis).rank() == 0);
     if (gives) {
-      const std::vector<float> mine = read_tensor(context_.device(), piece);
-      const std::vector<Index> places = parameter.places_of(rows);
+      const std::vector<float> mine = read_piece();
+      const std::vector<Index> places = parameter.places();
       for (std::size_t i = 0; i < places.size(); ++i) {
         values[places[i]] = mine[i];
       }
@@ -41,8 +40,10 @@ class Gatherer {
   }
 
   DenseRecord record_of(const Parameter& parameter, const ParameterStore& store) const {
-    return {parameter.name, parameter.shape,
-            whole(parameter, parameter.within(store.values()), {0, parameter.rows()}, false)};
+    const auto read = [&] {
+      return read_tensor(context_.device(), parameter.within(store.values()));
+    };
+    return {parameter.name, parameter.shape, whole(parameter, read, false)};
   }
 
  private:
@@ -57,19 +58,18 @@ const DenseRecord& record_of(const Parameter& parameter, const std::vector<Dense
   return *record;
 }
 
-void load_states(const DenseRecord& record, const Parameter& parameter, Model& model) {
-  const DenseOptimizer& optimizer = model.optimizer();
+void load_states(const DenseRecord& record, const Parameter& parameter, DenseOptimizer& optimizer) {
   const std::vector<std::string> states = optimizer.rule().state_names();
   const bool same_state =
       record.state.size() == states.size() &&
       std::ranges::all_of(states, [&](const std::string& state) { return record.state.contains(state); });
   require(same_state, "optimizer.type: the checkpoint holds the state of another optimizer");
-  const std::vector<Index> places = parameter.places_of(optimizer.rows_of(parameter));
+  const std::vector<Index> places = parameter.places();
   std::vector<float> piece(places.size());
   for (std::size_t state = 0; state < states.size(); ++state) {
     const std::vector<float>& whole = record.state.at(states[state]);
     std::ranges::transform(places, piece.begin(), [&](Index place) { return whole[place]; });
-    write_tensor(model.graph().device(), optimizer.state(state, parameter), piece);
+    optimizer.write_state(state, parameter, piece);
   }
 }
 
@@ -84,8 +84,10 @@ std::vector<DenseRecord> gather_dense(Context& context, Model& model) {
   for (const Parameter& parameter : model.graph().parameters().all()) {
     DenseRecord& record = records.emplace_back(gatherer.record_of(parameter, model.graph().parameters()));
     for (std::size_t state = 0; state < states.size(); ++state) {
-      record.state[states[state]] = gatherer.whole(parameter, optimizer.state(state, parameter),
-                                                   optimizer.rows_of(parameter), keys.shards_optimizer);
+      const auto read = [&] {
+        return optimizer.read_state(state, parameter);
+      };
+      record.state[states[state]] = gatherer.whole(parameter, read, keys.shards_optimizer);
     }
   }
   for (const Parameter& statistic : model.graph().statistics().all()) {
@@ -99,7 +101,7 @@ void load_dense(const CheckpointReader& checkpoint, Model& model) {
   ParameterStore& store = model.graph().parameters();
   for (const Parameter& parameter : store.all()) {
     store.assign(parameter, record_of(parameter, records).values);
-    load_states(record_of(parameter, records), parameter, model);
+    load_states(record_of(parameter, records), parameter, model.optimizer());
   }
   for (const Parameter& statistic : model.graph().statistics().all()) {
     model.graph().statistics().assign(statistic, record_of(statistic, records).values);

@@ -48,6 +48,7 @@ class EventBatches final : public TrainingBatches {
   EventBatches(Context& context, const Job& job, const Graph& graph, std::shared_ptr<const Dataset> data,
                Facts facts)
       : job_(job),
+        graph_(graph),
         data_(std::move(data)),
         facts_(std::move(facts)),
         order_(data_->train().size(), job.train.batch_size, job.train.shuffle, job.seed),
@@ -65,8 +66,13 @@ class EventBatches final : public TrainingBatches {
     return probe_feeder_.feed(data_->train(), unshuffled.next_batch(), step);
   }
 
+  std::unique_ptr<TrainingBatches> regrouped(Context& context, const Job& job) const override {
+    return std::make_unique<EventBatches>(context, job, graph_, data_, facts_);
+  }
+
  private:
   const Job& job_;
+  const Graph& graph_;
   std::shared_ptr<const Dataset> data_;
   Facts facts_;
   SampleOrder order_;

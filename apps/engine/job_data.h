@@ -35,6 +35,9 @@ class TrainingBatches {
   // Collective. Its share of the first samples, unshuffled, in memory of its own.
   virtual const Batch& probe(Index step) = 0;
 
+  // The same data from their start, in the batches of another context and job, which must outlive them.
+  virtual std::unique_ptr<TrainingBatches> regrouped(Context& context, const Job& job) const = 0;
+
   // Collective. What reading has cost so far, for the user, or nothing.
   virtual std::string costs() { return {}; }
 };

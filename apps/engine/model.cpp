@@ -86,19 +86,27 @@ void Model::take_part() {
     lookup.localize([this](int layer) { return graph_.local().has_layer(layer); }, context_.is_last_stage(),
                     {along_tensor.size(), along_tensor.rank()});
   }
-  const bool shards = graph_.settings().keys.shards_optimizer;
   optimizer_.emplace(context_.device(), rule_, graph_.parameters(),
-                     UpdatePeers{&along_tensor.device(), shards ? &context_.data_group().device() : nullptr});
+                     UpdatePeers{&along_tensor.device(), &context_.data_group().device()});
   buckets_.emplace(graph_, context_.groups());
   counted_gradients_ = counted_gradients();
 }
 
 // A share of this rank's gradients, such that every gradient of the model is in one.
-Extent Model::counted_gradients() const {
+std::vector<Tensor> Model::counted_gradients() const {
   const ParameterLayout& layout = graph_.parameters().layout();
-  const Extent share = layout.shares(context_.data_group().size())[context_.data_group().rank()];
+  const Group& along_data = context_.data_group();
+  const std::vector<Extent> shares =
+      layout.shares() > 1 ? optimizer_->ranges()
+                          : std::vector{shard_extent(layout.size(), along_data.size(), along_data.rank())};
   const bool has_copies = context_.groups().along(kTensorAxis).rank() > 0;
-  return has_copies ? overlap(share, layout.range_of(Parameter::Holding::split)) : share;
+  const Extent counted = has_copies ? layout.range_of(Parameter::Holding::split) : Extent{0, layout.size()};
+  std::vector<Tensor> ranges;
+  ranges.reserve(shares.size());
+  for (const Extent share : shares) {
+    ranges.push_back(as_row(graph_.parameters().gradients(), overlap(share, counted)));
+  }
+  return ranges;
 }
 
 void Model::set_catalogue(const std::vector<Id>& items, const std::vector<float>& shares) {
@@ -134,8 +142,8 @@ void Model::forward_and_backward() {
 void Model::update() {
   ClipFactor clip;
   if (clipper_.active()) {
-    clip = clipper_.measure(as_row(graph_.parameters().gradients(), counted_gradients_),
-                            embeddings_.sum_gradients(), context_.groups().all().device());
+    clip =
+        clipper_.measure(counted_gradients_, embeddings_.sum_gradients(), context_.groups().all().device());
   }
   Device& device = context_.device();
   device.branch(Stream::weights_even, [&] { optimizer_->update(clip); });

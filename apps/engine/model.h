@@ -55,7 +55,7 @@ class Model {
   void take_part();
   void prepare(const Batch& batch, bool training, const Batch* next = nullptr);
   void forward_and_backward();
-  Extent counted_gradients() const;
+  std::vector<Tensor> counted_gradients() const;
   void update();
 
   Context& context_;
@@ -69,7 +69,7 @@ class Model {
   std::optional<DenseOptimizer> optimizer_;
   std::optional<GradientBuckets> buckets_;
   Clipper clipper_;
-  Extent counted_gradients_;
+  std::vector<Tensor> counted_gradients_;
   LossHistory losses_;
   Array<double> squares_;
 };

@@ -58,6 +58,18 @@ const Batch& RowBatches::probe(Index step) {
   return probe_.next(step);
 }
 
+std::unique_ptr<TrainingBatches> RowBatches::regrouped(Context& context, const Job& job) const {
+  RowPlan plan = stream_.plan();
+  plan.batch_size = job.train.batch_size;
+  plan.micro_batches = job.train.micro_batches;
+  plan.replicas = context.replicas();
+  plan.pads = context.is_on_gpus();
+  if (plan.shuffle) {
+    plan.shuffle->window = job.train.shuffle_window;
+  }
+  return std::make_unique<RowBatches>(readers_, context.device(), job, plan, facts_);
+}
+
 std::string RowBatches::costs() {
   if (!began_) {
     return {};

@@ -16,6 +16,7 @@ class RowBatches final : public TrainingBatches {
   BatchCursor& cursor() override { return cursor_; }
   const Batch& next(Index step) override;
   const Batch& probe(Index step) override;
+  std::unique_ptr<TrainingBatches> regrouped(Context& context, const Job& job) const override;
   std::string costs() override;
 
  private:

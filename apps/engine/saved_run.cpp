@@ -18,15 +18,15 @@ Options changed_job(const CheckpointReader& checkpoint, const std::string& origi
   return options;
 }
 
-// The saved mesh gives way if it does not fit the ranks, unless the user has set a key of it.
-Job job_on(int ranks, const Options& options, const std::vector<std::string>& assignments) {
-  Job job(options);
+// The saved mesh gives way, whole, if it does not fit the ranks or the user sets a key of another.
+Job job_on(int ranks, const CheckpointReader& checkpoint, const std::string& origin,
+           std::vector<std::string> assignments) {
   const bool is_given = std::ranges::any_of(
-      assignments, [](const std::string& assignment) { return assignment.starts_with("mesh"); });
-  if (!is_given && job.mesh.misfit(ranks)) {
-    job.mesh = {};
+      assignments, [](const std::string& assignment) { return assignment.starts_with("mesh."); });
+  if (is_given || MeshKeys(changed_job(checkpoint, origin, {}).table("mesh")).misfit(ranks)) {
+    assignments.insert(assignments.begin(), "mesh={}");
   }
-  return job;
+  return Job(changed_job(checkpoint, origin, assignments));
 }
 
 struct SavedRun {
@@ -66,8 +66,8 @@ std::string evaluate_checkpoint(Communicator& ranks, Device& device, const std::
                                 const std::vector<std::string>& assignments) {
   std::unique_ptr<Job> job;
   collectively(ranks, [&] {
-    const Options options = changed_job(CheckpointReader(step_folder), step_folder.string(), assignments);
-    job = std::make_unique<Job>(job_on(ranks.size(), options, assignments));
+    job = std::make_unique<Job>(
+        job_on(ranks.size(), CheckpointReader(step_folder), step_folder.string(), assignments));
   });
   Context context(ranks, device, job->mesh);
   std::unique_ptr<SavedRun> run;

@@ -105,9 +105,7 @@ class InBatchSoftmax final : public Layer {
       frequencies_.emplace(setup);
     }
     setup.keep_input(0);
-    // The vectors and their gradients, the ids and their presence.
-    setup.takes({.summed_per_sample = 2 * padded(setup.input_width(0)) * Index{sizeof(float)} +
-                                      Index{sizeof(Id) + sizeof(std::int32_t)}});
+    setup.takes(extras(setup.input_info(0)));
     loss_.add_head(setup, RowHead::Kind::in_batch, [this] { return outputs_.view(); });
   }
 
@@ -142,6 +140,20 @@ class InBatchSoftmax final : public Layer {
   }
 
  private:
+  Extras extras(const ValueInfo& queries) const {
+    constexpr Index kWord = sizeof(float);
+    const Index width = padded(queries.width);
+    const Index fixed = frequencies_ ? ItemFrequencies::held_bytes() : 0;
+    // The dots and the items come in fp32 and in the queries' type.
+    const auto held = [=, pair = kWord + size_of(queries.type)](const NodeLoad& load) {
+      return fixed + (load.rows + width) * padded(load.samples) * pair;
+    };
+    // The ranks sum the vectors, their gradients, the ids and their presence.
+    return {.held_bytes = held,
+            .products_per_pair = queries.width,
+            .summed_per_sample = 2 * width * kWord + Index{sizeof(Id)} + kWord};
+  }
+
   static Index first_of_mine(const Pass& pass) {
     return pass.slice().places.begin - pass.slice().micro_batch.begin;
   }

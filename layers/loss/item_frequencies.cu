@@ -67,6 +67,10 @@ ItemFrequencies::ItemFrequencies(Setup& setup)
   tallies_.fill_bytes(0);
 }
 
+Index ItemFrequencies::held_bytes() {
+  return kHashes * kCells * Index{sizeof(std::int32_t)};
+}
+
 void ItemFrequencies::look_up(const Pass& pass, const Id* ids, const std::int32_t* present, Index count,
                               float* log_counts) const {
   const Sketch sketch{ids, present, pass.statistic(counts_).row<float>(0), tallies_.data()};

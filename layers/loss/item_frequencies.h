@@ -9,6 +9,9 @@ class ItemFrequencies {
  public:
   explicit ItemFrequencies(Setup& setup);
 
+  // Beside its statistic.
+  static Index held_bytes();
+
   // Sets log_counts[i] for each id that is `present`. In training those are counted first.
   void look_up(const Pass& pass, const Id* ids, const std::int32_t* present, Index count,
                float* log_counts) const;

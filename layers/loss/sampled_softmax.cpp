@@ -31,12 +31,9 @@ class SampledSoftmax final : public Layer {
     add_candidates();
     const Index width = setup.input_width(0);
     setup.costs({static_cast<double>((1 + negatives) * width)});
-    constexpr Index kWord = sizeof(float);
-    setup.takes(
-        {.held_per_row = (2 + negatives) * kWord,
-         .held_per_batch_row = (1 + negatives) * kWord,
-         .held_per_id = round_up(width, 32) * size_of(graph_.settings().compute_type) + padded(width) * kWord,
-         .sorted_per_row = 1 + negatives});
+    setup.takes({[this, width](const NodeLoad& load) {
+      return held_bytes(load, width);
+    }});
   }
 
   void forward(const Pass& /*pass*/) override {}
@@ -76,6 +73,16 @@ class SampledSoftmax final : public Layer {
   }
 
  private:
+  Index held_bytes(const NodeLoad& load, Index width) const {
+    constexpr Index kWord = sizeof(float);
+    const Index choices = 1 + per_token_;
+    const Index per_id =
+        round_up(width, 32) * size_of(graph_.settings().compute_type) + padded(width) * kWord;
+    return (load.rows + load.batch_rows) * choices * kWord + load.distinct * per_id +
+           scatter_or_sort_bytes(load.on_gpu, load.rows * choices, load.batch_rows * choices, load.distinct,
+                                 width);
+  }
+
   Negatives negatives(const Batch& batch) const {
     ensure(lookup_.catalogue().size() > 0, "table '{}' has no catalogue to draw from",
            lookup_.table().spec().name);

@@ -123,6 +123,9 @@ class SharedSoftmax final : public Layer {
         negatives_(lookup, setup.draw_site("negatives").key, uniform, in_batch, options.flag("log_q", true)) {
     setup.draws_targets(in_batch);
     setup.costs({static_cast<double>(negatives_.count() * setup.input_width(0))});
+    setup.takes({[this, input = setup.input_info(0)](const NodeLoad& load) {
+      return held_bytes(load, input);
+    }});
     setup.has_no_side_work();
   }
 
@@ -148,7 +151,7 @@ class SharedSoftmax final : public Layer {
     d_negatives_.clear();
     results_.resize(3, queries.rows);
 
-    const Index block_rows = larger<Index>((device_.is_cuda() ? kGpuScores : kCpuScores) / rows.rows, 1);
+    const Index block_rows = most_block_rows(device_.is_cuda());
     for (Index first = 0; first < queries.rows; first += block_rows) {
       score_block(pass, {first, smaller(first + block_rows, queries.rows)}, targets, negatives);
     }
@@ -165,6 +168,22 @@ class SharedSoftmax final : public Layer {
   // In a block: enough tokens to fill a GPU, and few enough to stay near a CPU.
   static constexpr Index kGpuScores = Index{1} << 25;
   static constexpr Index kCpuScores = Index{1} << 20;
+
+  Index most_block_rows(bool on_gpu) const {
+    return larger<Index>((on_gpu ? kGpuScores : kCpuScores) / negatives_.count(), 1);
+  }
+
+  // Most buffers come in pairs, one in fp32 and one in the queries' type.
+  Index held_bytes(const NodeLoad& load, const ValueInfo& queries) const {
+    constexpr Index kWord = sizeof(float);
+    constexpr Index kWordsOfARow = 8;
+    const Index block = smaller(load.rows, most_block_rows(load.on_gpu));
+    const Index paired = (load.distinct + negatives_.count() + block) * padded(queries.width) +
+                         block * padded(negatives_.count());
+    return paired * (kWord + size_of(queries.type)) +
+           (load.rows + negatives_.count()) * kWordsOfARow * kWord +
+           2 * load.distinct * Index{sizeof(Segments::Range)};
+  }
 
   TokenResults results() const {
     const Tensor& rows = results_.view();

@@ -62,7 +62,7 @@ TEST_P(DistributedModels, TrainingWithClippingAndSeveralBucketsIsThatOfOneRank) 
 
 std::unique_ptr<SmallModel> split_model(Context& context, std::vector<std::string> assignments) {
   const auto* layers = R"(
-    {name = "encoder", type = "stu", inputs = ["items"], heads = 6, attention_dim = 2, hidden_dim = 2},
+    {name = "encoder", type = "stu", inputs = ["items"], heads = 6, attention_dim = 2, hidden_dim = 3},
     {name = "body", type = "mlp", inputs = ["encoder"], dims = [17, 10], activation = "tanh"})";
   assignments.emplace_back("train.micro_batches=3");
   return std::make_unique<SmallModel>(context, small_job(layers, 10, assignments),

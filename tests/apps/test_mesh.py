@@ -88,9 +88,9 @@ def test_a_checkpoint_goes_on_under_any_mesh(tmp_path, data, alone, name, device
     for steps, (ranks, mesh) in enumerate(layouts, 1):
         run.resume(f"train.steps={steps}", *mesh, ranks=ranks, device=device)
     assert_same_run(run, alone(name, device))
-    # The saved mesh gives way on ranks that it does not fit.
-    for ranks in (None, 2):
-        scores = json.loads(shoal("eval", run.folder, "--device", device, ranks=ranks).stdout)
+    # The saved mesh gives way on ranks that it does not fit, and to another.
+    for ranks, mesh in [(None, []), (2, []), (2, ["--set", PIPELINE])]:
+        scores = json.loads(shoal("eval", run.folder, "--device", device, *mesh, ranks=ranks).stdout)
         assert scores == near(run.lines("test")[-1], rel=5e-3)
 
 

@@ -1,7 +1,9 @@
 """What `shoal plan` shows of the passes, and what they refuse. test_mesh.py checks its figures."""
 
+import json
+
 import pytest
-from conftest import the_error
+from conftest import EXAMPLES, MINIMAL, shoal, the_error, write_rows
 from mesh_jobs import PIPELINE, TENSOR, ExampleRun, write_data
 
 
@@ -123,6 +125,54 @@ def test_a_table_that_does_not_fit_is_said_so(dcn):
     warnings = dcn.try_plan(2, "tables.ids.expected_rows=10_000_000_000").stderr
     assert "a rank needs 860 GB, and cluster.memory_gb is 85" in warnings
     assert "table 'ids' does not fit: a rank would hold 5000000000 rows" in warnings
+
+
+def plan_and_run(job, folder, *assignments, ranks=1, runs=True):
+    arguments = [job, "--device=cpu", *(f"--set={assignment}" for assignment in assignments)]
+    plan = json.loads(shoal("plan", *arguments, "--ranks", ranks, "--json").stdout)
+    if not runs:
+        return plan, None
+    shoal("train", *arguments, "--out", folder, ranks=ranks if ranks > 1 else None)
+    return plan, json.loads((folder / "usage.json").read_text())["ranks"]
+
+
+@pytest.mark.parametrize(("admit_count", "rows"), [(1, 600), (3, 100)])
+def test_a_tables_rows_do_not_depend_on_the_ranks(tmp_path, admit_count, rows):
+    ids = [*range(100), *range(600), *range(100)]
+    data = write_rows(tmp_path / "rows.csv", [(number % 2, number) for number in ids])
+    for ranks in (1, 8, 1024):
+        settings = [f"data.train={data}", "train.epochs=1", f"tables.id.admit_count={admit_count}"]
+        plan, _ = plan_and_run(MINIMAL, tmp_path, *settings, ranks=ranks, runs=False)
+        assert plan["tables"][0]["rows"] == rows
+
+
+def test_ids_that_crowd_on_one_rank_are_planned_there(tmp_path):
+    data = write_rows(tmp_path / "rows.csv", [(number % 2, 8 * number + 1) for number in range(6000)])
+    settings = [f"data.train={data}", "tables.id.dim=512", "train.epochs=1", "train.batch_size=200"]
+    plan, usage = plan_and_run(MINIMAL, tmp_path / "run", *settings, ranks=2)
+    assert "one rank would hold 100% of the rows of table 'id'" in plan["warnings"][0]
+    assert plan["ranks"][0]["memory_bytes"] == pytest.approx(usage[1]["memory_bytes"], rel=0.15)
+
+
+def test_the_losses_own_buffers_are_planned(tmp_path, hstu):
+    rows = [(1, f"u{n % 50}", n % 300, f"{n % 7}|{n % 11}", "a|b") for n in range(4096)]
+    pairs = write_rows(tmp_path / "pairs.csv", rows, "label,user,item,history,tags")
+    for name, settings in {
+        "two_towers": [f"data.train={pairs}", "train.batch_size=2048"],
+        "large_catalogue_stu": [*hstu.data, "train.batch_size=64"],
+    }.items():
+        plan, usage = plan_and_run(EXAMPLES / f"{name}.toml", tmp_path / name, *settings, "train.steps=2")
+        assert plan["ranks"][0]["memory_bytes"] == pytest.approx(usage[0]["memory_bytes"], rel=0.15), name
+    # Each rank has one row or none, but the batch has more.
+    plan_and_run(EXAMPLES / "two_towers.toml", tmp_path, f"data.train={pairs}", ranks=1024, runs=False)
+
+
+def test_a_batch_larger_than_the_data_is_planned_whole_if_a_share_is_there(dcn):
+    whole = dcn.plan(4, "train.batch_size=6400")
+    assert (whole["batch_size"], len(whole["warnings"])) == (6400, 1)
+    assert whole["ranks"][0]["memory"]["activations"] == dcn.plan(1, "train.batch_size=1600")["ranks"][0]["memory"]["activations"]
+    short = dcn.plan(2, "train.batch_size=6400")
+    assert "1600 samples, fewer than train.batch_size; this plan is for batches of 3200" in short["warnings"][0]
 
 
 def test_auto_copies_only_a_small_table_and_a_run_agrees(tmp_path, jobs):

@@ -179,15 +179,14 @@ TEST_P(DistributedCommunicator, AnEmptyMessageNeedsNoPartner) {
   EXPECT_EQ(received, previous);
 }
 
-TEST_P(DistributedCommunicator, ASumReachesItsRoot) {
-  for (int root = 0; root < group_->size(); ++root) {
-    for (const Index count : kLengths) {
-      std::vector<float> mine = terms<float>(rank_, count);
-      group_->start_sum(mine.data(), count, root);
-      group_->finish_sums();
-      EXPECT_EQ(mine, rank_ == root ? reduced<float>(all_ranks_, count, Reduction::sum)
-                                    : terms<float>(rank_, count));
-    }
+TEST_P(DistributedCommunicator, SharesOfASumAreGatheredInPlace) {
+  for (const Index share : kLengths) {
+    const Index count = share * group_->size();
+    std::vector<float> mine = terms<float>(rank_, count);
+    group_->start_sum(mine.data(), count, SumFor::shares);
+    group_->finish_sums();
+    group_->all_gather(mine.data() + rank_ * share, mine.data(), share * Index{sizeof(float)});
+    EXPECT_EQ(mine, reduced<float>(all_ranks_, count, Reduction::sum));
   }
 }
 
@@ -197,7 +196,7 @@ TEST_P(DistributedCommunicator, SumsRunBesideOtherCollectives) {
     group_->finish_sums();
     std::deque<std::vector<float>> buckets;
     for (const Index count : kLengths) {
-      group_->start_sum(buckets.emplace_back(terms<float>(rank_, count)).data(), count, {});
+      group_->start_sum(buckets.emplace_back(terms<float>(rank_, count)).data(), count, SumFor::all);
       if (rank_ % 2 == round) {
         group_->advance();
       }

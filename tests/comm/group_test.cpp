@@ -15,7 +15,7 @@ TEST_P(DistributedGroup, ReducesGathersAndBroadcasts) {
   const Array<float> sums(device(), std::vector<float>{1, static_cast<float>(ranks.rank())});
   const Array<Index> mine(device(), std::vector<Index>{ranks.rank()});
   const Array<Index> all(device(), ranks.size());
-  ranks.start_sum(sums.data(), 1, {});
+  ranks.start_sum(sums.data(), 1, SumFor::all);
   ranks.all_reduce(sums.data() + 1, 1, DType::f32, Reduction::max);
   ranks.all_gather(mine.data(), all.data(), mine.bytes());
   ranks.broadcast(mine.data(), mine.bytes(), ranks.size() - 1);

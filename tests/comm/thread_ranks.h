@@ -54,7 +54,7 @@ class ThreadRank final : public Communicator {
   void all_reduce(void* /*data*/, Index /*count*/, DType /*type*/, Reduction /*how*/) override { lack(); }
   void all_gather(const void* /*mine*/, void* /*all*/, Index /*bytes_each*/) override { lack(); }
   void broadcast(void* /*data*/, Index /*bytes*/, int /*root*/) override { lack(); }
-  void start_sum(float* /*data*/, Index /*count*/, std::optional<int> /*root*/) override { lack(); }
+  void start_sum(float* /*data*/, Index /*count*/, SumFor /*who*/) override { lack(); }
   void finish_sums() override { lack(); }
   std::unique_ptr<Communicator> split(int /*colour*/, int /*position*/) override { lack(); }
 

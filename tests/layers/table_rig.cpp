@@ -211,7 +211,7 @@ void TableRig::learn() {
   embeddings_.backward();
   if (clipper_.active()) {
     const Tensor dense{no_dense_gradient_.data(), 1, 1, 1};
-    embeddings_.update(clipper_.measure(dense, embeddings_.sum_gradients(), group_.device()));
+    embeddings_.update(clipper_.measure({&dense, 1}, embeddings_.sum_gradients(), group_.device()));
   } else {
     embeddings_.update();
   }

@@ -136,7 +136,7 @@ TEST_P(DenseOptimizers, FollowTheirFormulas) {
         std::size_t index = 0;
         for (auto& [name, want] : plain.state) {
           want.resize(width, double{want.front()});
-          const std::vector<float> got = read_tensor(device(), model.optimizer->state(index++, parameter));
+          const std::vector<float> got = model.optimizer->read_state(index++, parameter);
           EXPECT_TRUE(is_close(row_of(got, r, width), want, 1e-5)) << parameter.name << " " << name;
         }
       }
@@ -150,8 +150,8 @@ TEST_P(DenseOptimizers, FtrlAtARateOfZeroChangesNothing) {
   DenseModel model(device(), rule);
   const auto everything = [&] {
     const Parameter& parameter = model.store.all().front();
-    return std::vector{model.values(parameter), read_tensor(device(), model.optimizer->state(0, parameter)),
-                       read_tensor(device(), model.optimizer->state(1, parameter))};
+    return std::vector{model.values(parameter), model.optimizer->read_state(0, parameter),
+                       model.optimizer->read_state(1, parameter)};
   };
   model.take_step(1);
   const auto before = everything();
@@ -225,7 +225,8 @@ TEST_P(DistributedClipping, CountsDenseGradientsAndLiveRowsOfEveryRank) {
   const double norm = std::sqrt((9 + 16) * group().size());
   for (const double limit : {2.0, 50.0}) {
     Clipper clipper(device(), limit);
-    ClipFactor factor = clipper.measure({values.data(), 1, 1, 1}, {&rows, 1}, group().device());
+    ClipFactor factor =
+        clipper.measure(std::array{Tensor{values.data(), 1, 1, 1}}, {&rows, 1}, group().device());
     const std::vector<double> squared_norm = download(device(), factor.squared_norm, 1);
     factor.squared_norm = squared_norm.data();
     EXPECT_NEAR(factor(), std::min(1.0, limit / norm), 1e-6);

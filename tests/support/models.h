@@ -303,7 +303,7 @@ struct SmallModel {
   std::vector<float> whole(const std::string& name, float* array) {
     const Parameter& parameter = *std::ranges::find(store().all(), name, &Parameter::name);
     const std::vector<float> mine = read_tensor(device(), parameter.within(array));
-    const std::vector<Index> places = parameter.places_of({0, parameter.rows()});
+    const std::vector<Index> places = parameter.places();
     std::vector<float> all(element_count(parameter.shape), -INFINITY);
     for (std::size_t i = 0; i < places.size(); ++i) {
       all[places[i]] = mine[i];

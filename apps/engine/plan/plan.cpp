@@ -60,7 +60,7 @@ class Planner {
                 {"shard_optimizer", job_.mesh.shards_optimizer}}},
               {"device", on_gpus ? "cuda" : "cpu"},
               {"precision", model_.graph().settings().compute_type == DType::bf16 ? "bf16" : "fp32"},
-              {"batch_size", job_.train.batch_size},
+              {"batch_size", sample_.batch_size()},
               {"micro_batches", sample_.batches.front().batch().slices.size()},
               {"sampled_batches", sample_.batches.size()},
               {"tables", Json::array()}};
@@ -160,6 +160,7 @@ class Planner {
 
   std::vector<std::string> warnings(const Json& ranks) const {
     std::vector<std::string> all = graph_.warnings;
+    all.insert(all.end(), sample_.warnings.begin(), sample_.warnings.end());
     Index most = 0;
     for (const Json& rank : ranks) {
       most = std::max(most, rank["memory_bytes"].get<Index>());
@@ -169,6 +170,11 @@ class Planner {
                                 1e-9 * static_cast<double>(most), job_.cluster.memory_gb));
     }
     for (const TablePlan& table : tables_) {
+      if (const std::optional<double> share = table.skew()) {
+        all.push_back(fmt::format(
+            R"(one rank would hold {:.0f}% of the rows of table '{}', and each is planned as that one; sharding = "hashed" spreads them evenly)",
+            100 * *share, table.spec().name));
+      }
       if (table.rows_of_a_rank() > Table::kMostSlots) {
         all.push_back(fmt::format("table '{}' does not fit: a rank would hold {} rows, and the limit is {}",
                                   table.spec().name, table.rows_of_a_rank(), Table::kMostSlots));
@@ -185,7 +191,7 @@ class Planner {
     const StepTime step =
         project_step(job_, mesh(), sample_, ranks_, tables_, count_of(model_.rule().state_names()));
     return {{"step_ms", 1e3 * step.total()},
-            {"samples_per_s", static_cast<double>(job_.train.batch_size) / step.total()},
+            {"samples_per_s", static_cast<double>(sample_.batch_size()) / step.total()},
             {"parts_ms",
              {{"tables", 1e3 * step.tables},
               {"layers", 1e3 * step.layers},
@@ -205,10 +211,9 @@ class Planner {
 }  // namespace
 
 std::string plan(Job& job, const PlanRequest& request) {
-  const Index data_ranks = job.mesh.mesh_of(request.ranks).shape()[kDataAxis];
   const std::unique_ptr<Communicator> alone = make_solo_communicator();
   const std::unique_ptr<Device> cpu = make_cpu_device(claim_cores(0, 1));
-  Context context(*alone, *cpu, {request.ranks, shares_to_sample(job, data_ranks), request.on_gpus});
+  Context context(*alone, *cpu, {.ranks = request.ranks, .on_gpus = request.on_gpus});
   const Json json = Planner(context, job).to_json(request.on_gpus);
   context.warn(json["warnings"].get<std::vector<std::string>>());
   return request.as_json ? json.dump(-1, ' ', false, Json::error_handler_t::replace) : describe_plan(json);

@@ -6,7 +6,6 @@
 #include "shoal/engine/plan/growth.h"
 #include "shoal/framework/graph_passes.h"
 #include "shoal/framework/reshard_rounds.h"
-#include "shoal/framework/scatter_sum.h"
 #include "shoal/io/stream/batch_stream.h"
 #include "shoal/layers/dense/narrow_linear.h"
 
@@ -36,20 +35,14 @@ RankPlan::RankPlan(const GraphData& distributed, int rank, Context& context, Mod
       sample_(sample),
       on_gpus_(context.is_on_gpus()),
       graph_(dist_to_dense(distributed, rank)),
-      layout_(ParameterLayout::of(graph_.parameters)),
-      share_{0, layout_.size()} {
-  if (model.graph().settings().keys.shards_optimizer) {
-    shares_ = layout_.shares(mesh_.shape()[kDataAxis]);
-    share_ = shares_.front();
-  }
-}
+      layout_(ParameterLayout::of(graph_.parameters, model.graph().settings().state_shares())) {}
 
 bool RankPlan::runs(int layer) const {
   return layer == Asked::kLosses ? stage() + 1 == mesh_.shape()[kPipelineAxis] : graph_.has_layer(layer);
 }
 
 Index RankPlan::buckets() const {
-  return mesh_.shape()[kDataAxis] > 1 ? count_of(GradientBuckets::plan(layout_, shares_)) : 0;
+  return mesh_.shape()[kDataAxis] > 1 ? count_of(GradientBuckets::plan(layout_)) : 0;
 }
 
 int RankPlan::axis_of(const NodeInfo& node) {
@@ -91,8 +84,8 @@ RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node, const Batch& ba
     traffic.forward.sent = traffic.backward.sent =
         joined.count * reshard_bytes(joined.from, Placement::replicate(), rows, joined.width, joined.type);
   } else if (mesh_.shape()[kDataAxis] > 1) {
-    const auto samples = static_cast<double>(batch.slices[micro_batch].micro_batch.size()) * sample_.scale;
-    traffic.forward.reduced = node.extras.summed + node.extras.summed_per_sample * std::llround(samples);
+    traffic.forward.reduced =
+        node.extras.summed + node.extras.summed_per_sample * sample_.samples_of(batch, micro_batch);
   }
   return traffic;
 }
@@ -116,11 +109,12 @@ MeshTraffic RankPlan::traffic() const {
     total.along(axis_of(node)) += part.forward;
     total.along(axis_of(node)) += part.backward;
   }
-  total.along(kTensorAxis).reduced += kFloat * (layout_.range_of(Parameter::Holding::summed).size() +
-                                                count_split_rows(model_.rule(), layout_, share_));
-  if (const Index others = mesh_.shape()[kDataAxis] - 1; others > 0) {
+  const SummedSquares squares(model_.rule(), layout_);
+  total.along(kTensorAxis).reduced +=
+      kFloat * (layout_.range_of(Parameter::Holding::summed).size() + squares.along_tensor);
+  if (mesh_.shape()[kDataAxis] > 1) {
     total.along(kDataAxis) +=
-        {kFloat * layout_.size(), shares_.empty() ? 0 : kFloat * share_.size() * others};
+        {kFloat * (layout_.size() + squares.along_data), kFloat * (layout_.size() - share())};
   }
   return total;
 }
@@ -175,15 +169,9 @@ Index RankPlan::gpu_workspaces(const Batch& batch) const {
 Index RankPlan::layer_memory(const Batch& batch, Index distinct) const {
   Index bytes = on_gpus_ ? gpu_workspaces(batch) : 0;
   for (const NodeInfo& node : graph_.nodes) {
-    const Extras& extras = node.extras;
-    const Index rows = most_rows(batch, node.space);
-    const Index batch_rows = batch.in(node.space.view)->jagged.tokens;
-    bytes += extras.held + rows * extras.held_per_row + batch_rows * extras.held_per_batch_row +
-             distinct * extras.held_per_id;
-    if (extras.sorted_per_row > 0) {
-      const Index width = graph_.values[node.inputs.front().index].width;
-      bytes += scatter_or_sort_bytes(on_gpus_, rows * extras.sorted_per_row,
-                                     batch_rows * extras.sorted_per_row, distinct, width);
+    if (node.extras.held_bytes) {
+      bytes += node.extras.held_bytes({most_rows(batch, node.space), batch.in(node.space.view)->jagged.tokens,
+                                       sample_.samples_of(batch, 0), distinct, on_gpus_});
     }
   }
   return bytes;
@@ -216,7 +204,7 @@ RankPlan::Memory RankPlan::memory(std::span<const Index> distinct, const Job& jo
   }
   const Index rounded = model_.graph().settings().compute_type == DType::bf16 ? size_of(DType::bf16) : 0;
   return {.parameters = layout_.size() * (2 * kFloat + rounded) + statistics * 2 * kFloat,
-          .optimizer = share_.size() * kFloat * count_of(model_.rule().state_names()),
+          .optimizer = share() * kFloat * count_of(model_.rule().state_names()),
           .activations = arena.bytes(),
           .messages = messages.bytes(),
           .layers = layers.bytes(),

@@ -35,8 +35,8 @@ class RankPlan {
   bool runs(int layer) const;
   const GraphData& graph() const { return graph_; }
   const ParameterLayout& layout() const { return layout_; }
-  // Of the parameters that it updates.
-  Extent share() const { return share_; }
+  // How many of those it updates.
+  Index share() const { return layout_.size() / layout_.shares(); }
   Index buckets() const;
 
   // `distinct` is how many ids the losses' table is asked for in each batch.
@@ -62,8 +62,6 @@ class RankPlan {
   bool on_gpus_;
   GraphData graph_;
   ParameterLayout layout_;
-  std::vector<Extent> shares_;  // Empty unless the optimizer is sharded.
-  Extent share_;
   // The elements that a reshard sends, by its placements and shape.
   mutable std::map<std::array<Index, 6>, Index> known_reshards_;
 };

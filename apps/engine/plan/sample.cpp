@@ -1,6 +1,7 @@
 #include "shoal/engine/plan/sample.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "shoal/engine/job_data.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 constexpr Index kMostBatches = 24;
 constexpr Index kFewestBatches = 2;
-constexpr Index kEnoughPositions = Index{1} << 20;
+constexpr Index kEnoughPositions = Index{1} << 19;
 
 Index bytes_of(const Batch& batch, const BatchSchema& schema) {
   const Index tokens = batch.jagged.tokens;
@@ -44,7 +45,6 @@ std::vector<Asked> asked_of(const Lookup& lookup, const Batch& batch) {
         parts[part].ids.push_back(ids.data()[position]);
       }
     }
-    sort_distinct(parts[part].ids);
   }
   return parts;
 }
@@ -61,10 +61,128 @@ Index note(const Batch& batch, Model& model, SampledBatch& sampled) {
   sampled.views.front().candidates = &sampled.views[static_cast<std::size_t>(View::candidates)];
   Index positions = 0;
   for (const Lookup& lookup : model.embeddings().all()) {
-    sampled.tables.push_back(asked_of(lookup, batch));
+    for (Asked& asked : sampled.tables.emplace_back(asked_of(lookup, batch))) {
+      sort_distinct(asked.ids);
+    }
     positions += lookup.starts(batch, true).back();
   }
   return positions;
+}
+
+// The first of `shares` shares of each batch, from the start of the data.
+class Regrouped {
+ public:
+  Regrouped(Context& context, const TrainingBatches& data, Job job, int shares, Index batch_size,
+            Index batches)
+      : context_(context.ranks(), context.device(), {.shares = shares, .on_gpus = context.is_on_gpus()}),
+        job_(std::move(job)) {
+    job_.train.batch_size = batch_size;
+    job_.train.steps = batches;
+    job_.train.shuffle_window = std::min(job_.train.shuffle_window, batches * batch_size);
+    batches_ = data.regrouped(context_, job_);
+  }
+
+  const Batch& next() { return batches_->next(++step_); }
+
+ private:
+  Context context_;
+  Job job_;
+  std::unique_ptr<TrainingBatches> batches_;
+  Index step_ = 0;
+};
+
+void sample_batches(Context& context, const Job& job, Model& model, TrainingBatches& data,
+                    JobSample& sample) {
+  constexpr Index kMostShares = 8;
+  const Index samples = data.cursor().samples();
+  const Index data_ranks = model.graph().settings().mesh.shape()[kDataAxis];
+  const Index share =
+      ceil_div(ceil_div(job.train.batch_size, job.train.micro_batches), data_ranks) * job.train.micro_batches;
+  Index shares = data_ranks;
+  Index batch_size = job.train.batch_size;
+  if (data_ranks > kMostShares || samples < batch_size) {
+    // Sequences are dealt by their cost, and a few shares come out about as even as many do.
+    shares = job.data.rows ? 1 : std::clamp<Index>(samples / share, 1, std::min(kMostShares, data_ranks));
+    batch_size = share * shares;
+  }
+  sample.scale = static_cast<double>(job.train.batch_size) / static_cast<double>(batch_size);
+
+  const Index batches = std::clamp<Index>(samples / batch_size, 1, kMostBatches);
+  Regrouped first_share(context, data, job, static_cast<int>(shares), batch_size, batches);
+  for (Index step = 0, positions = 0;
+       step < batches && (step < kFewestBatches || positions < kEnoughPositions); ++step) {
+    positions += note(first_share.next(), model, sample.batches.emplace_back());
+  }
+  if (samples < job.train.batch_size) {
+    sample.warnings.push_back(
+        fmt::format("the data have {} samples, fewer than train.batch_size; this plan is for batches of {}",
+                    samples, sample.batch_size()));
+  }
+}
+
+// `ids` are ascending.
+Index count_reaching(const std::vector<Id>& ids, Index threshold) {
+  Index count = 0;
+  for (Index i = 0; i + threshold <= count_of(ids); ++i) {
+    count += (i == 0 || ids[i - 1] != ids[i]) && ids[i + threshold - 1] == ids[i] ? 1 : 0;
+  }
+  return count;
+}
+
+// Such counts grow as a power of the samples (Heaps' law), which their first half and their whole fix.
+IdCensus extrapolate(const std::vector<Id>& half, std::vector<Id> all, double coverage, Index threshold) {
+  const auto at_the_end = [&](Index times, double most_power) {
+    const auto count = static_cast<double>(count_reaching(all, times));
+    const double power = std::log2(count / std::max(static_cast<double>(count_reaching(half, times)), 1.0));
+    return std::llround(count * std::pow(coverage, std::clamp(power, 0.0, most_power)));
+  };
+  IdCensus census{at_the_end(1, 1)};
+  census.admitted = std::min<Index>(census.distinct, at_the_end(threshold, 2));
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  census.some = std::move(all);
+  return census;
+}
+
+void take_census(Context& context, Job job, Model& model, TrainingBatches& data, JobSample& sample) {
+  const std::deque<Lookup>& lookups = model.embeddings().all();
+  sample.tables.resize(lookups.size());
+  std::vector<std::size_t> unknown;
+  for (std::size_t table = 0; table < lookups.size(); ++table) {
+    if (!model.table_specs()[table].expected_rows && lookups[table].catalogue().size() == 0) {
+      unknown.push_back(table);
+    }
+  }
+  if (unknown.empty()) {
+    return;
+  }
+  const Index samples = data.cursor().samples();
+  const Index seen = job.train.steps ? *job.train.steps * job.train.batch_size : job.train.epochs * samples;
+  const Index once = std::clamp<Index>(seen, 1, samples);
+  const BatchSchema& schema = model.graph().schema();
+  const Index half = std::clamp<Index>(kEnoughPositions / (schema.longest_sequence * count_of(schema.fields)),
+                                       1, ceil_div(once, 2));
+  job.train.micro_batches = 1;
+  Regrouped halves(context, data, std::move(job), 1, half, 2);
+
+  std::vector<std::array<std::vector<Id>, 2>> ids(lookups.size());
+  Index taken = 0;
+  for (std::size_t part = 0; part < 2; ++part) {
+    const Batch& batch = halves.next();
+    taken += batch.jagged.samples;
+    for (const std::size_t table : unknown) {
+      std::vector<Id>& so_far = ids[table][part] = ids[table].front();
+      for (const Asked& asked : asked_of(lookups[table], batch)) {
+        so_far.insert(so_far.end(), asked.ids.begin(), asked.ids.end());
+      }
+      std::ranges::sort(so_far);
+    }
+  }
+  for (const std::size_t table : unknown) {
+    const Index threshold =
+        ceil_div(model.table_specs()[table].admit_count, std::max<Index>(seen / samples, 1));
+    sample.tables[table] = extrapolate(ids[table].front(), std::move(ids[table].back()),
+                                       static_cast<double>(once) / static_cast<double>(taken), threshold);
+  }
 }
 
 }  // namespace
@@ -74,40 +192,19 @@ void sort_distinct(std::vector<Id>& ids) {
   ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
 }
 
-// Sequences are dealt by their cost, and a few shares come out about as even as many do.
-int shares_to_sample(const Job& job, Index data_ranks) {
-  constexpr Index kMostShares = 8;
-  if (data_ranks <= kMostShares) {
-    return static_cast<int>(data_ranks);
-  }
-  return job.data.rows ? 1 : kMostShares;
+Index JobSample::samples_of(const Batch& batch, Index micro_batch) const {
+  return std::llround(static_cast<double>(batch.slices[micro_batch].micro_batch.size()) * scale);
 }
 
-JobSample take_sample(Context& context, Job job, Model& model) {
-  const Job::Train real = job.train;
-  const Index data_ranks = model.graph().settings().mesh.shape()[kDataAxis];
-  const Index shares = context.replicas().shares;
-  if (shares < data_ranks) {
-    const Index share = ceil_div(ceil_div(real.batch_size, real.micro_batches), data_ranks);
-    job.train.batch_size = share * shares * real.micro_batches;
-  }
-  job.train.steps = kMostBatches;
-  job.train.shuffle_window = std::min(real.shuffle_window, kMostBatches * job.train.batch_size);
-  const JobData data = open_data(context, job, model, Purpose::plan);
+Index JobSample::batch_size() const {
+  return std::llround(static_cast<double>(batches.front().batch().slices.back().micro_batch.end) * scale);
+}
 
-  const Index samples = data.train->cursor().samples();
-  const Index full_batches = std::clamp<Index>(samples / job.train.batch_size, 1, kMostBatches);
+JobSample take_sample(Context& context, const Job& job, Model& model) {
+  const JobData data = open_data(context, job, model, Purpose::plan);
   JobSample sample;
-  Index taken = 0;
-  for (Index step = 1, positions = 0;
-       step <= full_batches && (step <= kFewestBatches || positions < kEnoughPositions); ++step) {
-    const Batch& batch = data.train->next(step);
-    positions += note(batch, model, sample.batches.emplace_back());
-    taken += batch.jagged.samples;
-  }
-  const Index seen = real.steps ? std::min(samples, *real.steps * real.batch_size) : samples;
-  sample.coverage = static_cast<double>(seen) / static_cast<double>(taken);
-  sample.scale = static_cast<double>(real.batch_size) / static_cast<double>(job.train.batch_size);
+  sample_batches(context, job, model, *data.train, sample);
+  take_census(context, job, model, *data.train, sample);
   return sample;
 }
 

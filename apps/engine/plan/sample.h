@@ -14,7 +14,7 @@ struct Asked {
   int layer = kLosses;
   bool pools = false;
   Index positions = 0;
-  std::vector<Id> ids;  // Distinct and ascending.
+  std::vector<Id> ids;  // In a sampled batch, distinct and ascending.
 };
 
 struct SampledBatch {
@@ -25,19 +25,27 @@ struct SampledBatch {
   const Batch& batch() const { return views.front(); }
 };
 
-struct JobSample {
-  std::deque<SampledBatch> batches;
-  // All batches of the run's first epoch, on all ranks, have so many times the samples of these.
-  double coverage = 1;
-  // A global batch has so many times the samples that these were dealt from.
-  double scale = 1;
+// How many ids a table will have seen by the end of the run, and how many of those it will have admitted.
+struct IdCensus {
+  Index distinct = 0;
+  Index admitted = 0;
+  std::vector<Id> some;  // Distinct.
 };
 
-// How many shares of a batch to deal, for a data axis of that extent.
-int shares_to_sample(const Job& job, Index data_ranks);
+struct JobSample {
+  std::deque<SampledBatch> batches;
+  // A global batch has so many times the samples that these were dealt from.
+  double scale = 1;
+  std::vector<IdCensus> tables;  // Of samples that do not depend on the mesh.
+  std::vector<std::string> warnings;
+
+  // Over all ranks.
+  Index samples_of(const Batch& batch, Index micro_batch) const;
+  Index batch_size() const;
+};
 
 // `context` is a rehearsal's.
-JobSample take_sample(Context& context, Job job, Model& model);
+JobSample take_sample(Context& context, const Job& job, Model& model);
 
 void sort_distinct(std::vector<Id>& ids);
 

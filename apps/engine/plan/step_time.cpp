@@ -22,7 +22,8 @@ class Projector {
       : cluster_(job.cluster),
         mesh_(mesh),
         batch_(sample.batches.front().batch()),
-        micro_batches_(static_cast<double>(batch_.slices.size())) {}
+        micro_batches_(static_cast<double>(batch_.slices.size())),
+        samples_(sample.samples_of(batch_, 0)) {}
 
   // For one micro-batch.
   void add_node(const RankPlan& rank, const NodeInfo& node, SegmentTime& time) const {
@@ -58,7 +59,8 @@ class Projector {
   }
 
   double along_data(const RankPlan& rank, double bytes) const {
-    return cluster_.along(mesh_.group(rank.rank(), kDataAxis), bytes);
+    const auto buckets = static_cast<double>(std::max<Index>(rank.buckets(), 1));
+    return buckets * cluster_.along(mesh_.group(rank.rank(), kDataAxis), bytes / buckets);
   }
 
  private:
@@ -66,7 +68,8 @@ class Projector {
     const Batch& view = *batch_.in(node.space.view);
     const std::vector<std::int32_t>& offsets = view.outline.offsets;
     if (node.cost.per_pair == 0) {
-      return node.cost.per_token * static_cast<double>(rows_in(batch_, 0, node.space));
+      return (node.cost.per_token + static_cast<double>(node.extras.products_per_pair * samples_)) *
+             static_cast<double>(rows_in(batch_, 0, node.space));
     }
     double total = 0;
     for (std::size_t sample = 0; sample + 1 < offsets.size(); ++sample) {
@@ -103,6 +106,7 @@ class Projector {
   const ProcessMesh& mesh_;
   const Batch& batch_;
   double micro_batches_;
+  Index samples_;
 };
 
 }  // namespace
@@ -125,12 +129,12 @@ StepTime project_step(const Job& job, const ProcessMesh& mesh, const JobSample& 
     for (const NodeInfo& node : rank.graph().nodes) {
       projector.add_node(rank, node, times[node.chunk * stages + rank.stage()]);
     }
-    // A sum that goes to one owner takes half the ring's bytes, and the updates' way back the other half.
+    // With sharded state, half the ring's bytes are the updates' way back.
     const double ring = on_the_link({.reduced = rank.layout().size()}, data_ranks) * kFloat;
     const double later = job.mesh.shards_optimizer ? ring / 2 : 0;
     step.gradients =
         std::max(step.gradients, projector.along_data(rank, ring - later) - times[rank.stage()].backward);
-    const double touched = kFloat * static_cast<double>(rank.share().size() * (3 + 2 * states));
+    const double touched = kFloat * static_cast<double>(rank.share() * (3 + 2 * states));
     step.update = std::max(
         step.update, job.cluster.compute(0, touched) + (later > 0 ? projector.along_data(rank, later) : 0));
   }

@@ -16,6 +16,18 @@ double mean_of(Index total, std::size_t count) {
   return static_cast<double>(total) / static_cast<double>(count);
 }
 
+std::vector<Id> ids_to_judge(const Lookup& lookup, const JobSample& sample, std::size_t table) {
+  std::vector<Id> ids =
+      lookup.catalogue().size() > 0 ? lookup.catalogue().to_host() : sample.tables[table].some;
+  if (ids.empty()) {
+    for (const Asked& part : sample.batches.front().tables[table]) {
+      ids.insert(ids.end(), part.ids.begin(), part.ids.end());
+    }
+    sort_distinct(ids);
+  }
+  return ids;
+}
+
 }  // namespace
 
 TablePlan::TablePlan(Context& context, Model& model, std::size_t table, const JobSample& sample,
@@ -27,7 +39,8 @@ TablePlan::TablePlan(Context& context, Model& model, std::size_t table, const Jo
       serves_losses_(model.embeddings().all()[table].has_sources()),
       catalogue_(model.embeddings().all()[table].catalogue().size()),
       is_closed_(catalogue_ > 0 && spec_.keeps_every_id()) {
-  count_rows(sample, table);
+  count_rows(sample.tables[table]);
+  find_skew(ids_to_judge(model.embeddings().all()[table], sample, table));
   std::vector<std::vector<Load>> loads(askers.size());
   Index most_received = 0;
   for (const SampledBatch& batch : sample.batches) {
@@ -47,34 +60,40 @@ TablePlan::TablePlan(Context& context, Model& model, std::size_t table, const Jo
   size_shard(most_received);
 }
 
-// Distinct ids grow as a power of the samples (Heaps' law), which the sample's first half and whole fix.
-void TablePlan::count_rows(const JobSample& sample, std::size_t table) {
+void TablePlan::count_rows(const IdCensus& census) {
   if (spec_.expected_rows || catalogue_ > 0) {
     rows_ = spec_.expected_rows.value_or(catalogue_);
     source_of_rows_ = spec_.expected_rows ? "expected_rows" : "catalogue";
   } else {
-    const auto distinct_in = [&](std::size_t batches) {
-      std::vector<Id> ids;
-      for (std::size_t batch = 0; batch < batches; ++batch) {
-        for (const Asked& part : sample.batches[batch].tables[table]) {
-          ids.insert(ids.end(), part.ids.begin(), part.ids.end());
-        }
-      }
-      sort_distinct(ids);
-      return std::max(static_cast<double>(ids.size()), 1.0);
-    };
-    const std::size_t all = sample.batches.size();
-    const double distinct = distinct_in(all);
-    const double power = all > 1 ? std::log(distinct / distinct_in(all / 2)) /
-                                       std::log(mean_of(count_of(sample.batches), all / 2))
-                                 : 1;
-    rows_ = std::llround(distinct * std::pow(sample.coverage, std::min(power, 1.0)));
+    rows_ = census.admitted;
+    waiting_ = census.distinct - census.admitted;
     source_of_rows_ = "sample";
   }
   if (spec_.max_rows && *spec_.max_rows < rows_) {
     rows_ = *spec_.max_rows;
     source_of_rows_ = "max_rows";
   }
+}
+
+void TablePlan::find_skew(const std::vector<Id>& ids) {
+  if (spec_.sharding != Sharding::modulo) {
+    return;
+  }
+  std::vector<Index> by_owner(ranks_);
+  for (const Id id : ids) {
+    ++by_owner[owner_of(id, ranks_, spec_.sharding)];
+  }
+  const auto fullest = static_cast<double>(std::ranges::max(by_owner));
+  const double mean = mean_of(count_of(ids), ranks_);
+  // Well beyond what chance would give.
+  if (fullest > 1.1 * mean + 5 * std::sqrt(mean) + 8) {
+    skew_ = fullest / static_cast<double>(ids.size());
+  }
+}
+
+Index TablePlan::of_a_rank(Index ids) const {
+  return skew_ ? std::llround(*skew_ * static_cast<double>(ids))
+               : ceil_div(ids, is_replicated() ? 1 : ranks_);
 }
 
 TablePlan::Load TablePlan::load_of(const std::vector<Asked>& parts, const Asker& asker,
@@ -171,11 +190,13 @@ void TablePlan::size_shard(Index most_received) {
     return pages(rows * spec_.dim * size_of(spec_.precision)) +
            count_of(spec_.state_names()) * pages(rows * spec_.rule.state_width(spec_.dim) * kWord);
   };
-  constexpr Index kEntry = sizeof(IdEntry);
-  const Index index =
-      pages(slots * kEntry) + pages(slots * kWord) + pages(slots * (IdMap::kBytesPerId - kEntry - kWord));
+  const auto index = [&](Index ids) {
+    constexpr Index kEntry = sizeof(IdEntry);
+    return pages(ids * kEntry) + pages(ids * kWord) + pages(ids * (IdMap::kBytesPerId - kEntry - kWord));
+  };
   const bool counts_exactly = spec_.admit_count > 1 && spec_.sketch_bytes == 0;
-  device_bytes_ = index * (counts_exactly ? 2 : 1) + spec_.sketch_bytes;
+  device_bytes_ =
+      index(slots) + spec_.sketch_bytes + (counts_exactly ? index(of_a_rank(waiting_) + most_received) : 0);
   if (spec_.cache_rows > 0) {
     device_bytes_ += store(spec_.cache_rows) + pages(slots * kWord);
     host_bytes_ = store(slots);

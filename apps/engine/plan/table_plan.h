@@ -32,7 +32,9 @@ class TablePlan {
 
   const TableSpec& spec() const { return spec_; }
   Index rows() const { return rows_; }
-  Index rows_of_a_rank() const { return ceil_div(rows_, is_replicated() ? 1 : ranks_); }
+  Index rows_of_a_rank() const { return of_a_rank(rows_); }
+  // The share of the rows that the fullest rank would hold, if that is far from even.
+  std::optional<double> skew() const { return skew_; }
   const std::string& source_of_rows() const { return source_of_rows_; }
   bool serves_losses() const { return serves_losses_; }
   // Of each rank.
@@ -56,7 +58,9 @@ class TablePlan {
   Index most_distinct(Index positions) const {
     return catalogue_ > 0 ? std::min(positions, catalogue_) : positions;
   }
-  void count_rows(const JobSample& sample, std::size_t table);
+  void count_rows(const IdCensus& census);
+  void find_skew(const std::vector<Id>& ids);
+  Index of_a_rank(Index ids) const;
   // Adds its ids to those of their owners.
   Load load_of(const std::vector<Asked>& parts, const Asker& asker, std::vector<Index>& by_owner) const;
   Index route_bytes(const Load& load) const;
@@ -72,6 +76,8 @@ class TablePlan {
   Index catalogue_;
   bool is_closed_;
   Index rows_ = 0;
+  Index waiting_ = 0;
+  std::optional<double> skew_;
   std::string source_of_rows_;
   Index device_bytes_ = 0;
   Index host_bytes_ = 0;
