@@ -34,6 +34,7 @@ TrainingBatches::Facts facts_of(const Job& job, const Dataset& data, const std::
       is_chained ? data.events().chained_fingerprint() : data.events().fingerprint();
   TrainingBatches::Facts facts{summary_of(data, taken), "events", data.fingerprint(of_events),
                                SampleOrder::kVersion};
+  facts.items = count_of(data.catalogue().items);
   if (!is_chained) {
     facts.counters[kFingerprintVersion] = 2;
   }

@@ -20,6 +20,7 @@ class TrainingBatches {
     // What else a checkpoint keeps for `open_data`.
     std::map<std::string, std::int64_t> counters;
     std::map<std::string, double> sums;
+    std::optional<Index> items;  // Of an event log.
   };
 
   virtual ~TrainingBatches() = default;

@@ -77,6 +77,7 @@ struct ActivateBackward {
   }
 };
 
+template <bool kSplit>
 struct Gate {
   Tensor z, attended, y;
   Dropout dropout;
@@ -84,15 +85,16 @@ struct Gate {
 
   SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
-    const Moments moments = norms.exist() ? norms.moments(t) : Moments::of(attended, t, kEpsilon, lanes);
+    const Moments moments = kSplit ? norms.moments(t) : Moments::of(attended, t, kEpsilon, lanes);
     lanes.each(y.cols, [&](Index c) {
       const Pack normalized = moments.normalize(load(attended, t, c));
-      store(y, t, c, factors(keep, norms.first_column + c) * silu(load(z, t, c)) * normalized);
+      store(y, t, c, factors(keep, kSplit ? norms.first_column + c : c) * silu(load(z, t, c)) * normalized);
     });
   }
 };
 
 // With heads that are split, it stops at the norm, for `FinishGateBackward` to go on.
+template <bool kSplit>
 struct GateBackward {
   Layout layout;
   Tensor z, attended, dy, d_normalized, d_attended;
@@ -113,7 +115,7 @@ struct GateBackward {
 
   SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     const Dropout::Row keep = dropout.row(t);
-    const Moments moments = norms.exist() ? norms.moments(t) : Moments::of(attended, t, kEpsilon, lanes);
+    const Moments moments = kSplit ? norms.moments(t) : Moments::of(attended, t, kEpsilon, lanes);
     const auto g = [&](Index c) {
       return load(d_normalized, t, c);
     };
@@ -121,7 +123,7 @@ struct GateBackward {
       return moments.normalize(load(attended, t, c));
     };
     lanes.each(dy.cols, [&](Index c) {
-      const Pack d_product = factors(keep, norms.first_column + c) * load(dy, t, c);
+      const Pack d_product = factors(keep, kSplit ? norms.first_column + c : c) * load(dy, t, c);
       const Pack gate = load(z, t, c);
       const Pack d_gate = d_product * n(c) * silu_slope(gate);
       store(d_normalized, t, c, d_product * silu(gate));
@@ -129,12 +131,12 @@ struct GateBackward {
     });
     const NormSlope slope = NormSlope::of(dy.cols, g, n, moments.inverse_deviation, lanes);
     lanes.meet();
-    norms.exist() ? norms.offer(t, slope, lanes) : pass_norm(t, moments, slope, lanes);
+    kSplit ? norms.offer(t, slope, lanes) : pass_norm(t, moments, slope, lanes);
   }
 };
 
 struct FinishGateBackward {
-  GateBackward gate;
+  GateBackward<true> gate;
 
   SHOAL_HOST_DEVICE void operator()(Index t, PackLanes lanes) const {
     gate.pass_norm(t, gate.norms.moments(t), gate.norms.slope(t), lanes);
@@ -196,30 +198,13 @@ class Mixer final : public Layer {
                     Activate{layout_, pass.input(0), pass.scratch(vqk_)});
     attend(pass.device(), pass.tuned(), inputs(pass), weighting(pass),
            Heads::packed(attended, layout_.heads));
-    norm_.measure(pass, attended, kEpsilon);
-    for_packed_rows(
-        pass.device(), pass.tokens(),
-        Gate{pass.input(0), attended, pass.output(), pass.dropout(site_, dropout_rate_), {norm_.rows(pass)}});
+    pass.split().exists() ? gate<true>(pass) : gate<false>(pass);
   }
 
   void backward(const Pass& pass) override {
     const Tensor d_attended = pass.scratch(d_attended_);
     const Tensor d_vqk = pass.scratch(d_vqk_);
-    const GradTensor du{pass.grad(0).tensor.columns(0, layout_.gate_width()), pass.grad(0).accumulate};
-    const GateBackward gate{layout_,
-                            pass.input(0),
-                            pass.scratch(attended_),
-                            pass.output_grad(),
-                            pass.scratch(d_normalized_),
-                            d_attended,
-                            du,
-                            pass.dropout(site_, dropout_rate_),
-                            {norm_.rows(pass)}};
-    for_packed_rows(pass.device(), pass.tokens(), gate);
-    if (gate.norms.exist()) {
-      norm_.share_slopes(pass);
-      for_packed_rows(pass.device(), pass.tokens(), FinishGateBackward{gate});
-    }
+    pass.split().exists() ? gate_backward<true>(pass) : gate_backward<false>(pass);
     attend_backward(pass.device(), pass.tuned(), inputs(pass), weighting(pass),
                     {layout_.part(d_attended, 0), layout_.part(d_vqk, 1), layout_.part(d_vqk, 2),
                      layout_.part(d_vqk, 0)});
@@ -233,6 +218,35 @@ class Mixer final : public Layer {
   }
 
  private:
+  template <bool kSplit>
+  void gate(const Pass& pass) const {
+    const Tensor attended = pass.scratch(attended_);
+    norm_.measure(pass, attended, kEpsilon);
+    for_packed_rows(
+        pass.device(), pass.tokens(),
+        Gate<kSplit>{
+            pass.input(0), attended, pass.output(), pass.dropout(site_, dropout_rate_), {norm_.rows(pass)}});
+  }
+
+  template <bool kSplit>
+  void gate_backward(const Pass& pass) const {
+    const GradTensor du{pass.grad(0).tensor.columns(0, layout_.gate_width()), pass.grad(0).accumulate};
+    const GateBackward<kSplit> backward{layout_,
+                                        pass.input(0),
+                                        pass.scratch(attended_),
+                                        pass.output_grad(),
+                                        pass.scratch(d_normalized_),
+                                        pass.scratch(d_attended_),
+                                        du,
+                                        pass.dropout(site_, dropout_rate_),
+                                        {norm_.rows(pass)}};
+    for_packed_rows(pass.device(), pass.tokens(), backward);
+    if constexpr (kSplit) {
+      norm_.share_slopes(pass);
+      for_packed_rows(pass.device(), pass.tokens(), FinishGateBackward{backward});
+    }
+  }
+
   AttentionInputs inputs(const Pass& pass) const {
     const Tensor vqk = pass.scratch(vqk_);
     return {pass.jagged(), layout_.heads, layout_.part(vqk, 1), layout_.part(vqk, 2), layout_.part(vqk, 0)};

@@ -411,12 +411,12 @@ TEST_P(DistributedLayers, GradientsAreThoseOfOneRank) {
 }
 
 void expect_gradients_of_one_rank(const std::string& device, const Case& test, std::vector<std::string> mesh,
-                                  const std::string& micro_batches, double tolerance = 1e-4) {
+                                  const std::vector<std::string>& settings, double tolerance = 1e-4) {
   SCOPED_TRACE(fmt::format("{}: {}", test.name, fmt::join(mesh, " ")));
-  const auto alone = build(solo_context(device), test, {micro_batches});
+  const auto alone = build(solo_context(device), test, settings);
   const bool needs_four_segments = std::ranges::count(mesh, "mesh.chunks=2") > 0;
   if (!needs_four_segments || alone->model.graph().data().nodes.size() > 4) {
-    mesh.push_back(micro_batches);
+    mesh.insert(mesh.end(), settings.begin(), settings.end());
     expect_same_gradients(*build(mesh_context(device, mesh), test, mesh), *alone, tolerance);
   }
 }
@@ -425,7 +425,7 @@ void expect_gradients_of_one_rank(const std::string& device, const Case& test, s
 TEST_P(DistributedLayers, GradientsOnEveryMeshAreThoseOfOneRank) {
   for (const Case& test : small_cases()) {
     for (const std::vector<std::string>& mesh : other_meshes()) {
-      expect_gradients_of_one_rank(GetParam(), test, mesh, "train.micro_batches=4");
+      expect_gradients_of_one_rank(GetParam(), test, mesh, {"train.micro_batches=4"});
     }
   }
 }
@@ -442,7 +442,7 @@ TEST_P(DistributedLayers, EveryChoiceOfSplitsGivesTheSameGradients) {
     for (std::size_t key = 0; key < keys.size(); ++key) {
       mesh.push_back(fmt::format("mesh.{}=[{}]", keys[key], fmt::join(names[key], ",")));
     }
-    expect_gradients_of_one_rank(GetParam(), test, mesh, "train.micro_batches=1");
+    expect_gradients_of_one_rank(GetParam(), test, mesh, {});
   }
 }
 
@@ -469,10 +469,10 @@ TEST_P(DistributedLayers, TunedKernelsRunOnEveryMesh) {
     GTEST_SKIP() << "a CPU has no bf16";
   }
   for (const Case& test : all_cases()) {
-    for (std::vector<std::string> mesh : other_meshes()) {
+    for (const std::vector<std::string>& mesh : other_meshes()) {
       if (test.dim > 8) {
-        mesh.emplace_back("train.precision=bf16");
-        expect_gradients_of_one_rank(GetParam(), test, mesh, "train.micro_batches=2", 0.1);
+        expect_gradients_of_one_rank(GetParam(), test, mesh,
+                                     {"train.micro_batches=2", "train.precision=bf16"}, 0.1);
       }
     }
   }

@@ -158,7 +158,7 @@ Index RankPlan::gpu_workspaces(const Batch& batch) const {
     }
     // cuBLASLt cuts a small product by its depth until it fills the GPU, and keeps each part's result.
     constexpr Index kLeastDepth = 8;
-    constexpr Index kFullGpu = Index{3} << 19;
+    constexpr Index kFullGpu = Index{640} << 10;  // Typically; up to twice that was seen.
     const Index parts = std::min(rows * weight->span() * kFloat / kLeastDepth, kFullGpu);
     main = std::max(main, parts);
     side = std::max(side, node.has_side_work ? parts : 0);

@@ -107,7 +107,8 @@ void sample_batches(Context& context, const Job& job, Model& model, TrainingBatc
   }
   sample.scale = static_cast<double>(job.train.batch_size) / static_cast<double>(batch_size);
 
-  const Index batches = std::clamp<Index>(samples / batch_size, 1, kMostBatches);
+  const Index batches = std::clamp<Index>(
+      std::min(samples / batch_size, job.train.steps.value_or(kMostBatches)), 1, kMostBatches);
   Regrouped first_share(context, data, job, static_cast<int>(shares), batch_size, batches);
   for (Index step = 0, positions = 0;
        step < batches && (step < kFewestBatches || positions < kEnoughPositions); ++step) {
@@ -182,6 +183,11 @@ void take_census(Context& context, Job job, Model& model, TrainingBatches& data,
         ceil_div(model.table_specs()[table].admit_count, std::max<Index>(seen / samples, 1));
     sample.tables[table] = extrapolate(ids[table].front(), std::move(ids[table].back()),
                                        static_cast<double>(once) / static_cast<double>(taken), threshold);
+    if (const std::optional<Index> items = data.facts().items; items && !lookups[table].has_bags()) {
+      IdCensus& census = sample.tables[table];
+      census.distinct = std::min(census.distinct, *items);
+      census.admitted = std::min(census.admitted, *items);
+    }
   }
 }
 
