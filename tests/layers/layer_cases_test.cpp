@@ -295,12 +295,14 @@ double distance(const std::vector<float>& got, const std::vector<float>& want) {
   return std::sqrt(difference / std::max(size, 1e-12));
 }
 
-void expect_same_gradients(SmallModel& got, SmallModel& want, double tolerance) {
+// `exact` has found the same gradients in fp32, if `want` is in bf16.
+void expect_same_gradients(SmallModel& got, SmallModel& want, double tolerance, SmallModel* exact = nullptr) {
   const double want_loss = want.find_gradients();
   EXPECT_NEAR(got.find_gradients(), want_loss, tolerance * want_loss / 5);
   for (const Parameter& parameter : want.store().all()) {
     // Softmax ignores a shift of all keys or scores, so these gradients are rounding noise.
-    if (!parameter.name.ends_with(".k.bias") && largest_magnitude(want.gradient(parameter)) > 1e-6) {
+    if (!parameter.name.ends_with(".k.bias") &&
+        largest_magnitude((exact != nullptr ? *exact : want).gradient(parameter)) > 1e-6) {
       EXPECT_LE(distance(got.gradient(parameter), want.gradient(parameter)), tolerance) << parameter.name;
     }
   }
@@ -411,13 +413,14 @@ TEST_P(DistributedLayers, GradientsAreThoseOfOneRank) {
 }
 
 void expect_gradients_of_one_rank(const std::string& device, const Case& test, std::vector<std::string> mesh,
-                                  const std::vector<std::string>& settings, double tolerance = 1e-4) {
+                                  const std::vector<std::string>& settings, double tolerance = 1e-4,
+                                  SmallModel* exact = nullptr) {
   SCOPED_TRACE(fmt::format("{}: {}", test.name, fmt::join(mesh, " ")));
   const auto alone = build(solo_context(device), test, settings);
   const bool needs_four_segments = std::ranges::count(mesh, "mesh.chunks=2") > 0;
   if (!needs_four_segments || alone->model.graph().data().nodes.size() > 4) {
     mesh.insert(mesh.end(), settings.begin(), settings.end());
-    expect_same_gradients(*build(mesh_context(device, mesh), test, mesh), *alone, tolerance);
+    expect_same_gradients(*build(mesh_context(device, mesh), test, mesh), *alone, tolerance, exact);
   }
 }
 
@@ -469,11 +472,14 @@ TEST_P(DistributedLayers, TunedKernelsRunOnEveryMesh) {
     GTEST_SKIP() << "a CPU has no bf16";
   }
   for (const Case& test : all_cases()) {
+    if (test.dim <= 8) {
+      continue;
+    }
+    const auto exact = build(solo_context("cpu"), test, {"train.micro_batches=2"});
+    exact->find_gradients();
     for (const std::vector<std::string>& mesh : other_meshes()) {
-      if (test.dim > 8) {
-        expect_gradients_of_one_rank(GetParam(), test, mesh,
-                                     {"train.micro_batches=2", "train.precision=bf16"}, 0.1);
-      }
+      expect_gradients_of_one_rank(GetParam(), test, mesh, {"train.micro_batches=2", "train.precision=bf16"},
+                                   0.1, exact.get());
     }
   }
 }

@@ -107,8 +107,13 @@ void sample_batches(Context& context, const Job& job, Model& model, TrainingBatc
   }
   sample.scale = static_cast<double>(job.train.batch_size) / static_cast<double>(batch_size);
 
-  const Index batches = std::clamp<Index>(
-      std::min(samples / batch_size, job.train.steps.value_or(kMostBatches)), 1, kMostBatches);
+  // The rows of all these are decoded together, however many are then taken.
+  const Index enough = job.data.rows
+                           ? ceil_div(kEnoughPositions, share * count_of(model.graph().schema().fields))
+                           : kMostBatches;
+  const Index wanted = std::min(enough, kMostBatches);
+  const Index batches =
+      std::max<Index>(std::min({wanted, samples / batch_size, job.train.steps.value_or(wanted)}), 1);
   Regrouped first_share(context, data, job, static_cast<int>(shares), batch_size, batches);
   for (Index step = 0, positions = 0;
        step < batches && (step < kFewestBatches || positions < kEnoughPositions); ++step) {
