@@ -14,13 +14,19 @@ def write_data(folder):
     generator = random.Random(3)
     events = make_events(users=200)
     ratings, users = folder / "ratings.dat", folder / "users.dat"
-    ratings.write_text("".join(f"{u}::{item}::{generator.randint(1, 5)}::{time}\n" for u, item, time in events))
+    ratings.write_text(
+        "".join(f"{u}::{item}::{generator.randint(1, 5)}::{time}\n" for u, item, time in events)
+    )
     users.write_text("".join(f"{user}::{'MF'[user % 2]}::{user % 7}::{user % 5}::0\n" for user in range(200)))
     train, test = write_criteo(folder / "train.tsv", 1600, 1), write_criteo(folder / "test.tsv", 100, 2)
     return {
         "criteo_dcn": [f"data.train={train}", f"data.test={test}"],
         "movielens_hstu_large": [f"data.train={ratings}"],
-        "movielens_hstu_ranking": [f"data.train={ratings}", f"data.side.users.file={users}", "data.candidates=3"],
+        "movielens_hstu_ranking": [
+            f"data.train={ratings}",
+            f"data.side.users.file={users}",
+            "data.candidates=3",
+        ],
     }
 
 
@@ -34,7 +40,16 @@ class ExampleRun(Run):
         return [f"--set={assignment}" for assignment in [*self.data, *usual, *assignments]]
 
     def arguments(self, *assignments, device="cpu", flags=()):
-        return ["train", self.job, "--out", self.folder, "--device", device, *self.settings(assignments), *flags]
+        return [
+            "train",
+            self.job,
+            "--out",
+            self.folder,
+            "--device",
+            device,
+            *self.settings(assignments),
+            *flags,
+        ]
 
     def usage(self):
         return json.loads((self.folder / "usage.json").read_text())["ranks"]

@@ -68,7 +68,9 @@ def assert_as_planned(usage, plan, has_fixed_rows):
         assert planned["memory_bytes"] == pytest.approx(used["memory_bytes"], rel=0.15)
         for part, counted in used["bytes_per_step"].items():
             is_exact = part == "data" or (has_fixed_rows and part != "tables")
-            assert planned["bytes_per_step"][part] == pytest.approx(counted, rel=0 if is_exact else 0.15), part
+            assert planned["bytes_per_step"][part] == pytest.approx(counted, rel=0 if is_exact else 0.15), (
+                part
+            )
 
 
 @pytest.mark.parametrize("mesh", MESHES)
@@ -84,7 +86,13 @@ def test_an_example_trains_as_on_one_rank_and_as_planned(tmp_path, data, alone, 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_checkpoint_goes_on_under_any_mesh(tmp_path, data, alone, name, device):
     run = ExampleRun(tmp_path, name, data)
-    layouts = [(4, [TENSOR, SHARDED]), (3, ["mesh.pipeline=3"]), (None, []), (4, MESHES["both"]), (2, [TENSOR])]
+    layouts = [
+        (4, [TENSOR, SHARDED]),
+        (3, ["mesh.pipeline=3"]),
+        (None, []),
+        (4, MESHES["both"]),
+        (2, [TENSOR]),
+    ]
     for steps, (ranks, mesh) in enumerate(layouts, 1):
         run.resume(f"train.steps={steps}", *mesh, ranks=ranks, device=device)
     assert_same_run(run, alone(name, device))
@@ -106,7 +114,12 @@ def test_a_resumed_run_on_one_mesh_has_the_same_bits(tmp_path, data, device):
 
 @pytest.mark.parametrize("sharding", ["hashed", "replicated"])
 def test_an_id_counts_once_however_many_ranks_hold_its_sample(tmp_path, data, sharding):
-    filtered = [STEPS, "tables.item.admit_count=6", f"tables.item.sharding={sharding}", "layers.encoder.blocks=2"]
+    filtered = [
+        STEPS,
+        "tables.item.admit_count=6",
+        f"tables.item.sharding={sharding}",
+        "layers.encoder.blocks=2",
+    ]
     one, four = (ExampleRun(tmp_path / folder, "movielens_hstu_large", data) for folder in "ab")
     one.train(*filtered)
     four.train(*filtered, TENSOR, PIPELINE, ranks=4)

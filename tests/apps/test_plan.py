@@ -53,7 +53,9 @@ def test_a_thin_cross_splits_its_columns_and_the_mlp_goes_on_with_them(dcn):
         ("deep.0", "P", 256, None, None),
     ]
     # Two layers each sum 32 rows of rank 64, forward and backward.
-    assert [node["bytes_per_step"] for node in rank["graph"] if node["name"] == "crossed"] == [2 * 2 * 32 * 64 * 4]
+    assert [node["bytes_per_step"] for node in rank["graph"] if node["name"] == "crossed"] == [
+        2 * 2 * 32 * 64 * 4
+    ]
 
 
 def test_annotations_decide_and_the_longest_name_wins(dcn):
@@ -170,13 +172,20 @@ def test_the_losses_own_buffers_are_planned(tmp_path, hstu):
 def test_a_batch_larger_than_the_data_is_planned_whole_if_a_share_is_there(dcn):
     whole = dcn.plan(4, "train.batch_size=6400")
     assert (whole["batch_size"], len(whole["warnings"])) == (6400, 1)
-    assert whole["ranks"][0]["memory"]["activations"] == dcn.plan(1, "train.batch_size=1600")["ranks"][0]["memory"]["activations"]
+    assert (
+        whole["ranks"][0]["memory"]["activations"]
+        == dcn.plan(1, "train.batch_size=1600")["ranks"][0]["memory"]["activations"]
+    )
     short = dcn.plan(2, "train.batch_size=6400")
-    assert "1600 samples, fewer than train.batch_size; this plan is for batches of 3200" in short["warnings"][0]
+    assert (
+        "1600 samples, fewer than train.batch_size; this plan is for batches of 3200" in short["warnings"][0]
+    )
 
 
 def test_auto_copies_only_a_small_table_and_a_run_agrees(tmp_path, jobs):
-    run = ExampleRun(tmp_path, "movielens_hstu_large", {"movielens_hstu_large": jobs["movielens_hstu_large"].data})
+    run = ExampleRun(
+        tmp_path, "movielens_hstu_large", {"movielens_hstu_large": jobs["movielens_hstu_large"].data}
+    )
     auto = ["tables.item.sharding=auto", "train.steps=4", "layers.encoder.blocks=1"]
     assert run.plan(3, *auto)["tables"][0]["sharding"] == "hashed"
     plan = run.plan(3, *auto, "tables.item.expected_rows=60")
@@ -207,7 +216,10 @@ def test_the_text_has_every_section(dcn):
         (["mesh.split_rows=encoder", "mesh.keep_whole=encoder"], "either split or whole"),
         (["mesh.split_rows=query"], "no layer whose weights can be split is named 'query'"),
         (["mesh.keep_whole=querry"], "no layer is named 'querry'"),
-        ([TENSOR, "mesh.keep_whole=encoder.0.mixer"], "'encoder.0.mixer' must be split as 'encoder.0.uvqk' is"),
+        (
+            [TENSOR, "mesh.keep_whole=encoder.0.mixer"],
+            "'encoder.0.mixer' must be split as 'encoder.0.uvqk' is",
+        ),
         (["mesh.tensor=4", "tables.item.dim=5", "mesh.split_rows=encoder"], "has too few rows for 4 ranks"),
         (["mesh.chunks=2"], "set mesh.pipeline above 1"),
         ([PIPELINE, "mesh.chunks=30"], "can be cut into at most 36 segments"),
