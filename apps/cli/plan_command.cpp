@@ -4,6 +4,8 @@
 namespace shoal::cli {
 namespace {
 
+constexpr int kMostPlannedRanks = 1 << 16;
+
 struct Arguments {
   std::string job;
   std::vector<std::string> assignments;
@@ -30,7 +32,7 @@ void add_plan(CLI::App& app, const World& world) {
   command.add_option("JOB", arguments->job, "The job file, in TOML")->required();
   command.add_option("--ranks", arguments->request.ranks, "How many ranks to plan for")
       ->required()
-      ->check(CLI::Range(1, static_cast<int>(kMostRanks)));
+      ->check(CLI::Range(1, kMostPlannedRanks));
   add_set_option(command, arguments->assignments);
   command
       .add_option("--device", arguments->device, "What the ranks would compute on; cuda needs no GPU here")
