@@ -48,12 +48,10 @@ std::vector<Bucket> GradientBuckets::plan(const ParameterLayout& layout) {
   return buckets;
 }
 
-GradientBuckets::GradientBuckets(const Graph& graph, MeshGroups& groups)
-    : graph_(graph),
-      along_data_(groups.along(kDataAxis).device()),
-      along_tensor_(groups.along(kTensorAxis).device()) {
+GradientBuckets::GradientBuckets(const Graph& graph, const ParameterLayout& layout, const Group& along_data, const Group& along_tensor)
+    : graph_(graph), layout_(layout), along_data_(along_data.device()), along_tensor_(along_tensor.device()) {
   if (along_data_.size() > 1) {
-    buckets_ = plan(graph.parameters().layout());
+    buckets_ = plan(layout);
   }
 }
 
@@ -61,7 +59,7 @@ void GradientBuckets::start(const Bucket& bucket) {
   const ParameterStore& store = graph_.parameters();
   graph_.await_parameter_gradients();
   along_data_.start_sum(store.gradients() + bucket.range.begin, bucket.range.size(),
-                        store.layout().shares() > 1 ? SumFor::shares : SumFor::all);
+                        layout_.shares() > 1 ? SumFor::shares : SumFor::all);
   has_started_ = true;
 }
 
@@ -77,7 +75,7 @@ void GradientBuckets::node_done(int node) {
 }
 
 void GradientBuckets::finish() {
-  if (const Extent summed = graph_.parameters().layout().range_of(Holding::summed); summed.size() > 0) {
+  if (const Extent summed = layout_.range_of(Holding::summed); summed.size() > 0) {
     along_tensor_.all_reduce(graph_.parameters().gradients() + summed.begin, summed.size(), DType::f32,
                              Reduction::sum);
   }

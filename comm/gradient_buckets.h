@@ -5,7 +5,7 @@
 
 namespace shoal {
 
-// Sums the dense gradients over the mesh axes on which they are partial, a bucket at a time, while
+// Sums the dense gradients of one layout over the mesh axes on which they are partial, a bucket at a time, while
 // backward is still running.
 class GradientBuckets {
  public:
@@ -22,7 +22,8 @@ class GradientBuckets {
   // sum of its own share of each.
   static std::vector<Bucket> plan(const ParameterLayout& layout);
 
-  GradientBuckets(const Graph& graph, MeshGroups& groups);
+  // `along_data` has the ranks with copies of the layout's parameters.
+  GradientBuckets(const Graph& graph, const ParameterLayout& layout, const Group& along_data, const Group& along_tensor);
 
   // Backward has queued all work of `node`, for the last time in this step.
   void node_done(int node);
@@ -34,6 +35,7 @@ class GradientBuckets {
   void start(const Bucket& bucket);
 
   const Graph& graph_;
+  const ParameterLayout& layout_;
   Communicator& along_data_;
   Communicator& along_tensor_;
   std::vector<Bucket> buckets_;

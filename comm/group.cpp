@@ -32,6 +32,11 @@ Group Group::twin() const {
   return copy;
 }
 
+Group Group::part(int count, int spacing, Device& device) const {
+  const int position = rank() / spacing % count;
+  return count == size() ? twin() : Group(host_->split(rank() - position * spacing, position), device);
+}
+
 MeshGroups::MeshGroups(Communicator& world, ProcessMesh mesh, Device& device)
     : mesh_(std::move(mesh)), all_(world.split(0, world.rank()), device) {
   const std::vector<Index> coordinate = mesh_.coordinate(world.rank());

@@ -13,6 +13,8 @@ class Group {
   Group(std::unique_ptr<Communicator> host, Device& device);
   // The same communicators, with a count of their own.
   Group twin() const;
+  // Collective. Cuts the ranks into groups of `count` that are `spacing` apart, and gives this rank's.
+  Group part(int count, int spacing, Device& device) const;
 
   int rank() const { return host_->rank(); }
   int size() const { return host_->size(); }

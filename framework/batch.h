@@ -65,6 +65,7 @@ struct Jagged {
   }
 
   SHOAL_HOST_DEVICE bool is_padding(Index token) const { return tags[token] == kPadding; }
+  SHOAL_HOST_DEVICE Index place(Index token) const { return tags[token] >> 32; }
   SHOAL_HOST_DEVICE std::int32_t position(Index token) const {
     return static_cast<std::int32_t>(tags[token]);
   }

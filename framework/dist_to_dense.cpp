@@ -50,6 +50,10 @@ void lower_parameter(Parameter& parameter, int rank) {
   const Distribution distribution = placed(std::exchange(parameter.distribution, {}));
   const Placement placement = along_tensor(distribution);
   const Placement gradient = along_tensor(std::exchange(parameter.gradient_distribution, {}));
+  if (distribution.mesh().contains(rank)) {
+    const Index along_data = distribution.mesh().coordinate(rank).front();
+    parameter.stack_split.coordinate = along_data % parameter.stack_split.parts;
+  }
   if (!distribution.mesh().contains(rank) || !placement.is_shard()) {
     parameter.holding = gradient.is_partial() ? Holding::summed : Holding::copied;
     return;

@@ -45,21 +45,11 @@ struct TileWalk {
   __device__ int left(int pair) const { return pair % across * kTileCols; }
 };
 
-struct StageCursor {
-  int stage = 0;
-  int phase = 0;
-
-  __device__ void advance() {
-    stage = stage + 1 == kStages ? 0 : stage + 1;
-    phase ^= stage == 0 ? 1 : 0;
-  }
-};
-
 template <bool kTransposed>
 __device__ void copy_operands(ProductMemory& memory, const TileWalk& walk, const CUtensorMap& a,
                               const CUtensorMap& b) {
   const int my_half = static_cast<int>(blockIdx.x % 2) * kTileCols / 2;
-  StageCursor at;
+  StageCursor<kStages> at;
   for (int pair = walk.first(); pair < walk.pairs; pair = walk.next(pair)) {
     const int top = walk.top(pair);
     const int left = walk.left(pair);
@@ -94,7 +84,7 @@ __device__ void multiply_halves(ProductMemory& memory, const TileWalk& walk, int
     }
   };
   GroupSums sums;
-  StageCursor at;
+  StageCursor<kStages> at;
   for (int pair = walk.first(), phase = 0; pair < walk.pairs; pair = walk.next(pair), phase ^= 1) {
     int in_use = 0;
     for (int k = 0; k < walk.depth; k += kBoxCols, at.advance()) {
@@ -124,24 +114,6 @@ __device__ void multiply_halves(ProductMemory& memory, const TileWalk& walk, int
     hand_over(sums, memory.tile + half * GroupSums::kRows);
     memory.half_full[half].arrive();
   }
-}
-
-__device__ inline Pack widen(const Bf16x8& packet) {
-  Pack pack;
-#pragma unroll
-  for (int i = 0; i < Pack::kSize; ++i) {
-    pack.values[i] = packet[i];
-  }
-  return pack;
-}
-
-__device__ inline Bf16x8 narrow(const Pack& pack) {
-  Bf16x8 packet;
-#pragma unroll
-  for (int i = 0; i < Pack::kSize; i += 2) {
-    packet.pairs[i / 2] = pack_bf16(pack.values[i], pack.values[i + 1]);
-  }
-  return packet;
 }
 
 // A warp takes a row of the tile at a time. Its inputs do not depend on the product, so it asks for them some

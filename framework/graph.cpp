@@ -37,6 +37,14 @@ int Graph::open_node(const std::string& name, std::vector<Value> inputs, const s
   return number;
 }
 
+void Graph::warn(std::string_view where, std::string_view warning) {
+  std::vector<std::string>& warnings = data_.warnings;
+  // The blocks of one layer would each say it.
+  if (std::string text = fmt::format("{}: {}", where, warning); std::ranges::count(warnings, text) == 0) {
+    warnings.push_back(std::move(text));
+  }
+}
+
 Value Graph::find(std::string_view name) const {
   for (int index = 0; index < count_of(data_.values); ++index) {
     if (data_.values[index].name == name) {

@@ -19,8 +19,10 @@ struct GraphSettings {
   ProcessMesh mesh = keys.mesh_of(1);
   int rank = 0;
 
-  // Into how many the optimizer's state is cut.
-  Index state_shares() const { return keys.shards_optimizer ? mesh.shape()[kDataAxis] : 1; }
+  StateShares state_shares() const {
+    const Index ranks = mesh.shape()[kDataAxis];
+    return keys.shards_optimizer ? StateShares{ranks, ranks / keys.expert} : StateShares{};
+  }
 };
 
 // All layers of a job, and one rank's share of their work, parameters and buffers. Add layers, `finish`, and
@@ -37,6 +39,8 @@ class Graph {
     return data_.nodes.back().output;
   }
 
+  // About what is allowed, but is likely a mistake.
+  void warn(std::string_view where, std::string_view warning);
   // Keeps a value and its gradient readable after the step.
   void pin(Value value) { data_.values[value.index].pinned = true; }
   // For a value that the tables write before `forward`, and whose gradient they read after `backward`.

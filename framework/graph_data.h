@@ -121,15 +121,20 @@ struct NodeLoad {
   Index samples = 0;     // Of a micro-batch, over all ranks.
   Index distinct = 0;    // The ids that the losses' table is asked for.
   bool on_gpu = false;
+  TensorSplit split;
 };
 
 // What a layer takes beside the graph's buffers, its collectives and its `Cost`, for a plan to count.
 struct Extras {
   std::function<Index(const NodeLoad&)> held_bytes;  // Optional.
+  // The same for each micro-batch in flight, and for what only one node holds at a time.
+  std::function<Index(const NodeLoad&)> saved_bytes, passing_bytes;
   Index products_per_pair = 0;                       // Of a row and a sample of its micro-batch.
-  // The bytes of each micro-batch's sums along the data axis.
-  Index summed = 0;
-  Index summed_per_sample = 0;  // Over all ranks.
+  // Optional: the bytes of its sums along the data axis, for a micro-batch of so many samples over all ranks.
+  std::function<Index(Index samples)> summed_for;
+  // What each pass sends along the expert axis, if the experts' load is even.
+  double dispatched_per_row = 0;
+  Index dispatched = 0;  // In forward alone.
   // In each pass of a node that is split, so many matrices are made whole along the tensor axis.
   struct Joined {
     Index count = 0;

@@ -1,7 +1,10 @@
 #include "shoal/framework/graph_loader.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 namespace shoal {
 namespace {
@@ -15,7 +18,8 @@ struct Entry {
   LayerFactory factory = nullptr;
   State state = State::waiting;
   Value output;
-  bool is_read = false;
+  std::map<std::string, Value> outputs;  // See `LayerSpec`.
+  std::set<std::string> unread;          // As inputs name them.
 };
 
 class Loader {
@@ -47,8 +51,9 @@ class Loader {
                                       [](const Entry& entry) { return !entry.output.exists(); });
     require(has_loss, "{}: no layer is a loss, so there is nothing to train", where);
     for (const Entry& entry : entries_) {
-      require(entry.is_read || !entry.output.exists(), "{}: no layer reads '{}'", entry.options.where(),
-              entry.name);
+      if (!entry.unread.empty()) {
+        refuse("{}: no layer reads '{}'", entry.options.where(), *entry.unread.begin());
+      }
     }
   }
 
@@ -70,19 +75,31 @@ class Loader {
   }
 
   Value resolve(const Entry& reader, const std::string& input) {
-    if (Entry* source = entry_named(input)) {
+    const std::string where = reader.options.where("inputs");
+    if (const Value field = graph_.find(input); field.exists() && graph_.info(field).is_field()) {
+      return field;
+    }
+    Entry* source = entry_named(input.substr(0, input.find('.')));
+    if (source != nullptr) {
       build(*source);
-      source->is_read = true;
-      require(source->output.exists(), "{}: '{}' is a loss and has no output", reader.options.where("inputs"),
-              input);
-      return source->output;
+      source->unread.erase(input);
     }
-    const Value field = graph_.find(input);
-    if (!field.exists() || !graph_.info(field).is_field()) {
-      refuse("{}: no layer or column is named '{}'{}", reader.options.where("inputs"), input,
-             suggest(input, readable_names()));
+    if (source == nullptr || (source->outputs.empty() && input != source->name)) {
+      refuse("{}: no layer or column is named '{}'{}", where, input, suggest(input, readable_names()));
     }
-    return field;
+    require(source->output.exists(), "{}: '{}' is a loss and has no output", where, input);
+    return source->outputs.empty() ? source->output : one_output_of(*source, input, where);
+  }
+
+  static Value one_output_of(const Entry& source, const std::string& input, const std::string& where) {
+    std::vector<std::string> names;
+    for (const auto& [name, value] : source.outputs) {
+      if (names.emplace_back(fmt::format("{}.{}", source.name, name)) == input) {
+        return value;
+      }
+    }
+    refuse("{}: there is no output '{}'; those of '{}' are '{}'", where, input, source.name,
+           fmt::join(names, "', '"));
   }
 
   std::vector<std::string> readable_names() const {
@@ -126,6 +143,13 @@ class Loader {
     }
     require(!spec.inputs.empty(), "{}: a layer needs an input", entry.options.where());
     entry.output = entry.factory(spec);
+    entry.outputs = std::move(spec.outputs);
+    for (const auto& [name, value] : entry.outputs) {
+      entry.unread.insert(fmt::format("{}.{}", entry.name, name));
+    }
+    if (entry.outputs.empty() && entry.output.exists()) {
+      entry.unread.insert(entry.name);
+    }
     entry.options.refuse_unknown_keys();
     path_.pop_back();
     entry.state = Entry::State::built;

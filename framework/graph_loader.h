@@ -12,6 +12,8 @@ struct LayerSpec {
   std::string name;
   std::vector<Value> inputs;
   Options options;
+  // Of a layer that has several. Others read them as NAME.OUTPUT, and the factory returns any of them.
+  std::map<std::string, Value> outputs;
 
   // The entry as a single node.
   template <class L, class... Args>

@@ -63,6 +63,11 @@ struct Barrier {
                  : "memory");
   }
 
+  // Once this thread's earlier `copy_packet`s have landed.
+  __device__ void arrive_after_packets() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+
   __device__ void await(int phase) {
     for (int ended = 0; ended == 0;) {
       asm volatile(
@@ -73,6 +78,18 @@ struct Barrier {
           : "r"(shared_address(this)), "r"(phase)
           : "memory");
     }
+  }
+};
+
+// Walks round a ring of stages, with the phase of their barriers.
+template <int kStages>
+struct StageCursor {
+  int stage = 0;
+  int phase = 0;
+
+  __device__ void advance() {
+    stage = stage + 1 == kStages ? 0 : stage + 1;
+    phase ^= stage == 0 ? 1 : 0;
   }
 };
 
@@ -105,6 +122,16 @@ __device__ inline void copy_box_to_pair(void* to, const CUtensorMap& map, int ro
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
       "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(to)),
       "l"(&map), "r"(column), "r"(row), "r"(shared_address(&arrived)), "h"(std::uint16_t{3})
+      : "memory");
+}
+
+// The same from one of the map's copies.
+__device__ inline void copy_box_to_pair(void* to, const CUtensorMap& map, int copy, int row, int column,
+                                        Barrier& arrived) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(to)),
+      "l"(&map), "r"(column), "r"(row), "r"(copy), "r"(shared_address(&arrived)), "h"(std::uint16_t{3})
       : "memory");
 }
 
@@ -171,6 +198,28 @@ struct GroupSums {
         : SHOAL_SIXTEEN(kFirst), SHOAL_SIXTEEN(kFirst + 16), SHOAL_SIXTEEN(kFirst + 32),
           SHOAL_SIXTEEN(kFirst + 48)
         : "l"(a), "l"(b), "r"(int{adds}), "n"(int{kRowsRunAcross}));
+  }
+
+  // The same for all columns at once, in a block of up to three warpgroups. A row of `a` in memory runs
+  // along the depth too, or else down the rows of the sums.
+  template <bool kRowsRunDown, bool kRowsRunAcross>
+  __device__ void multiply_all(std::uint64_t a, std::uint64_t b, bool adds) {
+    asm volatile(
+        "{ .reg .pred adds;\n"
+        "setp.ne.b32 adds, %130, 0;\n"
+        "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16 {"
+        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
+        "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
+        "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, "
+        "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, "
+        "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, "
+        "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, "
+        "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+        "}, %128, %129, adds, 1, 1, %131, %132; }"
+        : SHOAL_SIXTEEN(0), SHOAL_SIXTEEN(16), SHOAL_SIXTEEN(32), SHOAL_SIXTEEN(48), SHOAL_SIXTEEN(64),
+          SHOAL_SIXTEEN(80), SHOAL_SIXTEEN(96), SHOAL_SIXTEEN(112)
+        : "l"(a), "l"(b), "r"(int{adds}), "n"(int{kRowsRunDown}), "n"(int{kRowsRunAcross}));
 #undef SHOAL_SIXTEEN
 #undef SHOAL_FOUR
   }

@@ -1,6 +1,9 @@
 #include "shoal/framework/job_mesh.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "shoal/framework/error.h"
@@ -30,13 +33,14 @@ std::vector<Index> read_order(Options& mesh) {
 
 }  // namespace
 
-bool MeshKeys::Names::covers(std::string_view name, std::string_view node) {
-  return node.starts_with(name) && (node.size() == name.size() || node[name.size()] == '.');
+bool is_under(std::string_view name, std::string_view stem) {
+  return name.starts_with(stem) && (name.size() == stem.size() || name[stem.size()] == '.');
 }
 
 MeshKeys::MeshKeys(Options mesh)
     : pipeline(mesh.integer("pipeline", 1, {1, kMostRanks})),
       data(mesh.has("data") ? mesh.integer("data", {}, {1, kMostRanks}) : 0),
+      expert(mesh.integer("expert", 1, {1, kMostRanks})),
       tensor(mesh.integer("tensor", 1, {1, kMostRanks})),
       order(read_order(mesh)),
       chunks(mesh.integer("chunks", 1, {1, kMostChunks})),
@@ -45,23 +49,31 @@ MeshKeys::MeshKeys(Options mesh)
       split_rows(read_names(mesh, "split_rows")),
       keep_whole(read_names(mesh, "keep_whole")),
       cuts(read_names(mesh, "cuts")) {
-  require(mesh.integer("expert", 1, {1}) == 1, "{}: only 1 is supported so far", mesh.where("expert"));
   require(chunks == 1 || pipeline > 1, "{}: chunks take turns on the stages, so set mesh.pipeline above 1",
           mesh.where("chunks"));
 }
 
 std::optional<std::string> MeshKeys::misfit(int ranks) const {
-  const Index copy = pipeline * tensor;
-  if (data > 0 && copy * data != ranks) {
-    return fmt::format(
-        "mesh.pipeline x mesh.data x mesh.tensor is {} x {} x {} = {} ranks, but the job has {}", pipeline,
-        data, tensor, copy * data, ranks);
+  std::vector<std::string_view> names;
+  std::vector<Index> extents;
+  double product = 1;  // It may pass 2^63.
+  const auto take = [&](std::string_view name, Index extent, bool is_named) {
+    if (is_named) {
+      names.push_back(name);
+      extents.push_back(extent);
+      product *= static_cast<double>(extent);
+    }
+  };
+  take("pipeline", pipeline, true);
+  take("data", data, data > 0);
+  take("expert", expert, expert > 1);
+  take("tensor", tensor, true);
+  const std::string axes = fmt::format("mesh.{} is {}", fmt::join(names, " x mesh."), fmt::join(extents, " x "));
+  if (data > 0 && product != ranks) {
+    return fmt::format("{} = {:.0f} ranks, but the job has {}", axes, product, ranks);
   }
-  if (ranks % copy != 0) {
-    return fmt::format(
-        "mesh.pipeline x mesh.tensor is {} x {}, which needs a multiple of {} ranks, but the "
-        "job has {}",
-        pipeline, tensor, copy, ranks);
+  if (std::fmod(ranks, product) != 0) {
+    return fmt::format("{}, which needs a multiple of {:.0f} ranks, but the job has {}", axes, product, ranks);
   }
   if (!order.empty() && (count_of(order) != ranks || std::ranges::max(order) >= ranks)) {
     return fmt::format("mesh.ranks must list each of the job's ranks, 0 to {}, but has {} ids up to {}",

@@ -6,20 +6,22 @@
 
 namespace shoal {
 
-// The axes of a job's mesh. The last has the most traffic, so its ranks are neighbours.
+// The axes of a job's mesh. The last has the most traffic, so its ranks are neighbours. The data axis has all
+// ranks that divide a batch, and each `MeshKeys::expert` neighbours along it divide the experts.
 constexpr int kPipelineAxis = 0;
 constexpr int kDataAxis = 1;
 constexpr int kTensorAxis = 2;
 
 constexpr Index kMostRanks = Index{1} << 20;
 
+// Whether a dotted name is `stem`, or goes on from it after a dot.
+bool is_under(std::string_view name, std::string_view stem);
+
 struct MeshKeys {
-  // Each stands for the node of that name, and for those whose names go on after a dot.
+  // Each stands for the nodes under it.
   struct Names {
     std::vector<std::string> all;
     std::string where;
-
-    static bool covers(std::string_view name, std::string_view node);
   };
 
   MeshKeys() = default;
@@ -32,6 +34,7 @@ struct MeshKeys {
 
   Index pipeline = 1;
   Index data = 0;  // 0: the ranks that are left.
+  Index expert = 1;
   Index tensor = 1;
   std::vector<Index> order;  // Of the ranks; may be empty.
   Index chunks = 1;

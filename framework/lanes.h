@@ -6,20 +6,23 @@
 
 namespace shoal {
 
-// The workers of one row: a warp on a GPU, the vector unit on a CPU. Within a row, column c always falls
-// to the same worker, which may therefore read back what it wrote there.
-struct Lanes {
+// The workers of one row: a warp or a part of one on a GPU, the vector unit on a CPU. Within a row, column c
+// always falls to the same worker, which may therefore read back what it wrote there.
+template <int kThreads>
+struct LanesOf {
 #ifdef __CUDA_ARCH__
-  static constexpr int kCount = 32;
+  static constexpr int kCount = kThreads;
+
+  __device__ static unsigned members() { return ~0U >> (32 - kCount) << (threadIdx.x % 32 / kCount * kCount); }
 #else
   static constexpr int kCount = 1;
 #endif
 
-  static constexpr int kOnGpu = 32;
+  static constexpr int kOnGpu = kThreads;
 
   int lane = 0;
 
-  SHOAL_HOST_DEVICE static Lanes of_thread(unsigned thread) { return {static_cast<int>(thread % kOnGpu)}; }
+  SHOAL_HOST_DEVICE static LanesOf of_thread(unsigned thread) { return {static_cast<int>(thread % kOnGpu)}; }
 
   // True for one worker, which writes what the row has only one of.
   SHOAL_HOST_DEVICE bool leader() const { return lane == 0; }
@@ -47,7 +50,7 @@ struct Lanes {
       total += term(c);
     }
     for (int distance = kCount / 2; distance > 0; distance /= 2) {
-      total += __shfl_xor_sync(~0U, total, distance);
+      total += __shfl_xor_sync(members(), total, distance);
     }
 #else
 #pragma omp simd reduction(+ : total)
@@ -66,7 +69,7 @@ struct Lanes {
       most = larger(most, term(c));
     }
     for (int distance = kCount / 2; distance > 0; distance /= 2) {
-      most = larger(most, __shfl_xor_sync(~0U, most, distance));
+      most = larger(most, __shfl_xor_sync(members(), most, distance));
     }
 #else
 #pragma omp simd reduction(max : most)
@@ -80,6 +83,7 @@ struct Lanes {
   // body(lane), by all workers together, for each lane that says it is `chosen`.
   template <class Body>
   SHOAL_HOST_DEVICE void each_that(bool chosen, const Body& body) const {
+    static_assert(kThreads == 32);
 #ifdef __CUDA_ARCH__
     for (unsigned left = __ballot_sync(~0U, chosen); left != 0; left &= left - 1) {
       body(__ffs(static_cast<int>(left)) - 1);
@@ -96,7 +100,7 @@ struct Lanes {
   SHOAL_HOST_DEVICE T read(T mine, [[maybe_unused]] int of_lane) const {
 #ifdef __CUDA_ARCH__
     using Word = std::conditional_t<sizeof(T) == 8, unsigned long long, unsigned>;
-    return bit_cast<T>(__shfl_sync(~0U, bit_cast<Word>(mine), of_lane));
+    return bit_cast<T>(__shfl_sync(members(), bit_cast<Word>(mine), of_lane, kCount));
 #else
     return mine;
 #endif
@@ -105,9 +109,11 @@ struct Lanes {
   // Lets every worker see what the others have written.
   SHOAL_HOST_DEVICE void meet() const {
 #ifdef __CUDA_ARCH__
-    __syncwarp();
+    __syncwarp(members());
 #endif
   }
 };
+
+using Lanes = LanesOf<32>;
 
 }  // namespace shoal

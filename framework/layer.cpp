@@ -16,11 +16,7 @@ const ValueInfo& Setup::input_info(int input) const {
 }
 
 void Setup::warn(std::string_view warning) {
-  std::vector<std::string>& warnings = graph_.data_.warnings;
-  // The blocks of one layer would each say it.
-  if (std::string text = fmt::format("{}: {}", where_, warning); std::ranges::count(warnings, text) == 0) {
-    warnings.push_back(std::move(text));
-  }
+  graph_.warn(where_, warning);
 }
 
 int Setup::input_count() const {
@@ -138,6 +134,10 @@ Index Setup::tensor_ranks() const {
   return graph_.tensor_ranks();
 }
 
+Index Setup::expert_ranks() const {
+  return graph_.settings().keys.expert;
+}
+
 void Setup::keep_input(int input) {
   node().kept_inputs.push_back(input);
 }
@@ -192,6 +192,14 @@ const Batch& Pass::batch(View view) const {
 
 const BatchSlice& Pass::slice() const {
   return graph_.slice(node().space.view);
+}
+
+const Batch& Pass::whole_batch() const {
+  return *graph_.whole_batch().in(node().space.view);
+}
+
+bool Pass::is_first_micro_batch() const {
+  return graph_.micro_batch_ == 0;
 }
 
 bool Pass::training() const {
@@ -259,7 +267,7 @@ Tensor Pass::gradient(const Parameter& parameter) const {
 }
 
 GradTensor Pass::grad(const Parameter& parameter) const {
-  return {gradient(parameter), !parameter.is_overwritten || graph_.micro_batch_ > 0};
+  return {gradient(parameter), !parameter.is_overwritten || !is_first_micro_batch()};
 }
 
 Tensor Pass::statistic(const Parameter& statistic) const {

@@ -80,6 +80,7 @@ class Setup {
   void splits(Labels labels) { node().labels = std::move(labels); }
   void output_has_sections();
   Index tensor_ranks() const;
+  Index expert_ranks() const;
   // At most one layer does.
   void assembles(const Assembly& assembly);
   // Has `Batch::drawn_targets` hold at least so many.
@@ -123,6 +124,9 @@ class Pass {
   const BatchSlice& slice() const;
   const Jagged& jagged() const { return batch().jagged; }
   Index tokens() const { return jagged().tokens; }
+  // Of all micro-batches, in the view of the first input.
+  const Batch& whole_batch() const;
+  bool is_first_micro_batch() const;
   bool training() const;
   // Micro-batches that are between their forward and their backward together have different slots.
   Index slot() const;

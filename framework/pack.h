@@ -90,6 +90,26 @@ SHOAL_HOST_DEVICE Pack sigmoid(const Pack& x) {
 #endif
 }
 
+#ifdef __CUDACC__
+__device__ inline Pack widen(const Bf16x8& packet) {
+  Pack pack;
+#pragma unroll
+  for (int i = 0; i < Pack::kSize; ++i) {
+    pack.values[i] = packet[i];
+  }
+  return pack;
+}
+
+__device__ inline Bf16x8 narrow(const Pack& pack) {
+  Bf16x8 packet;
+#pragma unroll
+  for (int i = 0; i < Pack::kSize; i += 2) {
+    packet.pairs[i / 2] = pack_bf16(pack.values[i], pack.values[i + 1]);
+  }
+  return packet;
+}
+#endif
+
 // Columns [c, c + 8) of row r. What lies past the tensor's last column is unspecified, and may be NaN.
 SHOAL_HOST_DEVICE Pack load(const Tensor& x, Index r, Index c) {
 #ifdef __CUDA_ARCH__

@@ -31,7 +31,7 @@ std::vector<Index> held_indices(const Parameter::Dim& dim, Index extent) {
 }  // namespace
 
 Index Parameter::rows() const {
-  return holding == Holding::absent ? 0 : held(row_dim, whole_rows(), row_dim.split);
+  return holding == Holding::absent ? 0 : matrices().size() * held(row_dim, matrix_rows(), row_dim.split);
 }
 
 Index Parameter::cols() const {
@@ -43,17 +43,19 @@ Index Parameter::stride() const {
 }
 
 Index Parameter::span() const {
-  return holding == Holding::absent ? 0 : most_held(row_dim, whole_rows()) * stride();
+  return holding == Holding::absent ? 0 : matrices().size() * most_held(row_dim, matrix_rows()) * stride();
 }
 
 std::vector<Index> Parameter::places() const {
-  const std::vector<Index> row_indices = held_indices(row_dim, whole_rows());
+  const std::vector<Index> row_indices = held_indices(row_dim, matrix_rows());
   const std::vector<Index> column_indices = held_indices(column_dim, shape.back());
   std::vector<Index> all;
   all.reserve(rows() * cols());
   for (Index r = 0; r < rows(); ++r) {
+    const Index matrix = matrices().begin + r / count_of(row_indices);
+    const Index row = matrix * matrix_rows() + row_indices[r % count_of(row_indices)];
     for (const Index column : column_indices) {
-      all.push_back(row_indices[r] * shape.back() + column);
+      all.push_back(row * shape.back() + column);
     }
   }
   return all;

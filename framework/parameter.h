@@ -10,7 +10,7 @@
 
 namespace shoal {
 
-// One rank's share of a dim along the tensor axis.
+// One rank's share of a dim along an axis.
 struct TensorSplit {
   Index parts = 1;
   Index coordinate = 0;
@@ -19,7 +19,8 @@ struct TensorSplit {
   Extent of(Index extent) const { return shard_extent(extent, parts, coordinate); }
 };
 
-// A dense vector or matrix. A vector counts as one row.
+// A dense vector, matrix, or stack of matrices. A vector counts as one row, and a stack lies matrix below
+// matrix.
 struct Parameter {
   // How the ranks along the tensor axis hold it, in the order of the store.
   enum class Holding : std::uint8_t {
@@ -44,7 +45,8 @@ struct Parameter {
   bool is_overwritten = false;  // Backward sets its gradient, which so needs no clearing.
   std::string labels;           // See `Labels`. Empty if it cannot be split.
   bool is_addend = false;
-  Dim row_dim, column_dim;
+  Dim row_dim, column_dim;  // Of each matrix.
+  TensorSplit stack_split;  // Along the expert axis, which divides it.
 
   // In a distributed graph.
   std::optional<Distribution> distribution;
@@ -55,8 +57,10 @@ struct Parameter {
   int node = 0;      // Whose backward completes the gradient.
   Index offset = 0;  // In the store's arrays.
 
-  Index whole_rows() const { return shape.size() == 2 ? shape.front() : 1; }
+  bool is_spread() const { return stack_split.exists(); }
+  Index matrix_rows() const { return shape.size() >= 2 ? shape[shape.size() - 2] : 1; }
   // These are of the rank's piece.
+  Extent matrices() const { return stack_split.of(shape.size() == 3 ? shape.front() : 1); }
   Index rows() const;
   Index cols() const;
   // Every rank along the tensor axis has room for the largest piece, so that their stores are laid out alike.

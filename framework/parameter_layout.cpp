@@ -6,7 +6,7 @@ namespace shoal {
 
 using Holding = Parameter::Holding;
 
-ParameterLayout::ParameterLayout(std::vector<Parameter*> parameters, Index shares) : shares_(shares) {
+ParameterLayout::ParameterLayout(std::vector<Parameter*> parameters, Index shares, Index begin, bool is_spread) : shares_(shares), range_{begin, begin}, is_spread_(is_spread) {
   for (Index i = 0; i < count_of(parameters); ++i) {
     parameters[i]->offset = i;  // Breaks ties.
   }
@@ -14,17 +14,17 @@ ParameterLayout::ParameterLayout(std::vector<Parameter*> parameters, Index share
     return std::tuple(parameter->holding, parameter->node, parameter->offset);
   });
   for (Parameter* parameter : parameters) {
-    parameter->offset = size_;
-    size_ += parameter->span();
+    parameter->offset = range_.end;
+    range_.end += parameter->span();
     if (parameter->holding != Holding::absent) {
       in_order_.push_back(parameter);
     }
   }
-  size_ = round_up(size_, grain());
+  range_.end = round_up(range_.end, grain());
 }
 
 Extent ParameterLayout::range_of(Holding holding) const {
-  Extent range;
+  Extent range{range_.begin, range_.begin};
   for (const Parameter* parameter : in_order_) {
     range.begin += parameter->holding < holding ? parameter->span() : 0;
     range.end += parameter->holding <= holding ? parameter->span() : 0;

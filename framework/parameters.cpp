@@ -15,17 +15,17 @@ void ParameterStore::place(std::span<const Parameter> placed) {
   std::ranges::copy(placed, parameters_.begin());
 }
 
-void ParameterStore::initialize(RandomKey seed, Index shares) {
-  layout_ = ParameterLayout::of(parameters_, shares);
+void ParameterStore::initialize(RandomKey seed, StateShares shares) {
+  layouts_ = ParameterLayout::of(parameters_, shares);
   values_.resize(size());
   gradients_.resize(size());
   rounded_.resize(compute_type_ == DType::bf16 ? size() : 0);
   values_.fill_bytes(0);
   gradients_.fill_bytes(0);
   rounded_.fill_bytes(0);
-  for (const Parameter* parameter : layout_.in_order()) {
-    const RandomKey key = seed.with("parameter").with(parameter->name);
-    fill(*parameter, [&](Index place) { return parameter->initializer(key, place); });
+  for (const Parameter& parameter : parameters_) {
+    const RandomKey key = seed.with("parameter").with(parameter.name);
+    fill(parameter, [&](Index place) { return parameter.initializer(key, place); });
   }
 }
 
@@ -34,10 +34,12 @@ void ParameterStore::clear_gradients() {
   const auto clear_up_to = [&](Index end) {
     device_.fill(gradients() + begin, 0, (end - begin) * Index{sizeof(float)});
   };
-  for (const Parameter* parameter : layout_.in_order()) {
+  for (const ParameterLayout& layout : layouts_) {
+    for (const Parameter* parameter : layout.in_order()) {
     if (parameter->is_overwritten) {
       clear_up_to(parameter->offset);
       begin = parameter->offset + parameter->span();
+    }
     }
   }
   clear_up_to(size());

@@ -16,12 +16,12 @@ class ParameterStore {
   // Takes the same parameters as a rank's graph has them.
   void place(std::span<const Parameter> placed);
   // Allocates and draws the first values, which depend on the seed and each parameter's name alone.
-  void initialize(RandomKey seed, Index shares = 1);
+  void initialize(RandomKey seed, StateShares shares = {});
 
   // Those of all stages.
   const std::deque<Parameter>& all() const { return parameters_; }
-  const ParameterLayout& layout() const { return layout_; }
-  Index size() const { return layout_.size(); }
+  const std::vector<ParameterLayout>& layouts() const { return layouts_; }
+  Index size() const { return layouts_.back().range().end; }
 
   float* values() const { return values_.data(); }
   float* gradients() const { return gradients_.data(); }
@@ -39,7 +39,7 @@ class ParameterStore {
   Device& device_;
   DType compute_type_;
   std::deque<Parameter> parameters_;
-  ParameterLayout layout_;
+  std::vector<ParameterLayout> layouts_;
   Array<float> values_;
   Array<float> gradients_;
   Array<std::uint16_t> rounded_;

@@ -65,7 +65,7 @@ class Propagator {
     }
     for (const std::string& name : names.all) {
       require(
-          std::ranges::any_of(known, [&](const auto& node) { return MeshKeys::Names::covers(name, node); }),
+          std::ranges::any_of(known, [&](const auto& node) { return is_under(node, name); }),
           "{}: no layer {}is named '{}'{}", names.where, must_split ? "whose weights can be split " : "",
           name, suggest(name, known));
     }
@@ -79,7 +79,7 @@ class Propagator {
          {std::pair(Kind::columns, &keys_.split_columns), std::pair(Kind::rows, &keys_.split_rows),
           std::pair(Kind::whole, &keys_.keep_whole)}) {
       for (const std::string& name : names->all) {
-        if (!MeshKeys::Names::covers(name, node.name) || name.size() < found.name.size()) {
+        if (!is_under(node.name, name) || name.size() < found.name.size()) {
           continue;
         }
         require(name != found.name || kind == found.kind, "{}: '{}' is also in {}, but {}", names->where,
@@ -94,8 +94,10 @@ class Propagator {
 
   Cut first_cut(const NodeInfo& node, const std::function<bool(char label, int dim)>& is_wanted) {
     for (Parameter* parameter : parameters_of_[node.layer]) {
-      for (int dim = 0; parameter->labels.size() == 2 && dim < 2; ++dim) {
-        if (parameter->labels[dim] != kWhole && is_wanted(parameter->labels[dim], dim)) {
+      const auto dims = static_cast<int>(parameter->labels.size());
+      const int rows = dims - 2;  // The dim of a matrix's, also in a stack.
+      for (int dim = rows; rows >= 0 && dim < dims; ++dim) {
+        if (parameter->labels[dim] != kWhole && is_wanted(parameter->labels[dim], dim - rows)) {
           return {parameter, dim};
         }
       }

@@ -104,15 +104,25 @@ struct alignas(16) Tile {
     const int row_bytes = 2 * max(0, min(8, cols - c));
     constexpr int kRowsAtOnce = kThreads / kPackets;
     const int top = threadIdx.x / kPackets;
-    // With no bytes to copy, the address is not read.
     const std::uint16_t* source = from.row<std::uint16_t>(first + top) + c;
 #pragma unroll
     for (int pass = 0; pass < kRows / kRowsAtOnce; ++pass, source += kRowsAtOnce * from.stride) {
       const int r = top + pass * kRowsAtOnce;
-      const int bytes = r < live_rows ? row_bytes : 0;
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(&rows[r][c])),
-                   "l"(source), "r"(bytes)
-                   : "memory");
+      copy_packet(&rows[r][c], source, r < live_rows ? row_bytes : 0);
+    }
+  }
+
+  // Row r takes row source_of(r) of an aligned matrix, or zeros if that is negative.
+  template <class Sources>
+  __device__ void start_gather(const Tensor& from, const Sources& source_of) {
+    constexpr int kPackets = kWidth / 8;
+    const int c = threadIdx.x % kPackets * 8;
+    const int row_bytes = 2 * max(0, min(8, static_cast<int>(from.cols) - c));
+#pragma unroll
+    for (int top = 0; top < kRows; top += kThreads / kPackets) {
+      const int r = top + threadIdx.x / kPackets;
+      const int source = source_of(r);
+      copy_packet(&rows[r][c], from.row<std::uint16_t>(max(source, 0)) + c, source < 0 ? 0 : row_bytes);
     }
   }
 

@@ -14,6 +14,8 @@
 #include "shoal/layers/loss/pointwise_losses.h"
 #include "shoal/layers/loss/sampled_softmax.h"
 #include "shoal/layers/loss/shared_softmax.h"
+#include "shoal/layers/moe/moe.h"
+#include "shoal/layers/moe/multi_task.h"
 #include "shoal/layers/sequence/assemble.h"
 #include "shoal/layers/sequence/candidates.h"
 #include "shoal/layers/sequence/hstu.h"
@@ -95,7 +97,10 @@ const LayerRegistry& builtin_layers() {
       {"learned_position", only_for_retrieval<make_learned_position>},
       {"linear", make_linear},
       {"mlp", make_mlp},
+      {"mmoe", make_mmoe},
+      {"moe", make_moe},
       {"multiply", make_multiply},
+      {"ple", make_ple},
       {"position", only_for_events<make_position>},
       {"relu", make_activation<Activation::Function::relu>},
       {"sampled_softmax", only_for_retrieval<make_sampled_softmax>},

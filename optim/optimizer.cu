@@ -113,24 +113,25 @@ SummedSquares::SummedSquares(const UpdateRule& rule, const ParameterLayout& layo
   }
 }
 
-DenseOptimizer::DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters,
+DenseOptimizer::DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters, const ParameterLayout& layout,
                                UpdatePeers peers)
     : device_(device),
       rule_(rule),
       parameters_(parameters),
+      layout_(layout),
       peers_(peers),
-      stripes_{{{0, parameters.size()}, {0, parameters.size()}}},
-      summed_(rule, parameters.layout()),
+      stripes_{{layout.range(), layout.range()}},
+      summed_(rule, layout),
       coefficients_(device, 1),
-      states_(device, count_of(rule.state_names()) * parameters.size() / parameters.layout().shares()),
+      states_(device, count_of(rule.state_names()) * layout.share()),
       row_squares_(device, std::max(summed_.along_tensor, summed_.along_data)) {
   states_.fill_bytes(0);
-  if (const Index shares = parameters.layout().shares(); shares > 1) {
+  if (const Index shares = layout.shares(); shares > 1) {
     stripes_.clear();
-    for (const GradientBuckets::Bucket& bucket : GradientBuckets::plan(parameters.layout())) {
+    for (const GradientBuckets::Bucket& bucket : GradientBuckets::plan(layout)) {
       const Index size = bucket.range.size() / shares;
       const Index begin = bucket.range.begin + peers.along_data->rank() * size;
-      stripes_.push_back({bucket.range, {begin, begin + size}, bucket.range.begin / shares});
+      stripes_.push_back({bucket.range, {begin, begin + size}, (bucket.range.begin - layout.range().begin) / shares});
     }
   }
 }
@@ -147,7 +148,7 @@ std::vector<Extent> DenseOptimizer::ranges() const {
 
 // Null if the rule has no such state.
 float* DenseOptimizer::state_at(std::size_t index, const Stripe& stripe, Index offset) const {
-  const Index first = static_cast<Index>(index) * parameters_.size() / parameters_.layout().shares();
+  const Index first = static_cast<Index>(index) * layout_.share();
   return first < states_.size() ? states_.data() + first + stripe.first_state + (offset - stripe.mine.begin)
                                 : nullptr;
 }
@@ -195,7 +196,7 @@ void DenseOptimizer::add_row_squares(const ClipFactor& clip) const {
   for (const Stripe& stripe : stripes_) {
     Parts<RowSquares> parts;
     std::array<Index, 2> waited{summed_.along_tensor, 0};
-    for (const Parameter* parameter : parameters_.layout().in_order()) {
+    for (const Parameter* parameter : layout_.in_order()) {
       const bool is_split = parameter->column_dim.split.exists();
       Index& first = waited[is_split ? 1 : 0];
       const bool waits = is_split || summed_.along_data > 0;
@@ -231,8 +232,9 @@ void DenseOptimizer::pass_updates_round() const {
                                   stripe.mine.size() * Index{sizeof(float)});
   }
   if (parameters_.rounded_values() != nullptr) {
-    const Tensor all{values, parameters_.size() / 8, 8, 8};
-    combine(device_, {&all, 1}, {{parameters_.rounded_values(), all.rows, 8, 8, DType::bf16}});
+    const Index first = layout_.range().begin;
+    const Tensor all{values + first, layout_.size() / 8, 8, 8};
+    combine(device_, {&all, 1}, {{parameters_.rounded_values() + first, all.rows, 8, 8, DType::bf16}});
   }
 }
 
@@ -252,7 +254,7 @@ void DenseOptimizer::update(const ClipFactor& clip) const {
                    rounded != nullptr ? rounded + first : nullptr});
     });
   }
-  if (parameters_.layout().shares() > 1) {
+  if (layout_.shares() > 1) {
     pass_updates_round();
   }
 }

@@ -28,10 +28,10 @@ struct SummedSquares {
   Index along_data = 0;
 };
 
-// The optimizer of a graph's parameters, with its state.
+// The optimizer of the parameters in one of a store's layouts, with its state.
 class DenseOptimizer {
  public:
-  DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters,
+  DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters, const ParameterLayout& layout,
                  UpdatePeers peers = {});
 
   const UpdateRule& rule() const { return rule_; }
@@ -64,6 +64,7 @@ class DenseOptimizer {
   Device& device_;
   UpdateRule rule_;
   const ParameterStore& parameters_;
+  const ParameterLayout& layout_;
   UpdatePeers peers_;
   std::vector<Stripe> stripes_;
   SummedSquares summed_;

@@ -8,6 +8,7 @@
 #include "example_jobs.h"
 #include "shoal/bench/dcn.h"
 #include "shoal/bench/embedding.h"
+#include "shoal/bench/moe.h"
 #include "shoal/bench/movielens.h"
 #include "shoal/bench/reading.h"
 #include "shoal/bench/sequence.h"
@@ -47,6 +48,11 @@ std::map<std::string, std::function<BenchmarkResult(Context&)>> benchmarks(const
       return time_stu(context, recomputes);
     };
   };
+  const auto moe = [](ExpertLoad load) {
+    return [load](Context& context) {
+      return time_moe(context, load);
+    };
+  };
   return {
       {"attention-forward", attention(Histories::jagged, Direction::forward)},
       {"attention-backward", attention(Histories::jagged, Direction::backward)},
@@ -56,6 +62,8 @@ std::map<std::string, std::function<BenchmarkResult(Context&)>> benchmarks(const
       {"position-backward", position(Direction::backward)},
       {"stu", stu(false)},
       {"stu-recompute", stu(true)},
+      {"moe", moe(ExpertLoad::even)},
+      {"moe-skewed", moe(ExpertLoad::skewed)},
       {"dcn", time_dcn_step},
       {"embedding", tables(EmbeddingCase::plain)},
       {"embedding-adam", tables(EmbeddingCase::adam)},

@@ -4,8 +4,8 @@
 #include <deque>
 #include <numeric>
 
+#include "shoal/bench/operators.h"
 #include "shoal/bench/sequence_rig.h"
-#include "shoal/framework/replay.h"
 #include "shoal/layers/sequence/attention.h"
 #include "shoal/layers/sequence/positions.h"
 
@@ -16,11 +16,7 @@ constexpr Index kWidth = 512;
 constexpr Index kHeads = 4;
 constexpr Index kHeadWidth = 128;
 constexpr Index kBlocks = 4;
-constexpr double kTolerance = 0.02;  // Of the norm of a result.
 
-DType type_for(const Device& device) {
-  return device.is_cuda() ? DType::bf16 : DType::f32;
-}
 
 // A CPU takes the first sixteenth of the sequences.
 std::vector<Index> lengths_of(Histories histories, const Device& device) {
@@ -46,17 +42,6 @@ double attention_operations(const std::vector<Index>& lengths) {
   return pairs * 4 * kHeads * kHeadWidth;
 }
 
-// Normal. A GPU's clock depends on the values, and would flatter zeros.
-void fill_randomly(Device& device, const Tensor& tensor, RandomKey key) {
-  constexpr Index kDistinctRows = 1021;
-  std::vector<float> values(tensor.rows * tensor.cols);
-  const Index period = kDistinctRows * tensor.cols;
-  for (Index i = 0; i < count_of(values); ++i) {
-    values[i] = i < period ? key.normal(i) : values[i - period];
-  }
-  write_tensor(device, tensor, values);
-}
-
 class RandomTensors {
  public:
   explicit RandomTensors(Device& device) : device_(device) {}
@@ -72,46 +57,6 @@ class RandomTensors {
   Device& device_;
   std::deque<TensorBuffer> buffers_;
 };
-
-// `make(tuned)` gives a workload that has run, and whose `results` are tensors.
-template <class Make>
-void require_agreement(Device& device, const Make& make) {
-  const auto tuned = make(true);
-  const auto reference = make(false);
-  for (std::size_t result = 0; result < tuned->results().size(); ++result) {
-    const std::vector<float> got = read_tensor(device, tuned->results()[result]);
-    const std::vector<float> want = read_tensor(device, reference->results()[result]);
-    double difference = 0;
-    double norm = 0;
-    for (std::size_t i = 0; i < want.size(); ++i) {
-      difference += std::pow(got[i] - want[i], 2);
-      norm += std::pow(want[i], 2);
-    }
-    ensure(norm > 0 && difference <= kTolerance * kTolerance * norm,
-           "result {} of the tuned kernels is off the reference by {} of its norm", result,
-           std::sqrt(difference / norm));
-  }
-  device.reset_peak_bytes();
-}
-
-BenchmarkResult time_repeats(Device& device, const Work& work, const std::function<void()>& step) {
-  const int repeats = device.is_cuda() ? 10 : 1;
-  const int timings = device.is_cuda() ? 15 : 3;
-  Replayer replayer(device);
-  const auto run = [&] {
-    for (int repeat = 0; repeat < repeats; ++repeat) {
-      replayer.run({}, step);
-    }
-  };
-  run();
-  BenchmarkResult result;
-  for (int timing = 0; timing < timings; ++timing) {
-    result.milliseconds.push_back(time_ms(device, run) / repeats);
-  }
-  result.peak_bytes = device.peak_bytes();
-  result.floor_ms = floor_ms(device, type_for(device), work);
-  return result;
-}
 
 class PositionWork {
  public:

@@ -53,17 +53,15 @@ JaggedBatch::JaggedBatch(Device& device, const std::vector<Index>& lengths, cons
   batch_.slices = {{samples, samples, samples, {0, count_of(tags)}}};
 }
 
-StuStack::StuStack(Device& device, const JaggedBatch& batch, Index width, Index blocks,
-                   const StuConfig& config, DType type, bool tuned)
-    : graph_(device, {{{"item"}}, batch.jagged().longest}, {RandomKey(1), type, tuned}),
+LayerRig::LayerRig(Device& device, const JaggedBatch& batch, Index width, DType type, bool tuned, const AddLayers& add_layers)
+    : alone_(make_solo_communicator(&device)),
+      mixtures_(device, *alone_, *alone_),
+      graph_(device, {{{"item"}}, batch.jagged().longest}, {RandomKey(1), type, tuned}),
       dy_(device),
-      x_(graph_.add<GivenInput>("x", {graph_.find("item")}, "x", width)),
-      y_(x_) {
+      x_(graph_.add<GivenInput>("x", {graph_.find("item")}, "x", width)) {
+  graph_.provide(mixtures_);
   graph_.leave_to_tables(x_);
-  for (Index block = 0; block < blocks; ++block) {
-    const std::string name = fmt::format("l{}", block);
-    y_ = add_stu_block(graph_, name, y_, name, config);
-  }
+  y_ = add_layers(graph_, x_);
   graph_.pin(y_);
   graph_.add<GivenGradient>("dy", {y_}, "dy", dy_.resize(batch.jagged().tokens, width, type));
   graph_.pin(x_);
@@ -71,9 +69,30 @@ StuStack::StuStack(Device& device, const JaggedBatch& batch, Index width, Index 
   graph_.bind(batch.batch(), true);
 }
 
-void StuStack::run() {
+void LayerRig::run() {
   graph_.forward();
   graph_.backward();
+}
+
+StuStack::StuStack(Device& device, const JaggedBatch& batch, Index width, Index blocks, const StuConfig& config, DType type, bool tuned)
+    : LayerRig(device, batch, width, type, tuned, [&](Graph& graph, Value x) {
+        for (Index block = 0; block < blocks; ++block) {
+          const std::string name = fmt::format("l{}", block);
+          x = add_stu_block(graph, name, x, name, config);
+        }
+        return x;
+      }) {}
+
+MoeRig::MoeRig(Device& device, const JaggedBatch& batch, Index width, const MoeConfig& config, DType type, bool tuned)
+    : LayerRig(device, batch, width, type, tuned, [&](Graph& graph, Value x) { return add_moe(graph, "moe", x, "moe", config); }) {}
+
+std::vector<Tensor> MoeRig::results() {
+  std::vector<Tensor> all{y(), dx()};
+  const ParameterStore& store = graph().parameters();
+  for (const Parameter& parameter : store.all()) {
+    all.push_back(parameter.within(store.gradients()));
+  }
+  return all;
 }
 
 }  // namespace shoal

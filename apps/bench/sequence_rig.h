@@ -1,7 +1,8 @@
-// The sequence operators on given tensors, with no job around them.
+// Layers on given tensors, with no job around them.
 #pragma once
 
 #include "shoal/framework/tensor_buffer.h"
+#include "shoal/layers/moe/moe.h"
 #include "shoal/layers/sequence/stu.h"
 
 namespace shoal {
@@ -23,24 +24,44 @@ class JaggedBatch {
   Batch batch_;
 };
 
-// Blocks named l0, l1 and so on, between an input and a gradient that the caller writes.
-class StuStack {
+// Layers on one rank, between an input and a gradient that the caller writes.
+class LayerRig {
  public:
-  StuStack(Device& device, const JaggedBatch& batch, Index width, Index blocks, const StuConfig& config,
-           DType type, bool tuned);
+  using AddLayers = std::function<Value(Graph& graph, Value x)>;
+
+  LayerRig(Device& device, const JaggedBatch& batch, Index width, DType type, bool tuned, const AddLayers& add_layers);
 
   void run();
 
   Graph& graph() { return graph_; }
+  Mixtures& mixtures() { return mixtures_; }
   Tensor x() const { return graph_.value(x_); }
   Tensor dy() const { return dy_.view(); }
   Tensor y() const { return graph_.value(y_); }
   Tensor dx() const { return graph_.gradient(x_); }
 
  private:
+  std::unique_ptr<Communicator> alone_;
+  Mixtures mixtures_;
   Graph graph_;
   TensorBuffer dy_;
   Value x_, y_;
+};
+
+// Blocks named l0, l1 and so on.
+class StuStack : public LayerRig {
+ public:
+  StuStack(Device& device, const JaggedBatch& batch, Index width, Index blocks, const StuConfig& config,
+           DType type, bool tuned);
+};
+
+// One mixture named moe.
+class MoeRig : public LayerRig {
+ public:
+  MoeRig(Device& device, const JaggedBatch& batch, Index width, const MoeConfig& config, DType type, bool tuned);
+
+  // The output, and the gradients of the input and of every parameter.
+  std::vector<Tensor> results();
 };
 
 }  // namespace shoal

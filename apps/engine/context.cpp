@@ -3,7 +3,9 @@
 namespace shoal {
 
 Context::Context(Communicator& ranks, Device& device, const MeshKeys& keys)
-    : ranks_(ranks), device_(device), groups_(ranks, keys.mesh_of(ranks.size()), device) {
+    : ranks_(ranks), device_(device), groups_(ranks, keys.mesh_of(ranks.size()), device),
+      expert_group_(data_group().part(static_cast<int>(keys.expert), 1, device)),
+      expert_copies_(data_group().part(data_group().size() / expert_group_.size(), expert_group_.size(), device)) {
   replicas_ = {data_group().size(), all_gather(ranks, data_group().rank())};
 }
 
@@ -18,7 +20,7 @@ bool Context::is_last_stage() {
 }
 
 bool Context::speaks_for_share() {
-  return is_last_stage() && groups_.along(kTensorAxis).rank() == 0;
+  return is_last_stage() && speaks_for_stage();
 }
 
 void Context::await() {

@@ -25,10 +25,17 @@ class Context {
   Device& device() const { return device_; }
   MeshGroups& groups() { return groups_; }
   Group& data_group() { return groups_.along(kDataAxis); }
+  // Two cuts of that group: the ranks that divide the experts, and those that have copies of the same ones.
+  Group& expert_group() { return expert_group_; }
+  Group& expert_copies() { return expert_copies_; }
+  // The ranks along the data axis that have the same part of a parameter.
+  Group& copies(bool is_spread) { return is_spread ? expert_copies_ : data_group(); }
   bool is_first() const { return ranks_.rank() == 0; }
   const Replicas& replicas() const { return replicas_; }
   bool is_last_stage();
-  // Of the ranks that hold one share of a batch, the one whose losses and outputs count.
+  // Of a stage's ranks that hold one share of a batch, the one whose losses count.
+  bool speaks_for_stage() { return groups_.along(kTensorAxis).rank() == 0; }
+  // That of the last stage, which has the outputs.
   bool speaks_for_share();
 
   const std::optional<Rehearsal>& rehearsal() const { return rehearsal_; }
@@ -43,6 +50,7 @@ class Context {
   Communicator& ranks_;
   Device& device_;
   MeshGroups groups_;
+  Group expert_group_, expert_copies_;
   Replicas replicas_;
   std::optional<Rehearsal> rehearsal_;
 };

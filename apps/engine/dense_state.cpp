@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shoal/framework/shape.h"
+
 namespace shoal {
 namespace {
 
@@ -10,7 +12,7 @@ using Holding = Parameter::Holding;
 class Gatherer {
  public:
   Gatherer(Context& context, const MeshKeys& keys)
-      : context_(context), is_spread_(keys.pipeline * keys.tensor > 1 || keys.shards_optimizer) {}
+      : context_(context), is_spread_(keys.pipeline * keys.expert * keys.tensor > 1 || keys.shards_optimizer) {}
 
   // With `is_share`, the piece has zeros for what the other ranks along the data axis have.
   std::vector<float> whole(const Parameter& parameter, const std::function<std::vector<float>()>& read_piece,
@@ -18,9 +20,9 @@ class Gatherer {
     if (!is_spread_ && !context_.is_first()) {
       return {};
     }
-    std::vector<float> values(parameter.whole_rows() * parameter.shape.back());
+    std::vector<float> values(element_count(parameter.shape));
     const bool gives =
-        (is_share || context_.data_group().rank() == 0) &&
+        (is_share || context_.copies(parameter.is_spread()).rank() == 0) &&
         (parameter.holding == Holding::split || context_.groups().along(kTensorAxis).rank() == 0);
     if (gives) {
       const std::vector<float> mine = read_piece();
@@ -78,14 +80,13 @@ void load_states(const DenseRecord& record, const Parameter& parameter, DenseOpt
 std::vector<DenseRecord> gather_dense(Context& context, Model& model) {
   const MeshKeys& keys = model.graph().settings().keys;
   const Gatherer gatherer(context, keys);
-  const DenseOptimizer& optimizer = model.optimizer();
-  const std::vector<std::string> states = optimizer.rule().state_names();
+  const std::vector<std::string> states = model.rule().state_names();
   std::vector<DenseRecord> records;
   for (const Parameter& parameter : model.graph().parameters().all()) {
     DenseRecord& record = records.emplace_back(gatherer.record_of(parameter, model.graph().parameters()));
     for (std::size_t state = 0; state < states.size(); ++state) {
       const auto read = [&] {
-        return optimizer.read_state(state, parameter);
+        return model.optimizer_of(parameter).read_state(state, parameter);
       };
       record.state[states[state]] = gatherer.whole(parameter, read, keys.shards_optimizer);
     }
@@ -101,7 +102,7 @@ void load_dense(const CheckpointReader& checkpoint, Model& model) {
   ParameterStore& store = model.graph().parameters();
   for (const Parameter& parameter : store.all()) {
     store.assign(parameter, record_of(parameter, records).values);
-    load_states(record_of(parameter, records), parameter, model.optimizer());
+    load_states(record_of(parameter, records), parameter, model.optimizer_of(parameter));
   }
   for (const Parameter& statistic : model.graph().statistics().all()) {
     model.graph().statistics().assign(statistic, record_of(statistic, records).values);

@@ -142,10 +142,6 @@ Job::Stopping read_stopping(Options options) {
           options.number("min_change", 0, {0})};
 }
 
-bool is_under(std::string_view key, std::string_view table) {
-  return key.starts_with(table) && (key.size() == table.size() || key[table.size()] == '.');
-}
-
 // These say where rows live, how they learn and which ids may come and go, and leave what is saved its
 // meaning.
 bool is_free_table_key(std::string_view key) {

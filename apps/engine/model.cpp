@@ -49,9 +49,16 @@ TableSpec cut_down(TableSpec spec) {
 
 }  // namespace
 
+Model::DensePart::DensePart(Context& context, const Graph& graph, const ParameterLayout& parameters, const UpdateRule& rule)
+    : layout(parameters),
+      copies(context.copies(layout.is_spread())),
+      optimizer(context.device(), rule, graph.parameters(), layout, {&context.groups().along(kTensorAxis).device(), &copies.device()}),
+      buckets(graph, layout, copies, context.groups().along(kTensorAxis)) {}
+
 Model::Model(Context& context, Job& job)
     : context_(context),
       embeddings_(context.device(), context.groups().all(), job.seed, exchange_settings(job)),
+      mixtures_(context.device(), context.data_group().device(), context.expert_group().device()),
       graph_(context.device(), job.data.schema(), graph_settings(context, job)),
       stages_(graph_, context.groups()),
       rule_(read_update_rule(job.options.table("optimizer"))),
@@ -69,7 +76,10 @@ Model::Model(Context& context, Job& job)
   graph_.provide(context.data_group());
   graph_.provide(heads_);
   graph_.provide(row_heads_);
+  graph_.provide(mixtures_);
   load_layers(job.options, builtin_layers(), graph_);
+  require(job.mesh.expert == 1 || !mixtures_.tallies().empty(), R"({}: no layer is of type "moe", so there are no experts to spread)",
+          job.options.table("mesh").where("expert"));
   for (const Lookup& lookup : embeddings_.all()) {
     require(lookup.has_features() || lookup.has_sources(), "{}: no layer uses this table",
             job.options.table("tables").where(lookup.table().spec().name));
@@ -86,25 +96,25 @@ void Model::take_part() {
     lookup.localize([this](int layer) { return graph_.local().has_layer(layer); }, context_.is_last_stage(),
                     {along_tensor.size(), along_tensor.rank()});
   }
-  optimizer_.emplace(context_.device(), rule_, graph_.parameters(),
-                     UpdatePeers{&along_tensor.device(), &context_.data_group().device()});
-  buckets_.emplace(graph_, context_.groups());
+  for (const ParameterLayout& layout : graph_.parameters().layouts()) {
+    dense_.emplace_back(context_, graph_, layout, rule_);
+  }
   counted_gradients_ = counted_gradients();
 }
 
 // A share of this rank's gradients, such that every gradient of the model is in one.
 std::vector<Tensor> Model::counted_gradients() const {
-  const ParameterLayout& layout = graph_.parameters().layout();
-  const Group& along_data = context_.data_group();
-  const std::vector<Extent> shares =
-      layout.shares() > 1 ? optimizer_->ranges()
-                          : std::vector{shard_extent(layout.size(), along_data.size(), along_data.rank())};
   const bool has_copies = context_.groups().along(kTensorAxis).rank() > 0;
-  const Extent counted = has_copies ? layout.range_of(Parameter::Holding::split) : Extent{0, layout.size()};
   std::vector<Tensor> ranges;
-  ranges.reserve(shares.size());
-  for (const Extent share : shares) {
-    ranges.push_back(as_row(graph_.parameters().gradients(), overlap(share, counted)));
+  for (const DensePart& part : dense_) {
+    const Extent all = part.layout.range();
+    const Extent even = shard_extent(all.size(), part.copies.size(), part.copies.rank());
+    const std::vector<Extent> shares =
+        part.layout.shares() > 1 ? part.optimizer.ranges() : std::vector<Extent>{{all.begin + even.begin, all.begin + even.end}};
+    const Extent counted = has_copies ? part.layout.range_of(Parameter::Holding::split) : all;
+    for (const Extent share : shares) {
+      ranges.push_back(as_row(graph_.parameters().gradients(), overlap(share, counted)));
+    }
   }
   return ranges;
 }
@@ -129,14 +139,19 @@ void Model::prepare(const Batch& batch, bool training, const Batch* next) {
 }
 
 void Model::forward_and_backward() {
-  context_.device().branch(Stream::tables, [&] { optimizer_->begin_step(graph_.batch().facts); });
+  context_.device().branch(Stream::tables, [&] {
+    for (DensePart& part : dense_) {
+      part.optimizer.begin_step(graph_.batch().facts);
+    }
+  });
   embeddings_.forward();
   stages_.run({[this] { embeddings_.route_ahead(); },
                [this](int node) {
-                 buckets_->node_done(node);
+for (DensePart& part : dense_) { part.buckets.node_done(node); }
                }});
   embeddings_.backward();
-  buckets_->finish();
+  for (DensePart& part : dense_) { part.buckets.finish(); }
+  mixtures_.add_losses(graph_.loss());
 }
 
 void Model::update() {
@@ -146,8 +161,11 @@ void Model::update() {
         clipper_.measure(counted_gradients_, embeddings_.sum_gradients(), context_.groups().all().device());
   }
   Device& device = context_.device();
-  device.branch(Stream::weights_even, [&] { optimizer_->update(clip); });
-  if (context_.speaks_for_share()) {
+  device.branch(Stream::weights_even, [&] {
+    for (const DensePart& part : dense_) { part.optimizer.update(clip); }
+  });
+  mixtures_.end_step();
+  if (context_.speaks_for_stage()) {
     device.branch(Stream::weights_odd, [&] { losses_.record(graph_.loss(), graph_.batch().facts); });
   }
   clipper_.active() ? embeddings_.update(clip) : embeddings_.update();

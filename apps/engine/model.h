@@ -8,6 +8,7 @@
 #include "shoal/layers/embedding/embeddings.h"
 #include "shoal/layers/loss/retrieval_head.h"
 #include "shoal/layers/loss/row_heads.h"
+#include "shoal/layers/moe/mixtures.h"
 #include "shoal/optim/optimizer.h"
 
 namespace shoal {
@@ -46,12 +47,23 @@ class Model {
   const std::vector<TableSpec>& table_specs() const { return table_specs_; }
   const UpdateRule& rule() const { return rule_; }
   bool clips() const { return clipper_.active(); }
-  DenseOptimizer& optimizer() { return *optimizer_; }
+  DenseOptimizer& optimizer_of(const Parameter& parameter) { return dense_[parameter.is_spread() ? 1 : 0].optimizer; }
+  Mixtures& mixtures() { return mixtures_; }
   // The first loss of a job that retrieves, and all of one that ranks.
   const RetrievalHead& head() const { return heads_.front(); }
   const RowHeads& row_heads() const { return row_heads_; }
 
  private:
+  // One for each layout of the parameters.
+  struct DensePart {
+    DensePart(Context& context, const Graph& graph, const ParameterLayout& parameters, const UpdateRule& rule);
+
+    const ParameterLayout& layout;
+    const Group& copies;
+    DenseOptimizer optimizer;
+    GradientBuckets buckets;
+  };
+
   void take_part();
   void prepare(const Batch& batch, bool training, const Batch* next = nullptr);
   void forward_and_backward();
@@ -62,12 +74,12 @@ class Model {
   Embeddings embeddings_;
   RetrievalHeads heads_;
   RowHeads row_heads_;
+  Mixtures mixtures_;
   Graph graph_;
   StageRunner stages_;
   UpdateRule rule_;
   std::vector<TableSpec> table_specs_;
-  std::optional<DenseOptimizer> optimizer_;
-  std::optional<GradientBuckets> buckets_;
+  std::deque<DensePart> dense_;
   Clipper clipper_;
   std::vector<Tensor> counted_gradients_;
   LossHistory losses_;

@@ -7,6 +7,7 @@
 #include "shoal/engine/best_step.h"
 #include "shoal/engine/job_data.h"
 #include "shoal/engine/model_state.h"
+#include "shoal/engine/router_metrics.h"
 #include "shoal/engine/run_folder.h"
 #include "shoal/engine/run_report.h"
 #include "shoal/engine/saved_run.h"
@@ -62,6 +63,7 @@ class Trainer {
         folder_(request.out),
         model_(outset.model),
         table_metrics_(model_.embeddings()),
+        router_metrics_(context, model_.mixtures()),
         usage_(context),
         data_(std::move(data)),
         batches_(*data_.train),
@@ -128,6 +130,7 @@ class Trainer {
             start.string(), facts_.noun, order, facts_.order_version);
     std::ranges::move(load_model(checkpoint, model_, Reuse::resume), std::back_inserter(data_.warnings));
     table_metrics_.restore(state.counters);
+    router_metrics_.restore(state.sums);
     step_ = first_step_ = saved_step_ = collected_step_ = state.step;
     position_ = {saved_value(state.counters, kEpoch), saved_value(state.counters, kNextSample)};
     batches_.cursor().seek(position_);
@@ -144,11 +147,12 @@ class Trainer {
 
   std::string describe_mesh() const {
     const std::vector<Index>& shape = context_.groups().mesh().shape();
-    if (shape[kDataAxis] == context_.ranks().size()) {
+    const Index data = shape[kDataAxis] / job_.mesh.expert;
+    if (data == context_.ranks().size()) {
       return "";
     }
-    return fmt::format(" (pipeline {} x data {} x tensor {})", shape[kPipelineAxis], shape[kDataAxis],
-                       shape[kTensorAxis]);
+    const std::string experts = job_.mesh.expert > 1 ? fmt::format(" x expert {}", job_.mesh.expert) : "";
+    return fmt::format(" (pipeline {} x data {}{} x tensor {})", shape[kPipelineAxis], data, experts, shape[kTensorAxis]);
   }
 
   void announce() {
@@ -265,9 +269,11 @@ class Trainer {
 
   void log_loss() {
     Metrics metrics{{"loss", unlogged_loss_ / static_cast<double>(unlogged_steps_)},
-                    {"learning_rate", model_.optimizer().rule().schedule.at(step_)}};
+                    {"learning_rate", model_.rule().schedule.at(step_)}};
     table_metrics_.collect();
     std::ranges::move(table_metrics_.take(), std::back_inserter(metrics));
+    router_metrics_.collect();
+    std::ranges::move(router_metrics_.take(unlogged_steps_), std::back_inserter(metrics));
     report_.training(step_, metrics, table_metrics_.take_warnings());
     unlogged_loss_ = 0;
     unlogged_steps_ = 0;
@@ -301,6 +307,8 @@ class Trainer {
     state.sums.insert(facts_.sums.begin(), facts_.sums.end());
     table_metrics_.collect();
     table_metrics_.save(state.counters);
+    router_metrics_.collect();
+    router_metrics_.save(state.sums);
     if (stopping_) {
       stopping_->save(state);
     }
@@ -315,6 +323,7 @@ class Trainer {
   RunFolder folder_;
   Model& model_;
   TableMetrics table_metrics_;
+  RouterMetrics router_metrics_;
   Usage usage_;
   JobData data_;
   TrainingBatches& batches_;

@@ -10,15 +10,18 @@ namespace shoal {
 
 // A rank's traffic by what it is for: the tables, over all ranks, and then along each axis.
 struct MeshTraffic {
-  static constexpr std::array<const char*, 4> kNames{"tables", "pipeline", "data", "tensor"};
+  static constexpr std::array kNames{"tables", "pipeline", "data", "tensor", "expert"};
 
-  static MeshTraffic of(MeshGroups& groups);
+  static MeshTraffic of(Context& context);
   Traffic& tables() { return parts.front(); }
   Traffic& along(int axis) { return parts[1 + axis]; }
-  // Each number over `steps`.
-  nlohmann::ordered_json to_json(Index steps = 1) const;
+  Traffic& experts() { return parts.back(); }
+  MeshTraffic& operator+=(const MeshTraffic& other);
+  MeshTraffic operator/(Index count) const;
+  Index total_bytes() const;
+  nlohmann::ordered_json to_json() const;
 
-  std::array<Traffic, 4> parts;
+  std::array<Traffic, kNames.size()> parts;
 };
 
 // What the training steps of one start of a run have cost each rank.

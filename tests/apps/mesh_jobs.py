@@ -3,7 +3,9 @@
 import json
 import random
 
-from conftest import EXAMPLES, Run, make_events, shoal, write_criteo
+import numpy as np
+import pytest
+from conftest import EXAMPLES, Run, make_events, near, shoal, write_criteo
 
 NAMES = ["criteo_dcn", "movielens_hstu_large", "movielens_hstu_ranking"]
 TENSOR, PIPELINE = "mesh.tensor=2", "mesh.pipeline=2"
@@ -22,6 +24,7 @@ def write_data(folder):
     return {
         "criteo_dcn": [f"data.train={train}", f"data.test={test}"],
         "movielens_hstu_large": [f"data.train={ratings}"],
+        "movielens_hstu_moe": [f"data.train={ratings}"],
         "movielens_hstu_ranking": [
             f"data.train={ratings}",
             f"data.side.users.file={users}",
@@ -60,3 +63,41 @@ class ExampleRun(Run):
 
     def plan(self, ranks, *assignments, device="cpu"):
         return json.loads(self.try_plan(ranks, *assignments, device=device, flags=["--json"]).stdout)
+
+
+def saved(run):
+    """All that the last checkpoint has learnt, with table rows in id order."""
+    arrays = {}
+    with run.checkpoint() as file:
+        for group in ("dense", "optimizer/dense"):
+            file[group].visititems(
+                lambda _, item: arrays.update({item.name: item[()]}) if hasattr(item, "shape") else None
+            )
+        for name, table in file["tables"].items():
+            order = np.argsort(table["ids"][()])
+            arrays |= {f"{name}.{part}": table[part][()][order] for part in ("ids", "counts", "weights")}
+    return arrays
+
+
+def assert_same_run(run, other):
+    assert run.losses() == pytest.approx(other.losses(), rel=1e-4)
+    assert run.lines("test")[-1] == near(other.lines("test")[-1], rel=5e-3)
+    got, want = saved(run), saved(other)
+    assert got.keys() == want.keys()
+    for name, values in want.items():
+        if values.dtype.kind == "i":
+            np.testing.assert_array_equal(got[name], values, name)
+        else:
+            assert np.linalg.norm(got[name] - values) <= 0.01 * np.linalg.norm(values) + 1e-9, name
+
+
+def assert_as_planned(usage, plan, has_fixed_rows):
+    for planned in plan["ranks"]:
+        used = usage[planned["rank"]]
+        assert used["coordinate"] == planned["coordinate"]
+        assert planned["memory_bytes"] == pytest.approx(used["memory_bytes"], rel=0.15)
+        for part, counted in used["bytes_per_step"].items():
+            is_exact = part == "data" or (has_fixed_rows and part != "tables")
+            assert planned["bytes_per_step"][part] == pytest.approx(counted, rel=0 if is_exact else 0.15), (
+                part
+            )

@@ -11,6 +11,8 @@ ON_RATINGS = {
     "din": ("grouped_auc", 0.8),
     "two_towers": ("hr@10", 0.1),
     "several_tasks": ("liked.auc", 0.8),
+    "several_tasks_mmoe": ("liked.auc", 0.8),
+    "several_tasks_ple": ("liked.auc", 0.8),
 }
 
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from conftest import near, shoal, the_error
-from mesh_jobs import NAMES, PIPELINE, TENSOR, ExampleRun, write_data
+from mesh_jobs import NAMES, PIPELINE, TENSOR, ExampleRun, assert_as_planned, assert_same_run, saved, write_data
 
 STEPS = "train.steps=5"
 SHARDED = "mesh.shard_optimizer=true"
@@ -33,44 +33,6 @@ def alone(tmp_path_factory, data):
         return runs[name, device]
 
     return run_of
-
-
-def saved(run):
-    """All that the last checkpoint has learnt, with table rows in id order."""
-    arrays = {}
-    with run.checkpoint() as file:
-        for group in ("dense", "optimizer/dense"):
-            file[group].visititems(
-                lambda _, item: arrays.update({item.name: item[()]}) if hasattr(item, "shape") else None
-            )
-        for name, table in file["tables"].items():
-            order = np.argsort(table["ids"][()])
-            arrays |= {f"{name}.{part}": table[part][()][order] for part in ("ids", "counts", "weights")}
-    return arrays
-
-
-def assert_same_run(run, other):
-    assert run.losses() == pytest.approx(other.losses(), rel=1e-4)
-    assert run.lines("test")[-1] == near(other.lines("test")[-1], rel=5e-3)
-    got, want = saved(run), saved(other)
-    assert got.keys() == want.keys()
-    for name, values in want.items():
-        if values.dtype.kind == "i":
-            np.testing.assert_array_equal(got[name], values, name)
-        else:
-            assert np.linalg.norm(got[name] - values) <= 0.01 * np.linalg.norm(values) + 1e-9, name
-
-
-def assert_as_planned(usage, plan, has_fixed_rows):
-    for planned in plan["ranks"]:
-        used = usage[planned["rank"]]
-        assert used["coordinate"] == planned["coordinate"]
-        assert planned["memory_bytes"] == pytest.approx(used["memory_bytes"], rel=0.15)
-        for part, counted in used["bytes_per_step"].items():
-            is_exact = part == "data" or (has_fixed_rows and part != "tables")
-            assert planned["bytes_per_step"][part] == pytest.approx(counted, rel=0 if is_exact else 0.15), (
-                part
-            )
 
 
 @pytest.mark.parametrize("mesh", MESHES)

@@ -28,6 +28,7 @@ class Vectors {
 
   bool has(const std::string& name) const { return H5Lexists(group_, name.c_str(), H5P_DEFAULT) > 0; }
   std::vector<float> floats(const std::string& name) const { return read<float>(name, H5T_NATIVE_FLOAT); }
+  std::vector<double> doubles(const std::string& name) const { return read<double>(name, H5T_NATIVE_DOUBLE); }
   std::vector<Index> integers(const std::string& name) const { return read<Index>(name, H5T_NATIVE_INT64); }
 
   std::vector<Index> shape(const std::string& name) const {
@@ -55,7 +56,7 @@ class Vectors {
     const hid_t dataset = H5Dopen2(group_, name.c_str(), H5P_DEFAULT);
     const hid_t space = H5Dget_space(dataset);
     std::vector<T> values(H5Sget_simple_extent_npoints(space));
-    ensure(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) >= 0, "cannot read {}", name);
+    ensure(values.empty() || H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) >= 0, "cannot read {}", name);
     H5Sclose(space);
     H5Dclose(dataset);
     return values;

@@ -18,7 +18,11 @@ struct Case {
 
   bool ranks_candidates() const { return layers.find(R"("candidates")") != std::string::npos; }
   // Whether a row's loss depends on the others of its micro-batch.
-  bool couples_rows() const { return rows > 0 && layers.find("batch_") != std::string::npos; }
+  bool couples_rows() const {
+    const bool balances = has_experts() && layers.find("aux_weight = 0}") == std::string::npos;
+    return balances || (rows > 0 && layers.find("batch_") != std::string::npos);
+  }
+  bool has_experts() const { return layers.find(R"("moe")") != std::string::npos; }
 };
 
 std::string body(std::string_view type, std::string_view options = "") {
@@ -56,6 +60,10 @@ std::vector<Case> ranking_cases(Index dim, const std::vector<Index>& lengths, st
       {"no contexts", R"({name = "both", type = "add", inputs = ["items", "actions"]},
                          {name = "tokens", type = "assemble", inputs = ["both", "both"]},)" +
                           encoded(R"(type = "position")", "")},
+      {"experts on tokens",
+       contexts + R"({name = "joined", type = "assemble", inputs = ["items", "actions", "where", "when"]},
+                     {name = "tokens", type = "moe", inputs = ["joined"], experts = 12, top_k = 12, aux_weight = 0.5, z_weight = 0.1},)" +
+           encoded(by_time, "")},
       {"plain events",
        R"({name = "tokens", type = "add", inputs = ["items", "actions"]},)" + encoded(by_time, "")},
   };
@@ -114,6 +122,15 @@ std::vector<Case> row_cases(Index rows, Index dim) {
       {"two tasks", R"(
         {name = "body", type = "linear", inputs = ["items"], dim = 1},
         {name = "error", type = "squared_error", inputs = ["body", "rating", "weight"], weight = 0.3})"},
+      {"labelled rows", R"(
+        {name = "body", type = "linear", inputs = ["items"], dim = 1},
+        {name = "error", type = "squared_error", inputs = ["body", "rating", "weight"], mean_over = "labelled"})"},
+      {"mmoe", R"(
+        {name = "mix", type = "mmoe", inputs = ["items", "numbers"], tasks = ["a", "b"], experts = 3, dims = [7, 5], activation = "tanh"},
+        {name = "body", type = "multiply", inputs = ["mix.a", "mix.b"]})"},
+      {"ple", R"(
+        {name = "mix", type = "ple", inputs = ["items"], tasks = ["a", "b", "c"], task_experts = 2, dims = [8], activation = "silu", dropout = 0.2},
+        {name = "body", type = "concat", inputs = ["mix.c", "mix.a", "mix.b"]})"},
       {"two towers", towers + R"(
         {name = "pick", type = "in_batch_softmax", inputs = ["query", "body", "id", "weight"], temperature = 2})"},
       {"two towers, uncorrected", towers + R"(
@@ -203,9 +220,30 @@ std::vector<Case> event_cases() {
   };
 }
 
+// Twelve experts can be spread over two, three or four ranks.
+std::vector<Case> expert_cases() {
+  const auto experts = [](std::string_view options) {
+    return body("moe", fmt::format("experts = 12, hidden_dim = 7, {}", options));
+  };
+  return {
+      {"experts", experts("z_weight = 0.1, aux_weight = 0")},
+      {"one expert each", experts(R"(top_k = 1, activation = "silu", aux_weight = 0.5)")},
+      {"sigmoid gate", experts(R"(gate = "sigmoid", top_k = 3, shared_experts = 2, weight_scale = 2.5, aux_weight = 0.5, z_weight = 0.1)")},
+      {"one per group", experts("top_k = 3, one_per_group = true, aux_weight = 0.5, z_weight = 0.1")},
+      {"sigmoid, one per group", experts(R"(gate = "sigmoid", one_per_group = true, renormalize = false, aux_weight = 0.5)")},
+      {"kept groups", experts("top_k = 4, groups = 4, kept_groups = 2, renormalize = false, aux_weight = 0.5")},
+      {"capacity", experts("capacity_factor = 0.7, aux_weight = 0.5")},
+      {"capacity by weight", experts(R"(capacity_factor = 0.5, drop_order = "probs", top_k = 3)"), 6, {5, 1, 9, 2}, 1000},
+      {.name = "experts on rows",
+       .layers = R"({name = "body", type = "moe", inputs = ["items", "numbers"], experts = 12, capacity_factor = 0.5, aux_weight = 0.5})",
+       .rows = 13},
+  };
+}
+
 // Vectors of width 8 are computed in place within a concatenation, and those of width 6 are copied.
 std::vector<Case> small_cases() {
   std::vector<Case> cases = event_cases();
+  std::ranges::move(expert_cases(), std::back_inserter(cases));
   std::ranges::move(ranking_cases(6, {5, 1, 9, 3}, "heads = 1"), std::back_inserter(cases));
   std::ranges::move(row_cases(13, 6), std::back_inserter(cases));
   std::ranges::move(row_cases(13, 8), std::back_inserter(cases));
@@ -430,6 +468,43 @@ TEST_P(DistributedLayers, GradientsOnEveryMeshAreThoseOfOneRank) {
     for (const std::vector<std::string>& mesh : other_meshes()) {
       expect_gradients_of_one_rank(GetParam(), test, mesh, {"train.micro_batches=4"});
     }
+  }
+}
+
+std::vector<std::vector<std::string>> expert_meshes() {
+  const int ranks = world().all().size();
+  std::vector<std::vector<std::string>> meshes{{fmt::format("mesh.expert={}", ranks)}};
+  if (ranks == 4) {
+    meshes.push_back({"mesh.expert=2", "mesh.ranks=[2, 0, 3, 1]"});
+    meshes.push_back({"mesh.expert=2", "mesh.tensor=2"});
+    meshes.push_back({"mesh.expert=2", "mesh.pipeline=2"});
+  }
+  return meshes;
+}
+
+// With so few tokens, some experts get none. With one sample, some ranks have none either.
+TEST_P(DistributedLayers, GradientsWithSpreadExpertsAreThoseOfOneRank) {
+  for (const Case& test : small_cases()) {
+    if (!test.has_experts()) {
+      continue;
+    }
+    Case tiny = test;
+    tiny.lengths = {2};
+    tiny.rows = std::min<Index>(test.rows, 1);
+    for (const std::vector<std::string>& mesh : expert_meshes()) {
+      expect_gradients_of_one_rank(GetParam(), test, mesh, {});
+      expect_gradients_of_one_rank(GetParam(), test, mesh, {"train.micro_batches=3"});
+      expect_gradients_of_one_rank(GetParam(), tiny, mesh, {});
+    }
+  }
+}
+
+// Every token takes every expert, so rounding cannot change a choice.
+TEST_P(DistributedLayers, TunedKernelsRunOnSpreadExperts) {
+  const Case test{"wide experts", body("moe", "experts = 12, top_k = 12, hidden_dim = 528, shared_experts = 1"), 136, {70, 3, 21}, 50};
+  const double tolerance = device().is_cuda() ? 0.03 : 1e-4;
+  for (const std::vector<std::string>& mesh : expert_meshes()) {
+    expect_gradients_of_one_rank(GetParam(), test, mesh, {"train.micro_batches=2", "train.precision=bf16"}, tolerance);
   }
 }
 

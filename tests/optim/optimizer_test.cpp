@@ -79,7 +79,7 @@ struct DenseModel {
     for (const Parameter& parameter : store.all()) {
       store.assign(parameter, draw(RandomKey(2), parameter));
     }
-    optimizer = std::make_unique<DenseOptimizer>(device, rule, store);
+    optimizer = std::make_unique<DenseOptimizer>(device, rule, store, store.layouts().front());
   }
 
   static std::vector<float> draw(RandomKey key, const Parameter& parameter) {

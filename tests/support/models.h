@@ -40,7 +40,8 @@ inline Context& mesh_context(const std::string& device, const std::vector<std::s
   }
   const MeshKeys keys(job.table("mesh"));
   Device& chosen = device_named(device);
-  return kept<Context>("context " + device + keys.mesh_of(world().all().size()).to_string(),
+  const ProcessMesh mesh = keys.mesh_of(world().all().size());
+  return kept<Context>(fmt::format("context {} {} {}", device, mesh.to_string(), keys.expert),
                        [&] { return std::make_unique<Context>(world().all(), chosen, keys); });
 }
 
@@ -241,7 +242,7 @@ struct SmallModel {
           random_values(RandomKey(3).with(parameter.name), element_count(parameter.shape));
       for (float& value : values) {
         value *=
-            1.5F / std::sqrt(static_cast<float>(parameter.shape.size() == 2 ? parameter.whole_rows() : 4));
+            1.5F / std::sqrt(static_cast<float>(parameter.shape.size() >= 2 ? parameter.matrix_rows() : 4));
       }
       store().assign(parameter, values);
     }
@@ -261,7 +262,7 @@ struct SmallModel {
     for (Index r = 0; r < live; ++r) {
       row_gradients[ids[r]].assign(values.begin() + r * dim, values.begin() + (r + 1) * dim);
     }
-    double loss = context.speaks_for_share() ? download(device(), model.graph().loss(), 1).front() : 0;
+    double loss = context.speaks_for_stage() ? download(device(), model.graph().loss(), 1).front() : 0;
     context.ranks().all_reduce(&loss, 1, DType::f64, Reduction::sum);
     return loss;
   }

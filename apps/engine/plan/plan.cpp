@@ -54,7 +54,8 @@ class Planner {
     const std::vector<Index>& shape = mesh().shape();
     Json json{{"mesh",
                {{"pipeline", shape[kPipelineAxis]},
-                {"data", shape[kDataAxis]},
+                {"data", shape[kDataAxis] / job_.mesh.expert},
+{"expert", job_.mesh.expert},
                 {"tensor", shape[kTensorAxis]},
                 {"chunks", job_.mesh.chunks},
                 {"shard_optimizer", job_.mesh.shards_optimizer}}},
@@ -112,7 +113,7 @@ class Planner {
     }
     const RankPlan::NodeTraffic traffic = rank.traffic_of(node);
     json["bytes_per_step"] =
-        traffic.forward.sent + traffic.forward.reduced + traffic.backward.sent + traffic.backward.reduced;
+        traffic.forward.total_bytes() + traffic.backward.total_bytes();
     return json;
   }
 

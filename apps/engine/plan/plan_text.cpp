@@ -91,13 +91,13 @@ std::string describe_memory(const Json& ranks) {
 
 std::string describe_traffic(const Json& ranks) {
   std::vector<Row> rows{{"rank", "tables sent", "pipeline sent", "data reduced", "data sent",
-                         "tensor reduced", "tensor sent", "buckets"}};
+                         "tensor reduced", "tensor sent", "expert sent", "buckets"}};
   for (const Json& rank : ranks) {
     const Json& bytes = rank["bytes_per_step"];
     rows.push_back({text_of(rank["rank"]), size_text(bytes["tables"]["sent"]),
                     size_text(bytes["pipeline"]["sent"]), size_text(bytes["data"]["reduced"]),
                     size_text(bytes["data"]["sent"]), size_text(bytes["tensor"]["reduced"]),
-                    size_text(bytes["tensor"]["sent"]), text_of(rank["buckets"])});
+                    size_text(bytes["tensor"]["sent"]), size_text(bytes["expert"]["sent"]), text_of(rank["buckets"])});
   }
   return section("Bytes in a step", rows);
 }
@@ -121,13 +121,12 @@ std::string describe_projection(const Json& projection) {
 
 std::string describe_plan(const Json& plan) {
   const Json& mesh = plan["mesh"];
+  const std::string experts = mesh["expert"] == 1 ? "" : " x expert " + text_of(mesh["expert"]);
   std::string text = fmt::format(
-      "Mesh: pipeline {} x data {} x tensor {}, on {} in {}; batch_size {}, micro_batches {}; from a sample "
-      "of {} "
-      "batches\nEach rank below stands for all along the data axis. Along the tensor axis, R is a copy, S(d) "
-      "a "
-      "share of dim d, and P a term of a sum.\n",
-      text_of(mesh["pipeline"]), text_of(mesh["data"]), text_of(mesh["tensor"]), text_of(plan["device"]),
+      "Mesh: pipeline {} x data {}{} x tensor {}, on {} in {}; batch_size {}, micro_batches {}; "
+      "from a sample of {} batches\nEach rank below stands for all that divide the batch with it. "
+      "Along the tensor axis, R is a copy, S(d) a share of dim d, and P a term of a sum.\n",
+      text_of(mesh["pipeline"]), text_of(mesh["data"]), experts, text_of(mesh["tensor"]), text_of(plan["device"]),
       text_of(plan["precision"]), text_of(plan["batch_size"]), text_of(plan["micro_batches"]),
       text_of(plan["sampled_batches"]));
   text += describe_tables(plan["tables"]);

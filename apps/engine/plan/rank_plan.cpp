@@ -1,6 +1,7 @@
 #include "shoal/engine/plan/rank_plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "shoal/engine/plan/growth.h"
@@ -35,21 +36,38 @@ RankPlan::RankPlan(const GraphData& distributed, int rank, Context& context, Mod
       sample_(sample),
       on_gpus_(context.is_on_gpus()),
       graph_(dist_to_dense(distributed, rank)),
-      layout_(ParameterLayout::of(graph_.parameters, model.graph().settings().state_shares())) {}
+      layouts_(ParameterLayout::of(graph_.parameters, model.graph().settings().state_shares())) {}
 
 bool RankPlan::runs(int layer) const {
   return layer == Asked::kLosses ? stage() + 1 == mesh_.shape()[kPipelineAxis] : graph_.has_layer(layer);
 }
 
-Index RankPlan::buckets() const {
-  return mesh_.shape()[kDataAxis] > 1 ? count_of(GradientBuckets::plan(layout_)) : 0;
+std::vector<int> RankPlan::copies(const ParameterLayout& layout) const {
+  const std::vector<int> all = mesh_.group(rank_, kDataAxis);
+  const Index spacing = layout.is_spread() ? model_.graph().settings().keys.expert : 1;
+  std::vector<int> ranks;
+  for (Index place = 0; place < count_of(all); place += spacing) {
+    ranks.push_back(all[place]);
+  }
+  return ranks;
 }
 
-int RankPlan::axis_of(const NodeInfo& node) {
-  if (node.kind == Kind::send || node.kind == Kind::receive) {
-    return kPipelineAxis;
+std::vector<int> RankPlan::expert_group() const {
+  std::vector<int> ranks = mesh_.group(rank_, kDataAxis);
+  ranks.resize(model_.graph().settings().keys.expert);
+  return ranks;
+}
+
+Index RankPlan::buckets(const ParameterLayout& layout) const {
+  return copies(layout).size() > 1 ? count_of(GradientBuckets::plan(layout)) : 0;
+}
+
+Index RankPlan::buckets() const {
+  Index count = 0;
+  for (const ParameterLayout& layout : layouts_) {
+    count += buckets(layout);
   }
-  return node.kind == Kind::collective || node.split.exists() ? kTensorAxis : kDataAxis;
+  return count;
 }
 
 Index RankPlan::reshard_bytes(Placement from, Placement to, Index rows, Index width, DType type) const {
@@ -68,26 +86,30 @@ Index RankPlan::reshard_bytes(Placement from, Placement to, Index rows, Index wi
 RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node, const Batch& batch,
                                            Index micro_batch) const {
   const Index rows = rows_in(batch, micro_batch, node.space);
-  NodeTraffic traffic;
+  MeshTraffic forward;
+  MeshTraffic backward;
   if (node.kind == Kind::collective) {
     const Conversion& change = node.conversion;
     const ValueInfo& input = graph_.values[node.inputs.front().index];
-    traffic.forward.sent = reshard_bytes(change.from, change.to, rows, change.width, input.type);
+    forward.along(kTensorAxis).sent = reshard_bytes(change.from, change.to, rows, change.width, input.type);
     if (!input.is_field()) {
-      traffic.backward.sent =
+      backward.along(kTensorAxis).sent =
           reshard_bytes(change.gradient, gradient_of(change.from), rows, change.width, input.type);
     }
   } else if (node.kind != Kind::layer) {
-    (node.kind == Kind::send ? traffic.forward : traffic.backward).sent = graph_.message_bytes(node, rows);
-  } else if (node.split.exists()) {
-    const Extras::Joined& joined = node.extras.joined;
-    traffic.forward.sent = traffic.backward.sent =
-        joined.count * reshard_bytes(joined.from, Placement::replicate(), rows, joined.width, joined.type);
-  } else if (mesh_.shape()[kDataAxis] > 1) {
-    traffic.forward.reduced =
-        node.extras.summed + node.extras.summed_per_sample * sample_.samples_of(batch, micro_batch);
+    (node.kind == Kind::send ? forward : backward).along(kPipelineAxis).sent = graph_.message_bytes(node, rows);
   }
-  return traffic;
+  const Extras& extras = node.extras;
+  if (const Extras::Joined& joined = extras.joined; node.split.exists() && joined.count > 0) {
+    forward.along(kTensorAxis).sent = backward.along(kTensorAxis).sent =
+        joined.count * reshard_bytes(joined.from, Placement::replicate(), rows, joined.width, joined.type);
+  }
+  if (mesh_.shape()[kDataAxis] > 1 && extras.summed_for) {
+    forward.along(kDataAxis).reduced = extras.summed_for(sample_.samples_of(batch, micro_batch));
+  }
+  backward.experts().sent = std::llround(extras.dispatched_per_row * static_cast<double>(rows));
+  forward.experts().sent = backward.experts().sent + extras.dispatched;
+  return {forward, backward};
 }
 
 RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node) const {
@@ -106,15 +128,16 @@ MeshTraffic RankPlan::traffic() const {
   MeshTraffic total;
   for (const NodeInfo& node : graph_.nodes) {
     const NodeTraffic part = traffic_of(node);
-    total.along(axis_of(node)) += part.forward;
-    total.along(axis_of(node)) += part.backward;
+    total += part.forward;
+    total += part.backward;
   }
-  const SummedSquares squares(model_.rule(), layout_);
-  total.along(kTensorAxis).reduced +=
-      kFloat * (layout_.range_of(Parameter::Holding::summed).size() + squares.along_tensor);
-  if (mesh_.shape()[kDataAxis] > 1) {
-    total.along(kDataAxis) +=
-        {kFloat * (layout_.size() + squares.along_data), kFloat * (layout_.size() - share())};
+  for (const ParameterLayout& layout : layouts_) {
+    const SummedSquares squares(model_.rule(), layout);
+    total.along(kTensorAxis).reduced +=
+        kFloat * (layout.range_of(Parameter::Holding::summed).size() + squares.along_tensor);
+    if (copies(layout).size() > 1) {
+      total.along(kDataAxis) += {kFloat * (layout.size() + squares.along_data), kFloat * (layout.size() - layout.share())};
+    }
   }
   return total;
 }
@@ -146,9 +169,9 @@ Index RankPlan::gpu_workspaces(const Batch& batch) const {
   const DType type = model_.graph().settings().compute_type;
   Index main = 0;
   Index side = 0;
-  for (const Parameter* weight : layout_.in_order()) {
+  for (const Parameter* weight : layouts_.front().in_order()) {
     const NodeInfo& node = graph_.nodes[weight->node];
-    if (weight->shape.size() < 2 || node.cost.per_token == 0) {
+    if (weight->shape.size() != 2 || node.cost.per_token == 0) {
       continue;
     }
     const Index rows = most_rows(batch, node.space);
@@ -166,15 +189,18 @@ Index RankPlan::gpu_workspaces(const Batch& batch) const {
   return (main + 2 * side) * 5 / 4;
 }
 
-Index RankPlan::layer_memory(const Batch& batch, Index distinct) const {
+Index RankPlan::layer_memory(const Batch& batch, Index distinct, std::span<const Index> in_flight) const {
   Index bytes = on_gpus_ ? gpu_workspaces(batch) : 0;
+  Index passing = 0;
   for (const NodeInfo& node : graph_.nodes) {
-    if (node.extras.held_bytes) {
-      bytes += node.extras.held_bytes({most_rows(batch, node.space), batch.in(node.space.view)->jagged.tokens,
-                                       sample_.samples_of(batch, 0), distinct, on_gpus_});
-    }
+    const auto bytes_by = [&](const std::function<Index(const NodeLoad&)>& rule) {
+      return rule ? rule({most_rows(batch, node.space), batch.in(node.space.view)->jagged.tokens,
+                          sample_.samples_of(batch, 0), distinct, on_gpus_, node.split}) : 0;
+    };
+    bytes += bytes_by(node.extras.held_bytes) + in_flight[node.chunk] * bytes_by(node.extras.saved_bytes);
+    passing = std::max(passing, bytes_by(node.extras.passing_bytes));
   }
-  return bytes;
+  return bytes + passing;
 }
 
 RankPlan::Memory RankPlan::memory(std::span<const Index> distinct, const Job& job) const {
@@ -190,7 +216,7 @@ RankPlan::Memory RankPlan::memory(std::span<const Index> distinct, const Job& jo
     const SampledBatch& sampled = sample_.batches[step];
     arena.make_room(sampled.batch(), in_flight);
     messages.see(message_memory(sampled.batch(), in_flight));
-    layers.see(layer_memory(sampled.batch(), distinct.empty() ? 0 : distinct[step]));
+    layers.see(layer_memory(sampled.batch(), distinct.empty() ? 0 : distinct[step], in_flight));
     block = sampled.bytes > block ? sampled.bytes + sampled.bytes / 4 : block;
   }
   // Each of two turns has a block, and on a GPU three more to land in. A CPU also holds those being packed.
@@ -202,9 +228,13 @@ RankPlan::Memory RankPlan::memory(std::span<const Index> distinct, const Job& jo
   for (const Parameter& statistic : graph_.statistics) {
     statistics += statistic.span();
   }
+  Index share = 0;
+  for (const ParameterLayout& layout : layouts_) {
+    share += layout.share();
+  }
   const Index rounded = model_.graph().settings().compute_type == DType::bf16 ? size_of(DType::bf16) : 0;
-  return {.parameters = layout_.size() * (2 * kFloat + rounded) + statistics * 2 * kFloat,
-          .optimizer = share() * kFloat * count_of(model_.rule().state_names()),
+  return {.parameters = layouts_.back().range().end * (2 * kFloat + rounded) + statistics * 2 * kFloat,
+          .optimizer = share * kFloat * count_of(model_.rule().state_names()),
           .activations = arena.bytes(),
           .messages = messages.bytes(),
           .layers = layers.bytes(),

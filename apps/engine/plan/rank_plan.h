@@ -21,7 +21,7 @@ class RankPlan {
 
   // In bytes. A node's are those of all micro-batches.
   struct NodeTraffic {
-    Traffic forward, backward;
+    MeshTraffic forward, backward;
   };
 
   RankPlan(const GraphData& distributed, int rank, Context& context, Model& model, const JobSample& sample);
@@ -34,9 +34,11 @@ class RankPlan {
   TensorSplit along_tensor() const { return {mesh_.shape()[kTensorAxis], coordinate_[kTensorAxis]}; }
   bool runs(int layer) const;
   const GraphData& graph() const { return graph_; }
-  const ParameterLayout& layout() const { return layout_; }
-  // How many of those it updates.
-  Index share() const { return layout_.size() / layout_.shares(); }
+  const std::vector<ParameterLayout>& layouts() const { return layouts_; }
+  // The ranks that sum a layout's gradients, and those that divide the experts.
+  std::vector<int> copies(const ParameterLayout& layout) const;
+  std::vector<int> expert_group() const;
+  Index buckets(const ParameterLayout& layout) const;
   Index buckets() const;
 
   // `distinct` is how many ids the losses' table is asked for in each batch.
@@ -44,15 +46,13 @@ class RankPlan {
   // These two are the mean of a step.
   NodeTraffic traffic_of(const NodeInfo& node) const;
   MeshTraffic traffic() const;
-  // The mesh axis that a node's traffic is along.
-  static int axis_of(const NodeInfo& node);
 
  private:
   Index reshard_bytes(Placement from, Placement to, Index rows, Index width, DType type) const;
   NodeTraffic traffic_of(const NodeInfo& node, const Batch& batch, Index micro_batch) const;
   Index message_memory(const Batch& batch, std::span<const Index> in_flight) const;
   Index gpu_workspaces(const Batch& batch) const;
-  Index layer_memory(const Batch& batch, Index distinct) const;
+  Index layer_memory(const Batch& batch, Index distinct, std::span<const Index> in_flight) const;
 
   int rank_;
   const ProcessMesh& mesh_;
@@ -61,7 +61,7 @@ class RankPlan {
   const JobSample& sample_;
   bool on_gpus_;
   GraphData graph_;
-  ParameterLayout layout_;
+  std::vector<ParameterLayout> layouts_;
   // The elements that a reshard sends, by its placements and shape.
   mutable std::map<std::array<Index, 6>, Index> known_reshards_;
 };

@@ -28,17 +28,12 @@ class Projector {
   // For one micro-batch.
   void add_node(const RankPlan& rank, const NodeInfo& node, SegmentTime& time) const {
     const RankPlan::NodeTraffic traffic = rank.traffic_of(node);
-    const int axis = RankPlan::axis_of(node);
-    const std::vector<int> ring = mesh_.group(rank.rank(), axis);
-    const auto seconds = [&](const Traffic& part) {
-      return part == Traffic{} ? 0 : cluster_.along(ring, on_the_link(part, count_of(ring)) / micro_batches_);
-    };
     if (node.kind == NodeInfo::Kind::send) {
-      time.link += seconds(traffic.forward);
-    } else if (axis != kPipelineAxis) {
+      time.link += seconds(rank, traffic.forward);
+    } else if (node.kind != NodeInfo::Kind::receive) {
       const double forward = compute(rank.graph(), node);
-      time.forward += forward + seconds(traffic.forward);
-      time.backward += 2 * forward + seconds(traffic.backward);
+      time.forward += forward + seconds(rank, traffic.forward);
+      time.backward += 2 * forward + seconds(rank, traffic.backward);
     }
   }
 
@@ -58,12 +53,24 @@ class Projector {
            1e-9 * total.host_bytes / cluster_.host_gb_per_s;
   }
 
-  double along_data(const RankPlan& rank, double bytes) const {
-    const auto buckets = static_cast<double>(std::max<Index>(rank.buckets(), 1));
-    return buckets * cluster_.along(mesh_.group(rank.rank(), kDataAxis), bytes / buckets);
+  double along_data(const RankPlan& rank, const ParameterLayout& layout, double bytes) const {
+    const auto buckets = static_cast<double>(std::max<Index>(rank.buckets(layout), 1));
+    return buckets * cluster_.along(rank.copies(layout), bytes / buckets);
   }
 
  private:
+  // For one micro-batch.
+  double seconds(const RankPlan& rank, MeshTraffic traffic) const {
+    const auto along = [&](const std::vector<int>& ring, const Traffic& part) {
+      return cluster_.along(ring, on_the_link(part, count_of(ring)) / micro_batches_);
+    };
+    double total = traffic.experts() == Traffic{} ? 0 : along(rank.expert_group(), traffic.experts());
+    for (const int axis : {kPipelineAxis, kDataAxis, kTensorAxis}) {
+      total += traffic.along(axis) == Traffic{} ? 0 : along(mesh_.group(rank.rank(), axis), traffic.along(axis));
+    }
+    return total;
+  }
+
   double products(const NodeInfo& node) const {
     const Batch& view = *batch_.in(node.space.view);
     const std::vector<std::int32_t>& offsets = view.outline.offsets;
@@ -117,7 +124,6 @@ StepTime project_step(const Job& job, const ProcessMesh& mesh, const JobSample& 
   const auto stages = static_cast<int>(job.mesh.pipeline);
   const PipelineSchedule schedule(stages, static_cast<int>(job.mesh.chunks),
                                   count_of(sample.batches.front().batch().slices));
-  const Index data_ranks = mesh.shape()[kDataAxis];
   std::vector<SegmentTime> times(schedule.segments());
   StepTime step;
   for (std::size_t asker = 0; asker < ranks.size(); ++asker) {
@@ -129,14 +135,18 @@ StepTime project_step(const Job& job, const ProcessMesh& mesh, const JobSample& 
     for (const NodeInfo& node : rank.graph().nodes) {
       projector.add_node(rank, node, times[node.chunk * stages + rank.stage()]);
     }
-    // With sharded state, half the ring's bytes are the updates' way back.
-    const double ring = on_the_link({.reduced = rank.layout().size()}, data_ranks) * kFloat;
-    const double later = job.mesh.shards_optimizer ? ring / 2 : 0;
-    step.gradients =
-        std::max(step.gradients, projector.along_data(rank, ring - later) - times[rank.stage()].backward);
-    const double touched = kFloat * static_cast<double>(rank.share() * (3 + 2 * states));
-    step.update = std::max(
-        step.update, job.cluster.compute(0, touched) + (later > 0 ? projector.along_data(rank, later) : 0));
+    double sums = 0;
+    double update = 0;
+    for (const ParameterLayout& layout : rank.layouts()) {
+      // With sharded state, half the ring's bytes are the updates' way back.
+      const double ring = on_the_link({.reduced = layout.size()}, count_of(rank.copies(layout))) * kFloat;
+      const double later = job.mesh.shards_optimizer ? ring / 2 : 0;
+      sums += projector.along_data(rank, layout, ring - later);
+      const double touched = kFloat * static_cast<double>(layout.share() * (3 + 2 * states));
+      update += job.cluster.compute(0, touched) + (later > 0 ? projector.along_data(rank, layout, later) : 0);
+    }
+    step.gradients = std::max(step.gradients, sums - times[rank.stage()].backward);
+    step.update = std::max(step.update, update);
   }
   step.layers = schedule.duration(times);
   return step;

@@ -1,0 +1,190 @@
+// The pipeline of the experts' products on Hopper. Include from *_hopper.cu files only.
+//
+// A block stays on its multiprocessor and takes tile after tile of 128 x 256. One warpgroup copies, and two
+// multiply and finish half a tile each. The copy engine cannot gather, so rows by token are copied by the threads
+// of the first group. Two blocks that lie above each other share their copies of `b`.
+//
+// A job has
+//
+//   kGathers             whether the threads copy `a`
+//   kADown, kBAcross     see `GroupSums::multiply_all`
+//   int pairs()          of tiles
+//   Tile tile(pair)      this block's, with the count of its `steps`
+//   copy(tile, ring)     fills a stage for each step
+//   Finisher             is made from the job and a tile before its products, and called with their sums
+#pragma once
+
+#include "shoal/framework/instructions_hopper.h"
+#include "shoal/framework/kernel_cuda.h"
+#include "shoal/framework/pack.h"
+
+namespace shoal::hopper::grouped {
+
+constexpr int kTileRows = 2 * GroupSums::kRows;
+constexpr int kTileCols = GroupSums::kCols;
+constexpr int kStages = 4;
+constexpr int kThreads = 3 * kGroupThreads;
+constexpr int kWarpRows = 16;
+
+__device__ inline int lane() {
+  return static_cast<int>(threadIdx.x % 32);
+}
+
+// Of the pair.
+__device__ inline int own_block() {
+  return static_cast<int>(blockIdx.x % 2);
+}
+
+// Among those that multiply.
+__device__ inline int own_warp() {
+  return static_cast<int>(threadIdx.x / 32) - kGroupThreads / 32;
+}
+
+struct Stage {
+  std::uint16_t a[kTileRows][kBoxCols];
+  std::uint16_t b[kTileCols][kBoxCols];
+};
+
+// Half of a warp's rows in bf16, by which each lane gets eight neighbouring columns.
+struct StagedRows {
+  static constexpr int kCount = kWarpRows / 2;
+
+  alignas(16) std::uint16_t rows[kCount][kTileCols + 8];  // The gap spreads them over the banks.
+
+  template <int kHalf>
+  __device__ void take(const GroupSums& sums) {
+    __syncwarp();
+#pragma unroll
+    for (int left = 0; left < kTileCols; left += 32) {
+      const auto pair = [&](int block) {
+        const int i = left / 2 + 4 * block + 2 * kHalf;
+        return pack_bf16(sums.values[i], sums.values[i + 1]);
+      };
+      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                       shared_address(&rows[lane() % 8][left + lane() / 8 * 8])),
+                   "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3))
+                   : "memory");
+    }
+    __syncwarp();
+  }
+
+  __device__ Bf16x8 read(int r, int c) const { return Bf16x8::load(&rows[r][c]); }
+};
+
+struct Memory {
+  alignas(1024) Stage stages[kStages];
+  StagedRows staged[kTileRows / kWarpRows];
+  Barrier full[kStages], empty[kStages];
+};
+
+// The copying group's side of the stages.
+template <bool kGathers>
+struct Ring {
+  Memory& memory;
+  StageCursor<kStages> at;
+
+  // One thread calls boxes(stage, barrier), and if it gathers, all call packets(stage).
+  template <class Boxes, class Packets>
+  __device__ void fill(const Boxes& boxes, const Packets& packets) {
+    Stage& stage = memory.stages[at.stage];
+    Barrier& full = memory.full[at.stage];
+    memory.empty[at.stage].await(at.phase ^ 1);
+    if (threadIdx.x == 0) {
+      full.arrive_expecting(kGathers ? sizeof(stage.b) : sizeof(stage));
+      boxes(stage, full);
+    }
+    if constexpr (kGathers) {
+      packets(stage);
+      full.arrive_after_packets();
+    }
+    at.advance();
+  }
+};
+
+// Where the copy engine would put a row's packet.
+__device__ inline std::uint16_t* swizzled(std::uint16_t (*box)[kBoxCols], int r, int packet) {
+  return &box[r][(packet ^ r % 8) * 8];
+}
+
+template <class Job>
+__device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
+  const auto release = [&](int stage) {
+    if (threadIdx.x % kGroupThreads < 2) {
+      memory.empty[stage].arrive_in(static_cast<int>(threadIdx.x % 2));
+    }
+  };
+  GroupSums sums;
+  StageCursor<kStages> at;
+  for (int pair = blockIdx.x / 2, pairs = job.pairs(); pair < pairs; pair += gridDim.x / 2) {
+    const typename Job::Tile tile = job.tile(pair);
+    typename Job::Finisher finisher(job, tile);
+    int in_use = 0;
+    for (int step = 0; step < tile.steps; ++step, at.advance()) {
+      const Stage& stage = memory.stages[at.stage];
+      memory.full[at.stage].await(at.phase);
+      if constexpr (Job::kGathers) {
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+      }
+      GroupSums::begin_products();
+#pragma unroll
+      for (int i = 0; i < kBoxCols; i += GroupSums::kDepth) {
+        constexpr int kBoxBytes = kBoxCols * sizeof(stage.b[0]);
+        const auto* mine = stage.a + half * GroupSums::kRows;
+        const std::uint64_t a = Job::kADown ? describe_operand(mine[i], kBoxBytes) : describe_operand(&mine[0][i]);
+        const std::uint64_t b = Job::kBAcross ? describe_operand(stage.b[i], kBoxBytes) : describe_operand(&stage.b[0][i]);
+        sums.multiply_all<Job::kADown, Job::kBAcross>(a, b, step + i > 0);
+      }
+      GroupSums::end_products();
+      sums.await_products<1>();
+      if (step > 0) {
+        release(in_use);
+      }
+      in_use = at.stage;
+    }
+    sums.await_products<0>();
+    if (tile.steps > 0) {
+      release(in_use);
+    }
+    finisher(sums, memory.staged[own_warp()]);
+  }
+}
+
+template <class Job>
+__global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 1) run_job(const __grid_constant__ Job job) {
+  extern __shared__ __align__(1024) std::byte grouped_bytes[];
+  auto& memory = *reinterpret_cast<Memory*>(grouped_bytes);
+  if (threadIdx.x == 0) {
+    for (int stage = 0; stage < kStages; ++stage) {
+      memory.full[stage].start(Job::kGathers ? 1 + kGroupThreads : 1);
+      memory.empty[stage].start(4);  // Each half in each block.
+    }
+  }
+  meet_cluster();
+  await_earlier_kernels();
+  // Each thread starts with 168 registers.
+  const int group = __shfl_sync(~0U, static_cast<int>(threadIdx.x / kGroupThreads), 0);
+  if (group == 0) {
+    shrink_registers<56>();
+    if (Job::kGathers || threadIdx.x == 0) {
+      Ring<Job::kGathers> ring{memory};
+      for (int pair = blockIdx.x / 2, pairs = job.pairs(); pair < pairs; pair += gridDim.x / 2) {
+        job.copy(job.tile(pair), ring);
+      }
+    }
+    __syncwarp();
+  } else {
+    grow_registers<224>();
+    multiply_tiles(memory, job, group - 1);
+  }
+  // The other block may still be arriving at this one's barriers.
+  meet_cluster();
+}
+
+template <class Job>
+void launch(Device& device, const Job& job, Index most_pairs) {
+  static const int multiprocessors = multiprocessor_count();
+  const Grid grid{2 * static_cast<unsigned>(smaller<Index>(most_pairs, multiprocessors / 2)), kThreads, sizeof(Memory)};
+  launch_kernel<run_job<Job>>(device, grid, job);
+}
+
+}  // namespace shoal::hopper::grouped

@@ -1,0 +1,396 @@
+#include "shoal/layers/moe/grouped_pipeline_hopper.h"
+#include "shoal/layers/moe/grouped_products.h"
+
+namespace shoal {
+namespace hopper::grouped {
+namespace {
+
+static_assert(kTileCols == kHopperTileCols);
+
+constexpr int kPacketsAThread = kTileRows * kBoxCols / 8 / kGroupThreads;
+
+__device__ int packet_bytes(int columns_left) {
+  return 2 * max(0, min(8, columns_left));
+}
+
+struct PlacesTile {
+  int top, left, steps;
+};
+
+// With `kPairs`, a tile has some columns of the matrix's left half, and beside them the same of its right half.
+template <class Finish, bool kInward, bool kTransposed, bool kPairs = false>
+struct PlacesJob {
+  static constexpr bool kGathers = kInward;
+  static constexpr bool kADown = false;
+  static constexpr bool kBAcross = !kTransposed;
+  static constexpr int kCols = kPairs ? kTileCols / 2 : kTileCols;
+  using Tile = PlacesTile;
+  using Finisher = Finish;
+
+  CUtensorMap a, b;
+  GroupedProduct product;
+  ExpertActivation activation;
+  int cols, across, steps;
+
+  __device__ int pairs() const { return product.rows.places() / (2 * kTileRows) * across; }
+
+  __device__ Tile tile(int pair) const {
+    return {(pair / across * 2 + own_block()) * kTileRows, pair % across * kCols, steps};
+  }
+
+  __device__ void copy(const Tile& tile, Ring<kGathers>& ring) const {
+    constexpr int kRowsAtOnce = kTileRows / kPacketsAThread;
+    const int expert = product.rows.expert_at(tile.top);
+    const int first_row = threadIdx.x / 8;
+    const int packet = threadIdx.x % 8;
+    int tokens[kPacketsAThread];
+#pragma unroll
+    for (int i = 0; kGathers && i < kPacketsAThread; ++i) {
+      tokens[i] = product.rows.tokens[tile.top + first_row + i * kRowsAtOnce];
+    }
+    const int my_left = tile.left + own_block() * (kPairs ? cols : kTileCols / 2);
+    for (int k = 0; k < steps * kBoxCols; k += kBoxCols) {
+      const auto boxes = [&](Stage& stage, Barrier& full) {
+        if constexpr (!kGathers) {
+          copy_box(stage.a, a, tile.top, k, full);
+        }
+        for (int c = 0; c < kTileCols / 2; c += kBoxCols) {
+          copy_box_to_pair(stage.b[own_block() * kTileCols / 2 + c], b, expert, kTransposed ? my_left + c : k,
+                           kTransposed ? k : my_left + c, full);
+        }
+      };
+      ring.fill(boxes, [&](Stage& stage) {
+        const int bytes = packet_bytes(static_cast<int>(product.a.cols) - k - 8 * packet);
+#pragma unroll
+        for (int i = 0; i < kPacketsAThread; ++i) {
+          copy_packet(swizzled(stage.a, first_row, packet) + i * kRowsAtOnce * kBoxCols,
+                      product.a.row<std::uint16_t>(max(tokens[i], 0)) + k + 8 * packet, tokens[i] == kNone ? 0 : bytes);
+        }
+      });
+    }
+  }
+};
+
+// A warp's rows of a tile. Each lane knows of one, and tells the others.
+struct WarpRows {
+  int top;
+  int assignment;
+
+  __device__ WarpRows(const ExpertRows::View& rows, const PlacesTile& tile)
+      : top(tile.top + own_warp() * kWarpRows), assignment(rows.assignments[top + lane() % kWarpRows]) {}
+};
+
+__device__ Pack quick_sigmoid(const Pack& x) {
+  return Pack::of([](float value) { return fast_sigmoid(value); }, x);
+}
+
+// So that the compiler drops the other kinds.
+template <bool kGated>
+__device__ Pack opening_of(const ExpertActivation& activation, const Pack& first) {
+  return kGated ? quick_sigmoid(first) : activation.opening(first, [](const Pack& x) { return quick_sigmoid(x); });
+}
+
+class Scatter {
+ public:
+  template <class Job>
+  __device__ Scatter(const Job& job, const PlacesTile& tile)
+      : out_(job.product.out), rows_(job.product.rows, tile), column_(tile.left + 8 * lane()) {}
+
+  __device__ void operator()(const GroupSums& sums, StagedRows& staged) const {
+    staged.take<0>(sums);
+    finish(staged, 0);
+    staged.take<1>(sums);
+    finish(staged, StagedRows::kCount);
+  }
+
+ private:
+  __device__ void finish(const StagedRows& staged, int first) const {
+#pragma unroll
+    for (int r = 0; r < StagedRows::kCount; ++r) {
+      const int assignment = __shfl_sync(~0U, rows_.assignment, first + r);
+      const Bf16x8 packet = staged.read(r, 8 * lane());
+      if (assignment != kNone && column_ < static_cast<int>(out_.cols)) {
+        packet.store(out_.row<std::uint16_t>(assignment) + column_);
+      }
+    }
+  }
+
+  const Tensor& out_;
+  WarpRows rows_;
+  int column_;
+};
+
+template <bool kGated>
+class Activate {
+ public:
+  template <class Job>
+  __device__ Activate(const Job& job, const PlacesTile& tile)
+      : activation_(job.activation), rows_(job.product.rows, tile), weight_(activation_.weight_of(rows_.assignment)), column_(tile.left + within()) {}
+
+  __device__ void operator()(const GroupSums& sums, StagedRows& staged) const {
+    staged.take<0>(sums);
+    finish(staged, 0);
+    staged.take<1>(sums);
+    finish(staged, StagedRows::kCount);
+  }
+
+ private:
+  static constexpr int kRowLanes = kGated ? 16 : 32;
+
+  __device__ static int within() { return 8 * (lane() % kRowLanes); }
+
+  __device__ void finish(const StagedRows& staged, int first_row) const {
+    const auto cols = static_cast<int>(activation_.hidden.cols);
+#pragma unroll
+    for (int step = 0; step < StagedRows::kCount; step += 32 / kRowLanes) {
+      const int r = step + lane() / kRowLanes;
+      const float weight = __shfl_sync(~0U, weight_, first_row + r);
+      const Bf16x8 first = staged.read(r, within());
+      const Bf16x8 second = kGated ? staged.read(r, kTileCols / 2 + within()) : Bf16x8{};
+      const Pack hidden = ExpertActivation::forward(widen(first), opening_of<kGated>(activation_, widen(first)), kGated ? widen(second) : Pack(1), weight);
+      const int place = rows_.top + first_row + r;
+      if (column_ < cols && activation_.before.present()) {
+        first.store(activation_.before.row<std::uint16_t>(place) + column_);
+        if constexpr (kGated) {
+          second.store(activation_.before.row<std::uint16_t>(place) + cols + column_);
+        }
+      }
+      if (column_ < cols) {
+        narrow(hidden).store(activation_.hidden.row<std::uint16_t>(place) + column_);
+      }
+    }
+  }
+
+  const ExpertActivation& activation_;
+  WarpRows rows_;
+  float weight_;
+  int column_;
+};
+
+// What forward kept does not depend on the product. Half of it travels while that is found, and the other
+// half as soon as there are registers for it.
+template <bool kGated>
+class ActivateBackward {
+ public:
+  template <class Job>
+  __device__ ActivateBackward(const Job& job, const PlacesTile& tile)
+      : activation_(job.activation), rows_(job.product.rows, tile), weight_(activation_.weight_of(rows_.assignment)), left_(tile.left) {
+    fetch(0, upper_);
+#pragma unroll
+    for (int r = StagedRows::kCount; r < kWarpRows; ++r) {
+#pragma unroll
+      for (int section = 0; section < kSections; ++section) {
+        if (is_inside() && lane() % 8 == 0) {
+          asm volatile("prefetch.global.L2 [%0];" ::"l"(kept_at(r, section)));
+        }
+      }
+    }
+  }
+
+  __device__ void operator()(const GroupSums& sums, StagedRows& staged) const {
+    staged.take<0>(sums);
+    Fetched lower;
+    fetch(StagedRows::kCount, lower);
+    float slope = 0;
+    finish(staged, 0, upper_, slope);
+    staged.take<1>(sums);
+    finish(staged, StagedRows::kCount, lower, slope);
+    if (lane() < kWarpRows && rows_.assignment != kNone && activation_.d_weights.present()) {
+      activation_.d_weights.row<float>(rows_.assignment)[left_ / kTileCols] = slope;
+    }
+  }
+
+ private:
+  static constexpr int kSections = kGated ? 2 : 1;
+  using Fetched = Bf16x8[StagedRows::kCount][kSections];
+
+  __device__ bool is_inside() const { return left_ + 8 * lane() < static_cast<int>(activation_.hidden.cols); }
+
+  __device__ std::uint16_t* kept_at(int r, int section) const {
+    return activation_.before.row<std::uint16_t>(rows_.top + r) + section * static_cast<int>(activation_.hidden.cols) + left_ + 8 * lane();
+  }
+
+  __device__ void fetch(int first_row, Fetched& fetched) const {
+#pragma unroll
+    for (int r = 0; r < StagedRows::kCount; ++r) {
+#pragma unroll
+      for (int section = 0; section < kSections; ++section) {
+        fetched[r][section] = is_inside() ? Bf16x8::load(kept_at(first_row + r, section)) : Bf16x8{};
+      }
+    }
+  }
+
+  // Lane r keeps the slope of row r's weight.
+  __device__ void finish(const StagedRows& staged, int first_row, const Fetched& fetched, float& slope) const {
+#pragma unroll
+    for (int r = 0; r < StagedRows::kCount; ++r) {
+      const Pack first = widen(fetched[r][0]);
+      const ExpertActivation::Slopes slopes = ExpertActivation::backward(
+          first, opening_of<kGated>(activation_, first), kGated ? widen(fetched[r][kSections - 1]) : Pack(1),
+          __shfl_sync(~0U, weight_, first_row + r), widen(staged.read(r, 8 * lane())));
+      if (is_inside()) {
+        narrow(slopes.of_first).store(kept_at(first_row + r, 0));
+        if constexpr (kGated) {
+          narrow(slopes.of_second).store(kept_at(first_row + r, 1));
+        }
+      }
+      const float total = sum_lanes(slopes.of_weight.total(), 1, 32);
+      slope = lane() == first_row + r ? total : slope;
+    }
+  }
+
+  const ExpertActivation& activation_;
+  WarpRows rows_;
+  float weight_;
+  int left_;
+  Fetched upper_;
+};
+
+template <class Job>
+void launch_on_places(Device& device, const GroupedProduct& product, Index cols, const ExpertActivation& activation = {}) {
+  const Tensor matrix = product.matrix(0);
+  const Job job{Job::kGathers ? CUtensorMap{} : map_of(product.a, kTileRows),
+                map_of(matrix, kBoxCols, product.rows.experts, matrix.rows * matrix.stride),
+                product,
+                activation,
+                static_cast<int>(cols),
+                static_cast<int>(ceil_div(cols, Job::kCols)),
+                static_cast<int>(ceil_div(product.a.cols, kBoxCols))};
+  launch(device, job, Index{product.rows.capacity} / (2 * kTileRows) * job.across);
+}
+
+// The rows of a tile are columns of the matrix by token, and its depth is a run of places.
+template <bool kTransposed>
+struct RunsJob {
+  static constexpr bool kGathers = true;
+  static constexpr bool kADown = true;
+  static constexpr bool kBAcross = true;
+
+  struct Tile {
+    ExpertRows::Run run;
+    int top, left, steps;
+  };
+
+  class Finisher {
+   public:
+    __device__ Finisher(const RunsJob& job, const Tile& tile) : job_(job), tile_(tile) {}
+
+    __device__ void operator()(const GroupSums& sums, StagedRows& /*staged*/) const {
+      const GradTensor target = job_.gradient.target_of(tile_.run);
+      const auto rows = static_cast<int>(job_.gradient.by_token.cols);
+      const auto cols = static_cast<int>(job_.gradient.by_place.cols);
+#pragma unroll
+      for (int i = 0; i < 128; i += 2) {
+        const int r = tile_.top + own_warp() * kWarpRows + lane() / 4 + i / 2 % 2 * 8;
+        const int c = tile_.left + i / 4 * 8 + lane() % 4 * 2;
+        if (r < rows && c < cols) {
+          put(target, r, c, tile_.steps > 0 ? float2{sums.values[i], sums.values[i + 1]} : float2{});
+        }
+      }
+    }
+
+   private:
+    __device__ static void put(const GradTensor& target, int r, int c, float2 pair) {
+      if constexpr (kTransposed) {
+        float& first = target.tensor.row<float>(c)[r];
+        float& second = target.tensor.row<float>(c + 1)[r];
+        first = pair.x + (target.accumulate ? first : 0);
+        second = pair.y + (target.accumulate ? second : 0);
+      } else {
+        float2& both = *reinterpret_cast<float2*>(target.tensor.row<float>(r) + c);
+        const float2 before = target.accumulate ? both : float2{};
+        both = {before.x + pair.x, before.y + pair.y};
+      }
+    }
+
+    const RunsJob& job_;
+    Tile tile_;
+  };
+
+  CUtensorMap by_place;
+  GroupedGradient gradient;
+  int down, across;  // Pairs of tiles.
+
+  __device__ int pairs() const { return gradient.rows.runs() * down * across; }
+
+  __device__ Tile tile(int pair) const {
+    const ExpertRows::Run run = gradient.rows.run(pair / (down * across));
+    return {run, (pair / across % down * 2 + own_block()) * kTileRows, pair % across * kTileCols, (run.end - run.begin + kBoxCols - 1) / kBoxCols};
+  }
+
+  // A run ends on a step, or in vacant places.
+  __device__ void copy(const Tile& tile, Ring<kGathers>& ring) const {
+    static_assert(ExpertRows::kRunGrain == kBoxCols);
+    const int first_row = threadIdx.x / 16 * kPacketsAThread;
+    const int packet = threadIdx.x % 16;
+    const int bytes = packet_bytes(static_cast<int>(gradient.by_token.cols) - tile.top - 8 * packet);
+    // Each lane asks for the token of one of its warp's rows, some steps ahead.
+    const auto token_at = [&](int place) {
+      return place < tile.run.end ? gradient.rows.tokens[place + threadIdx.x / 32 * kWarpRows + lane() % kWarpRows] : kNone;
+    };
+    int current = token_at(tile.run.begin);
+    int next = token_at(tile.run.begin + kBoxCols);
+    for (int place = tile.run.begin; place < tile.run.end; place += kBoxCols) {
+      const int later = token_at(place + 2 * kBoxCols);
+      const auto boxes = [&](Stage& stage, Barrier& full) {
+        for (int c = own_block() * kTileCols / 2; c < (own_block() + 1) * kTileCols / 2; c += kBoxCols) {
+          copy_box_to_pair(stage.b[c], by_place, place, tile.left + c, full);
+        }
+      };
+      ring.fill(boxes, [&](Stage& stage) {
+#pragma unroll
+        for (int i = 0; i < kPacketsAThread; ++i) {
+          const int token = __shfl_sync(~0U, current, first_row % kWarpRows + i);
+          copy_packet(swizzled(stage.a + packet / 8 * kBoxCols + first_row, i, packet % 8),
+                      gradient.by_token.row<std::uint16_t>(max(token, 0)) + tile.top + 8 * packet, token == kNone ? 0 : bytes);
+        }
+      });
+      current = next;
+      next = later;
+    }
+  }
+};
+
+template <class Job>
+void launch_on_runs(Device& device, const GroupedGradient& gradient) {
+  const Job job{map_of(gradient.by_place, kBoxCols), gradient, static_cast<int>(ceil_div(gradient.by_token.cols, 2 * kTileRows)),
+                static_cast<int>(ceil_div(gradient.by_place.cols, kTileCols))};
+  launch(device, job, Index{gradient.rows.experts + gradient.rows.most_spares} * job.down * job.across);
+}
+
+}  // namespace
+}  // namespace hopper::grouped
+
+using namespace hopper::grouped;
+
+void detail::outward_product_hopper(Device& device, const GroupedProduct& product) {
+  if (product.stack.transposed) {
+    launch_on_places<PlacesJob<Scatter, false, true>>(device, product, product.out.cols);
+  } else {
+    launch_on_places<PlacesJob<Scatter, false, false>>(device, product, product.out.cols);
+  }
+}
+
+void detail::grouped_gradient_hopper(Device& device, const GroupedGradient& gradient) {
+  gradient.is_transposed ? launch_on_runs<RunsJob<true>>(device, gradient) : launch_on_runs<RunsJob<false>>(device, gradient);
+}
+
+void activate_on_hopper(Device& device, const GroupedProduct& product, const ExpertActivation& activation) {
+  const Index cols = activation.hidden.cols;
+  if (activation.is_gated()) {
+    launch_on_places<PlacesJob<Activate<true>, true, false, true>>(device, product, cols, activation);
+  } else {
+    launch_on_places<PlacesJob<Activate<false>, true, false>>(device, product, cols, activation);
+  }
+}
+
+void activate_backward_on_hopper(Device& device, const GroupedProduct& product, const ExpertActivation& activation) {
+  const Index cols = activation.hidden.cols;
+  if (activation.is_gated()) {
+    launch_on_places<PlacesJob<ActivateBackward<true>, true, true>>(device, product, cols, activation);
+  } else {
+    launch_on_places<PlacesJob<ActivateBackward<false>, true, true>>(device, product, cols, activation);
+  }
+}
+
+}  // namespace shoal
