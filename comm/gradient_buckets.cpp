@@ -48,7 +48,8 @@ std::vector<Bucket> GradientBuckets::plan(const ParameterLayout& layout) {
   return buckets;
 }
 
-GradientBuckets::GradientBuckets(const Graph& graph, const ParameterLayout& layout, const Group& along_data, const Group& along_tensor)
+GradientBuckets::GradientBuckets(const Graph& graph, const ParameterLayout& layout, const Group& along_data,
+                                 const Group& along_tensor)
     : graph_(graph), layout_(layout), along_data_(along_data.device()), along_tensor_(along_tensor.device()) {
   if (along_data_.size() > 1) {
     buckets_ = plan(layout);

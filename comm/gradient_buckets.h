@@ -5,8 +5,8 @@
 
 namespace shoal {
 
-// Sums the dense gradients of one layout over the mesh axes on which they are partial, a bucket at a time, while
-// backward is still running.
+// Sums the dense gradients of one layout over the mesh axes on which they are partial, a bucket at a time,
+// while backward is still running.
 class GradientBuckets {
  public:
   // Small at first, so that the network starts early; then large, so that latency does not count.
@@ -23,7 +23,8 @@ class GradientBuckets {
   static std::vector<Bucket> plan(const ParameterLayout& layout);
 
   // `along_data` has the ranks with copies of the layout's parameters.
-  GradientBuckets(const Graph& graph, const ParameterLayout& layout, const Group& along_data, const Group& along_tensor);
+  GradientBuckets(const Graph& graph, const ParameterLayout& layout, const Group& along_data,
+                  const Group& along_tensor);
 
   // Backward has queued all work of `node`, for the last time in this step.
   void node_done(int node);

@@ -129,7 +129,7 @@ struct Extras {
   std::function<Index(const NodeLoad&)> held_bytes;  // Optional.
   // The same for each micro-batch in flight, and for what only one node holds at a time.
   std::function<Index(const NodeLoad&)> saved_bytes, passing_bytes;
-  Index products_per_pair = 0;                       // Of a row and a sample of its micro-batch.
+  Index products_per_pair = 0;  // Of a row and a sample of its micro-batch.
   // Optional: the bytes of its sums along the data axis, for a micro-batch of so many samples over all ranks.
   std::function<Index(Index samples)> summed_for;
   // What each pass sends along the expert axis, if the experts' load is even.

@@ -68,12 +68,14 @@ std::optional<std::string> MeshKeys::misfit(int ranks) const {
   take("data", data, data > 0);
   take("expert", expert, expert > 1);
   take("tensor", tensor, true);
-  const std::string axes = fmt::format("mesh.{} is {}", fmt::join(names, " x mesh."), fmt::join(extents, " x "));
+  const std::string axes =
+      fmt::format("mesh.{} is {}", fmt::join(names, " x mesh."), fmt::join(extents, " x "));
   if (data > 0 && product != ranks) {
     return fmt::format("{} = {:.0f} ranks, but the job has {}", axes, product, ranks);
   }
   if (std::fmod(ranks, product) != 0) {
-    return fmt::format("{}, which needs a multiple of {:.0f} ranks, but the job has {}", axes, product, ranks);
+    return fmt::format("{}, which needs a multiple of {:.0f} ranks, but the job has {}", axes, product,
+                       ranks);
   }
   if (!order.empty() && (count_of(order) != ranks || std::ranges::max(order) >= ranks)) {
     return fmt::format("mesh.ranks must list each of the job's ranks, 0 to {}, but has {} ids up to {}",

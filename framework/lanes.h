@@ -13,7 +13,9 @@ struct LanesOf {
 #ifdef __CUDA_ARCH__
   static constexpr int kCount = kThreads;
 
-  __device__ static unsigned members() { return ~0U >> (32 - kCount) << (threadIdx.x % 32 / kCount * kCount); }
+  __device__ static unsigned members() {
+    return ~0U >> (32 - kCount) << (threadIdx.x % 32 / kCount * kCount);
+  }
 #else
   static constexpr int kCount = 1;
 #endif

@@ -6,7 +6,9 @@ namespace shoal {
 
 using Holding = Parameter::Holding;
 
-ParameterLayout::ParameterLayout(std::vector<Parameter*> parameters, Index shares, Index begin, bool is_spread) : shares_(shares), range_{begin, begin}, is_spread_(is_spread) {
+ParameterLayout::ParameterLayout(std::vector<Parameter*> parameters, Index shares, Index begin,
+                                 bool is_spread)
+    : shares_(shares), range_{begin, begin}, is_spread_(is_spread) {
   for (Index i = 0; i < count_of(parameters); ++i) {
     parameters[i]->offset = i;  // Breaks ties.
   }

@@ -10,8 +10,9 @@ struct StateShares {
   Index of_spread = 1;  // Divides the other.
 };
 
-// Parameters of which the same ranks along the data axis have copies, side by side, so that one kernel updates
-// them and a gradient bucket is one range. They are ordered by their holding, and then as the graph is.
+// Parameters of which the same ranks along the data axis have copies, side by side, so that one kernel
+// updates them and a gradient bucket is one range. They are ordered by their holding, and then as the graph
+// is.
 class ParameterLayout {
  public:
   // Sets their offsets, and they must outlive the result. Experts that are spread have a second layout,

@@ -36,10 +36,10 @@ void ParameterStore::clear_gradients() {
   };
   for (const ParameterLayout& layout : layouts_) {
     for (const Parameter* parameter : layout.in_order()) {
-    if (parameter->is_overwritten) {
-      clear_up_to(parameter->offset);
-      begin = parameter->offset + parameter->span();
-    }
+      if (parameter->is_overwritten) {
+        clear_up_to(parameter->offset);
+        begin = parameter->offset + parameter->span();
+      }
     }
   }
   clear_up_to(size());

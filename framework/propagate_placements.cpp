@@ -64,10 +64,9 @@ class Propagator {
       }
     }
     for (const std::string& name : names.all) {
-      require(
-          std::ranges::any_of(known, [&](const auto& node) { return is_under(node, name); }),
-          "{}: no layer {}is named '{}'{}", names.where, must_split ? "whose weights can be split " : "",
-          name, suggest(name, known));
+      require(std::ranges::any_of(known, [&](const auto& node) { return is_under(node, name); }),
+              "{}: no layer {}is named '{}'{}", names.where, must_split ? "whose weights can be split " : "",
+              name, suggest(name, known));
     }
   }
 

@@ -105,8 +105,7 @@ std::vector<Index> named_cuts(const GraphData& graph, const MeshKeys::Names& nam
   std::ranges::transform(graph.nodes, std::back_inserter(known), &NodeInfo::name);
   std::vector<Index> starts{0};
   for (const std::string& name : names.all) {
-    const auto node =
-        std::ranges::find_if(known, [&](const auto& other) { return is_under(other, name); });
+    const auto node = std::ranges::find_if(known, [&](const auto& other) { return is_under(other, name); });
     require(node != known.end(), "{}: no layer is named '{}'{}", names.where, name, suggest(name, known));
     const Index start = node - known.begin();
     require(start > starts.back(), "{}: '{}' does not come after '{}', which begins the segment before",

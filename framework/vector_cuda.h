@@ -30,10 +30,12 @@ __device__ inline bool is_aligned(const void* address, unsigned bytes) {
   return reinterpret_cast<std::uintptr_t>(address) % bytes == 0;
 }
 
-// Starts to fill 16 bytes of shared memory, with zeros after the first `bytes`. With none, `from` is not read.
+// Starts to fill 16 bytes of shared memory, with zeros after the first `bytes`. With none, `from` is not
+// read.
 __device__ inline void copy_packet(void* to, const void* from, int bytes) {
   const auto address = static_cast<std::uint32_t>(__cvta_generic_to_shared(to));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from), "r"(bytes) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from), "r"(bytes)
+               : "memory");
 }
 
 // Up to 8 floats at any address.

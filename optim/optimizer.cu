@@ -113,8 +113,8 @@ SummedSquares::SummedSquares(const UpdateRule& rule, const ParameterLayout& layo
   }
 }
 
-DenseOptimizer::DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters, const ParameterLayout& layout,
-                               UpdatePeers peers)
+DenseOptimizer::DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters,
+                               const ParameterLayout& layout, UpdatePeers peers)
     : device_(device),
       rule_(rule),
       parameters_(parameters),
@@ -131,7 +131,8 @@ DenseOptimizer::DenseOptimizer(Device& device, const UpdateRule& rule, const Par
     for (const GradientBuckets::Bucket& bucket : GradientBuckets::plan(layout)) {
       const Index size = bucket.range.size() / shares;
       const Index begin = bucket.range.begin + peers.along_data->rank() * size;
-      stripes_.push_back({bucket.range, {begin, begin + size}, (bucket.range.begin - layout.range().begin) / shares});
+      stripes_.push_back(
+          {bucket.range, {begin, begin + size}, (bucket.range.begin - layout.range().begin) / shares});
     }
   }
 }

@@ -31,8 +31,8 @@ struct SummedSquares {
 // The optimizer of the parameters in one of a store's layouts, with its state.
 class DenseOptimizer {
  public:
-  DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters, const ParameterLayout& layout,
-                 UpdatePeers peers = {});
+  DenseOptimizer(Device& device, const UpdateRule& rule, const ParameterStore& parameters,
+                 const ParameterLayout& layout, UpdatePeers peers = {});
 
   const UpdateRule& rule() const { return rule_; }
   // The ranges of the store that this rank updates.

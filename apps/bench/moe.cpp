@@ -56,7 +56,8 @@ BenchmarkResult time_moe(Context& context, ExpertLoad load) {
   // Few enough for the reference kernels. A CPU is timed on a sixteenth of the tokens.
   const Index checked = device.is_cuda() ? 3000 : 100;
   const Index tokens = device.is_cuda() ? 65536 : 4096;
-  require_agreement(device, [&](bool tuned) { return std::make_unique<MoeWork>(device, checked, load, tuned); });
+  require_agreement(device,
+                    [&](bool tuned) { return std::make_unique<MoeWork>(device, checked, load, tuned); });
   MoeWork work(device, tokens, load, true);
   const auto operations = static_cast<double>(6 * tokens * kTopK * 3 * kWidth * kHidden);
   BenchmarkResult result = time_repeats(device, {0, operations}, [&] { work.run(); });

@@ -20,7 +20,8 @@ void fill_randomly(Device& device, const Tensor& tensor, RandomKey key) {
   write_tensor(device, tensor, values);
 }
 
-void require_agreement(Device& device, const std::vector<Tensor>& tuned, const std::vector<Tensor>& reference) {
+void require_agreement(Device& device, const std::vector<Tensor>& tuned,
+                       const std::vector<Tensor>& reference) {
   constexpr double kTolerance = 0.02;  // Of the norm of a result.
   for (std::size_t result = 0; result < tuned.size(); ++result) {
     const std::vector<float> got = read_tensor(device, tuned[result]);

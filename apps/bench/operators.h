@@ -10,7 +10,8 @@ DType type_for(const Device& device);
 // Normal. A GPU's clock depends on the values, and would flatter zeros.
 void fill_randomly(Device& device, const Tensor& tensor, RandomKey key);
 
-void require_agreement(Device& device, const std::vector<Tensor>& tuned, const std::vector<Tensor>& reference);
+void require_agreement(Device& device, const std::vector<Tensor>& tuned,
+                       const std::vector<Tensor>& reference);
 
 // `make(tuned)` gives a workload that has run, and whose `results` are tensors.
 template <class Make>

@@ -17,7 +17,6 @@ constexpr Index kHeads = 4;
 constexpr Index kHeadWidth = 128;
 constexpr Index kBlocks = 4;
 
-
 // A CPU takes the first sixteenth of the sequences.
 std::vector<Index> lengths_of(Histories histories, const Device& device) {
   const bool is_jagged = histories == Histories::jagged;

@@ -53,7 +53,8 @@ JaggedBatch::JaggedBatch(Device& device, const std::vector<Index>& lengths, cons
   batch_.slices = {{samples, samples, samples, {0, count_of(tags)}}};
 }
 
-LayerRig::LayerRig(Device& device, const JaggedBatch& batch, Index width, DType type, bool tuned, const AddLayers& add_layers)
+LayerRig::LayerRig(Device& device, const JaggedBatch& batch, Index width, DType type, bool tuned,
+                   const AddLayers& add_layers)
     : alone_(make_solo_communicator(&device)),
       mixtures_(device, *alone_, *alone_),
       graph_(device, {{{"item"}}, batch.jagged().longest}, {RandomKey(1), type, tuned}),
@@ -74,7 +75,8 @@ void LayerRig::run() {
   graph_.backward();
 }
 
-StuStack::StuStack(Device& device, const JaggedBatch& batch, Index width, Index blocks, const StuConfig& config, DType type, bool tuned)
+StuStack::StuStack(Device& device, const JaggedBatch& batch, Index width, Index blocks,
+                   const StuConfig& config, DType type, bool tuned)
     : LayerRig(device, batch, width, type, tuned, [&](Graph& graph, Value x) {
         for (Index block = 0; block < blocks; ++block) {
           const std::string name = fmt::format("l{}", block);
@@ -83,8 +85,10 @@ StuStack::StuStack(Device& device, const JaggedBatch& batch, Index width, Index 
         return x;
       }) {}
 
-MoeRig::MoeRig(Device& device, const JaggedBatch& batch, Index width, const MoeConfig& config, DType type, bool tuned)
-    : LayerRig(device, batch, width, type, tuned, [&](Graph& graph, Value x) { return add_moe(graph, "moe", x, "moe", config); }) {}
+MoeRig::MoeRig(Device& device, const JaggedBatch& batch, Index width, const MoeConfig& config, DType type,
+               bool tuned)
+    : LayerRig(device, batch, width, type, tuned,
+               [&](Graph& graph, Value x) { return add_moe(graph, "moe", x, "moe", config); }) {}
 
 std::vector<Tensor> MoeRig::results() {
   std::vector<Tensor> all{y(), dx()};

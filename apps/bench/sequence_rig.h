@@ -29,7 +29,8 @@ class LayerRig {
  public:
   using AddLayers = std::function<Value(Graph& graph, Value x)>;
 
-  LayerRig(Device& device, const JaggedBatch& batch, Index width, DType type, bool tuned, const AddLayers& add_layers);
+  LayerRig(Device& device, const JaggedBatch& batch, Index width, DType type, bool tuned,
+           const AddLayers& add_layers);
 
   void run();
 
@@ -58,7 +59,8 @@ class StuStack : public LayerRig {
 // One mixture named moe.
 class MoeRig : public LayerRig {
  public:
-  MoeRig(Device& device, const JaggedBatch& batch, Index width, const MoeConfig& config, DType type, bool tuned);
+  MoeRig(Device& device, const JaggedBatch& batch, Index width, const MoeConfig& config, DType type,
+         bool tuned);
 
   // The output, and the gradients of the input and of every parameter.
   std::vector<Tensor> results();

@@ -3,9 +3,12 @@
 namespace shoal {
 
 Context::Context(Communicator& ranks, Device& device, const MeshKeys& keys)
-    : ranks_(ranks), device_(device), groups_(ranks, keys.mesh_of(ranks.size()), device),
+    : ranks_(ranks),
+      device_(device),
+      groups_(ranks, keys.mesh_of(ranks.size()), device),
       expert_group_(data_group().part(static_cast<int>(keys.expert), 1, device)),
-      expert_copies_(data_group().part(data_group().size() / expert_group_.size(), expert_group_.size(), device)) {
+      expert_copies_(
+          data_group().part(data_group().size() / expert_group_.size(), expert_group_.size(), device)) {
   replicas_ = {data_group().size(), all_gather(ranks, data_group().rank())};
 }
 

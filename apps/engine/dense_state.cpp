@@ -12,7 +12,8 @@ using Holding = Parameter::Holding;
 class Gatherer {
  public:
   Gatherer(Context& context, const MeshKeys& keys)
-      : context_(context), is_spread_(keys.pipeline * keys.expert * keys.tensor > 1 || keys.shards_optimizer) {}
+      : context_(context),
+        is_spread_(keys.pipeline * keys.expert * keys.tensor > 1 || keys.shards_optimizer) {}
 
   // With `is_share`, the piece has zeros for what the other ranks along the data axis have.
   std::vector<float> whole(const Parameter& parameter, const std::function<std::vector<float>()>& read_piece,

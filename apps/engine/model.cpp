@@ -49,10 +49,12 @@ TableSpec cut_down(TableSpec spec) {
 
 }  // namespace
 
-Model::DensePart::DensePart(Context& context, const Graph& graph, const ParameterLayout& parameters, const UpdateRule& rule)
+Model::DensePart::DensePart(Context& context, const Graph& graph, const ParameterLayout& parameters,
+                            const UpdateRule& rule)
     : layout(parameters),
       copies(context.copies(layout.is_spread())),
-      optimizer(context.device(), rule, graph.parameters(), layout, {&context.groups().along(kTensorAxis).device(), &copies.device()}),
+      optimizer(context.device(), rule, graph.parameters(), layout,
+                {&context.groups().along(kTensorAxis).device(), &copies.device()}),
       buckets(graph, layout, copies, context.groups().along(kTensorAxis)) {}
 
 Model::Model(Context& context, Job& job)
@@ -78,7 +80,8 @@ Model::Model(Context& context, Job& job)
   graph_.provide(row_heads_);
   graph_.provide(mixtures_);
   load_layers(job.options, builtin_layers(), graph_);
-  require(job.mesh.expert == 1 || !mixtures_.tallies().empty(), R"({}: no layer is of type "moe", so there are no experts to spread)",
+  require(job.mesh.expert == 1 || !mixtures_.tallies().empty(),
+          R"({}: no layer is of type "moe", so there are no experts to spread)",
           job.options.table("mesh").where("expert"));
   for (const Lookup& lookup : embeddings_.all()) {
     require(lookup.has_features() || lookup.has_sources(), "{}: no layer uses this table",
@@ -110,7 +113,8 @@ std::vector<Tensor> Model::counted_gradients() const {
     const Extent all = part.layout.range();
     const Extent even = shard_extent(all.size(), part.copies.size(), part.copies.rank());
     const std::vector<Extent> shares =
-        part.layout.shares() > 1 ? part.optimizer.ranges() : std::vector<Extent>{{all.begin + even.begin, all.begin + even.end}};
+        part.layout.shares() > 1 ? part.optimizer.ranges()
+                                 : std::vector<Extent>{{all.begin + even.begin, all.begin + even.end}};
     const Extent counted = has_copies ? part.layout.range_of(Parameter::Holding::split) : all;
     for (const Extent share : shares) {
       ranges.push_back(as_row(graph_.parameters().gradients(), overlap(share, counted)));
@@ -147,10 +151,14 @@ void Model::forward_and_backward() {
   embeddings_.forward();
   stages_.run({[this] { embeddings_.route_ahead(); },
                [this](int node) {
-for (DensePart& part : dense_) { part.buckets.node_done(node); }
+                 for (DensePart& part : dense_) {
+                   part.buckets.node_done(node);
+                 }
                }});
   embeddings_.backward();
-  for (DensePart& part : dense_) { part.buckets.finish(); }
+  for (DensePart& part : dense_) {
+    part.buckets.finish();
+  }
   mixtures_.add_losses(graph_.loss());
 }
 
@@ -162,7 +170,9 @@ void Model::update() {
   }
   Device& device = context_.device();
   device.branch(Stream::weights_even, [&] {
-    for (const DensePart& part : dense_) { part.optimizer.update(clip); }
+    for (const DensePart& part : dense_) {
+      part.optimizer.update(clip);
+    }
   });
   mixtures_.end_step();
   if (context_.speaks_for_stage()) {

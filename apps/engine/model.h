@@ -47,7 +47,9 @@ class Model {
   const std::vector<TableSpec>& table_specs() const { return table_specs_; }
   const UpdateRule& rule() const { return rule_; }
   bool clips() const { return clipper_.active(); }
-  DenseOptimizer& optimizer_of(const Parameter& parameter) { return dense_[parameter.is_spread() ? 1 : 0].optimizer; }
+  DenseOptimizer& optimizer_of(const Parameter& parameter) {
+    return dense_[parameter.is_spread() ? 1 : 0].optimizer;
+  }
   Mixtures& mixtures() { return mixtures_; }
   // The first loss of a job that retrieves, and all of one that ranks.
   const RetrievalHead& head() const { return heads_.front(); }
@@ -56,7 +58,8 @@ class Model {
  private:
   // One for each layout of the parameters.
   struct DensePart {
-    DensePart(Context& context, const Graph& graph, const ParameterLayout& parameters, const UpdateRule& rule);
+    DensePart(Context& context, const Graph& graph, const ParameterLayout& parameters,
+              const UpdateRule& rule);
 
     const ParameterLayout& layout;
     const Group& copies;

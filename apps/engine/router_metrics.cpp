@@ -5,7 +5,8 @@
 
 namespace shoal {
 
-RouterMetrics::RouterMetrics(Context& context, Mixtures& mixtures) : context_(context), tallies_(mixtures.tallies()) {
+RouterMetrics::RouterMetrics(Context& context, Mixtures& mixtures)
+    : context_(context), tallies_(mixtures.tallies()) {
   for (const RouterTally& tally : tallies_) {
     figures_.emplace_back(tally.size());
   }
@@ -14,8 +15,9 @@ RouterMetrics::RouterMetrics(Context& context, Mixtures& mixtures) : context_(co
 std::string RouterMetrics::name_of(std::size_t router, std::size_t figure) const {
   constexpr std::array kNames{"aux_loss", "z_loss", "dropped"};
   const std::string& layer = tallies_[router].name();
-  return figure < RouterTally::kFirstExpert ? fmt::format("layers.{}.{}", layer, kNames[figure])
-                                            : fmt::format("layers.{}.load.{}", layer, figure - RouterTally::kFirstExpert);
+  return figure < RouterTally::kFirstExpert
+             ? fmt::format("layers.{}.{}", layer, kNames[figure])
+             : fmt::format("layers.{}.load.{}", layer, figure - RouterTally::kFirstExpert);
 }
 
 void RouterMetrics::collect() {

@@ -152,7 +152,8 @@ class Trainer {
       return "";
     }
     const std::string experts = job_.mesh.expert > 1 ? fmt::format(" x expert {}", job_.mesh.expert) : "";
-    return fmt::format(" (pipeline {} x data {}{} x tensor {})", shape[kPipelineAxis], data, experts, shape[kTensorAxis]);
+    return fmt::format(" (pipeline {} x data {}{} x tensor {})", shape[kPipelineAxis], data, experts,
+                       shape[kTensorAxis]);
   }
 
   void announce() {

@@ -110,7 +110,9 @@ class BatchNorm final : public Layer {
     slopes_.resize(2, width_);
     setup.output(width_);
     setup.keep_input(0);
-    setup.takes({.summed_for = [this](Index /*samples*/) { return 4 * padded(width_) * Index{sizeof(float)}; }});
+    setup.takes({.summed_for = [this](Index /*samples*/) {
+      return 4 * padded(width_) * Index{sizeof(float)};
+    }});
   }
 
   void forward(const Pass& pass) override {

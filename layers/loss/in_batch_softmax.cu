@@ -151,7 +151,9 @@ class InBatchSoftmax final : public Layer {
     // The ranks sum the vectors, their gradients, the ids and their presence.
     return {.held_bytes = held,
             .products_per_pair = queries.width,
-            .summed_for = [per_sample = 2 * width * kWord + Index{sizeof(Id)} + kWord](Index samples) { return samples * per_sample; }};
+            .summed_for = [per_sample = 2 * width * kWord + Index{sizeof(Id)} + kWord](Index samples) {
+              return samples * per_sample;
+            }};
   }
 
   static Index first_of_mine(const Pass& pass) {

@@ -28,8 +28,10 @@ struct CountLabelled {
 }  // namespace
 
 RowLoss::RowLoss(Setup& setup, int inputs, Options& options)
-    : ranks_(setup.graph().service<Group>().device()), task_weight_(static_cast<float>(options.number("weight", 1, {0, 1e9}))),
-      labelled_(setup.graph().device()), losses_(setup.graph().device()) {
+    : ranks_(setup.graph().service<Group>().device()),
+      task_weight_(static_cast<float>(options.number("weight", 1, {0, 1e9}))),
+      labelled_(setup.graph().device()),
+      losses_(setup.graph().device()) {
   setup.require(setup.input_count() == inputs || setup.input_count() == inputs + 1,
                 "expected {} inputs, or {} with a column of weights, got {}", inputs, inputs + 1,
                 setup.input_count());
@@ -37,7 +39,9 @@ RowLoss::RowLoss(Setup& setup, int inputs, Options& options)
     weight_field_ = setup.number_field(inputs, Field::Role::weight);
   }
   if (options.choice("mean_over", {"rows", "labelled"}, "rows") == "labelled") {
-    setup.require(weight_field_ >= 0, R"(mean_over = "labelled" needs a column of weights as its last input, with 0 for a row that has no label)");
+    setup.require(
+        weight_field_ >= 0,
+        R"(mean_over = "labelled" needs a column of weights as its last input, with 0 for a row that has no label)");
     labelled_.resize(1);
   }
 }
@@ -61,7 +65,7 @@ RowLoss::Scales RowLoss::begin_backward(const Pass& pass) {
     count_labelled(pass);
   }
   const Batch& batch = pass.batch();
-  return {batch.jagged, batch.facts, weight_field_ >= 0 ? batch.numbers[weight_field_] : nullptr,
+  return {batch.jagged,     batch.facts,  weight_field_ >= 0 ? batch.numbers[weight_field_] : nullptr,
           labelled_.data(), task_weight_, losses_.resize_packed(1, pass.tokens()).row<float>(0)};
 }
 

@@ -22,7 +22,8 @@ class RowLoss {
 
     SHOAL_HOST_DEVICE float operator()(Index token) const {
       const float weight = weights != nullptr ? weights[token] : 1;
-      const float share = labelled != nullptr ? 1 / static_cast<float>(larger<Index>(*labelled, 1)) : facts->inverse_tokens;
+      const float share =
+          labelled != nullptr ? 1 / static_cast<float>(larger<Index>(*labelled, 1)) : facts->inverse_tokens;
       return jagged.is_padding(token) ? 0 : weight * task_weight * share;
     }
   };

@@ -70,31 +70,41 @@ struct PutSlopes {
   float loss_gradient;
   GradTensor d_probabilities;
 
-  SHOAL_HOST_DEVICE void operator()(Index t, Index e) const { d_probabilities.put(t, e, loss_gradient * slopes(e)); }
+  SHOAL_HOST_DEVICE void operator()(Index t, Index e) const {
+    d_probabilities.put(t, e, loss_gradient * slopes(e));
+  }
 };
 
 void check(const AuxLossInputs& inputs) {
   const Tensor& probabilities = inputs.probabilities;
   const std::vector<Index>& shape = inputs.assignments_shape;
   require(probabilities.cols > 0, "aux loss: the probabilities have no columns");
-  require((shape.size() == 1 || shape.size() == 2) && shape.back() == probabilities.cols && shape.front() >= 0,
-          "aux loss: the assignments have shape [{0}], but [{1}] or [rows, {1}] is needed", fmt::join(shape, ", "),
-          probabilities.cols);
+  require(
+      (shape.size() == 1 || shape.size() == 2) && shape.back() == probabilities.cols && shape.front() >= 0,
+      "aux loss: the assignments have shape [{0}], but [{1}] or [rows, {1}] is needed",
+      fmt::join(shape, ", "), probabilities.cols);
   if (inputs.token_mask) {
-    require(count_of(*inputs.token_mask) == probabilities.rows, "aux loss: the token mask has {} entries for {} tokens",
-            inputs.token_mask->size(), probabilities.rows);
+    require(count_of(*inputs.token_mask) == probabilities.rows,
+            "aux loss: the token mask has {} entries for {} tokens", inputs.token_mask->size(),
+            probabilities.rows);
   }
   require(inputs.dispatched_tokens == nullptr || !(inputs.token_mask || inputs.dispatch_token_mask),
           "aux loss: give the count of tokens or their masks, not both");
-  require(inputs.experts >= 1 && inputs.top_k >= 1, "aux loss: experts and top_k must be at least 1, not {} and {}",
-          inputs.experts, inputs.top_k);
-  require(inputs.least_tokens > 0, "aux loss: the least count of tokens must be above 0, not {}", inputs.least_tokens);
+  require(inputs.experts >= 1 && inputs.top_k >= 1,
+          "aux loss: experts and top_k must be at least 1, not {} and {}", inputs.experts, inputs.top_k);
+  require(inputs.least_tokens > 0, "aux loss: the least count of tokens must be above 0, not {}",
+          inputs.least_tokens);
 }
 
 }  // namespace
 
 AuxLoss::AuxLoss(Device& device)
-    : device_(device), results_(device, 1), fractions_(device), column_sums_(device), counts_(device), mask_sum_(device) {}
+    : device_(device),
+      results_(device, 1),
+      fractions_(device),
+      column_sums_(device),
+      counts_(device),
+      mask_sum_(device) {}
 
 void AuxLoss::count(const AuxLossInputs& inputs) {
   check(inputs);
@@ -113,11 +123,13 @@ void AuxLoss::count(const AuxLossInputs& inputs) {
   counts_.resize(has_rows || dispatched ? columns + 1 : 0);
   counts_.fill_bytes(0);
   if (has_rows) {
-    AddCounts<std::int64_t>{inputs.assignments, inputs.assignments_shape.front(), columns, counts_.data()}.launch(device_);
+    AddCounts<std::int64_t>{inputs.assignments, inputs.assignments_shape.front(), columns, counts_.data()}
+        .launch(device_);
     find.counts = counts_.data();
   }
   if (dispatched) {
-    AddCounts<std::uint8_t>{dispatched->data(), count_of(*dispatched), 1, counts_.data() + columns}.launch(device_);
+    AddCounts<std::uint8_t>{dispatched->data(), count_of(*dispatched), 1, counts_.data() + columns}.launch(
+        device_);
     find.dispatched = counts_.data() + columns;
   }
   // Two masks of one length are of the same tokens.

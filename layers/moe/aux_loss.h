@@ -40,7 +40,9 @@ class AuxLoss {
     const float* fractions;
     float factor;
 
-    SHOAL_HOST_DEVICE float operator()(Index expert) const { return factor * fractions[expert] / results->tokens; }
+    SHOAL_HOST_DEVICE float operator()(Index expert) const {
+      return factor * fractions[expert] / results->tokens;
+    }
   };
 
   explicit AuxLoss(Device& device);

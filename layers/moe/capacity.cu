@@ -53,7 +53,10 @@ struct Tally {
     std::uint8_t& undecided = queues.undecided[assignment];
     if (is_first) {
       queues.kept[assignment] = expert;
-      undecided = expert != kNone && queues.counts->by_expert()[expert] > queues.rule.of(queues.gate, queues.counts->of_micro_batch) ? 1 : 0;
+      undecided = expert != kNone && queues.counts->by_expert()[expert] >
+                                         queues.rule.of(queues.gate, queues.counts->of_micro_batch)
+                      ? 1
+                      : 0;
     } else if (undecided != 0) {
       const std::int32_t beyond = queues.digit_of(assignment, digit + 1) - queues.cut_digits[expert];
       queues.kept[assignment] = beyond > 0 || (beyond == 0 && digit < 0) ? kNone : expert;
@@ -70,7 +73,8 @@ struct Cut {
   bool is_first;
 
   SHOAL_HOST_DEVICE void operator()(Index expert) const {
-    const std::int64_t room = is_first ? queues.rule.of(queues.gate, queues.counts->of_micro_batch) : queues.room[expert];
+    const std::int64_t room =
+        is_first ? queues.rule.of(queues.gate, queues.counts->of_micro_batch) : queues.room[expert];
     std::int64_t so_far = 0;
     std::int64_t admitted = 0;
     std::int32_t cut = 0;
@@ -87,7 +91,14 @@ struct Cut {
 }  // namespace
 
 Capacity::Capacity(Device& device, Communicator& ranks, const GateRule& gate, const CapacityRule& rule)
-    : device_(device), ranks_(ranks), gate_(gate), rule_(rule), histograms_(device), cut_digits_(device), room_(device), undecided_(device) {}
+    : device_(device),
+      ranks_(ranks),
+      gate_(gate),
+      rule_(rule),
+      histograms_(device),
+      cut_digits_(device),
+      room_(device),
+      undecided_(device) {}
 
 int Capacity::digits(Index samples, Index longest) const {
   const int priority_bits = rule_.order == CapacityRule::Order::probs ? 31 : bits_below(gate_.top_k);
@@ -98,11 +109,21 @@ Index Capacity::summed_bytes(Index samples, Index longest) const {
   return rule_.factor > 0 ? kBins * digits(samples, longest) * gate_.experts * size_of(DType::i32) : 0;
 }
 
-void Capacity::drop(const Jagged& jagged, Extent places, const Choices& choices, const TokenCounts* counts, std::int32_t* kept) {
+void Capacity::drop(const Jagged& jagged, Extent places, const Choices& choices, const TokenCounts* counts,
+                    std::int32_t* kept) {
   const Index assignments = jagged.tokens * gate_.top_k;
-  const Queues queues{gate_, rule_, jagged, places.begin, bits_below(places.size() * jagged.longest), choices, counts, kept,
-                      undecided_.resize(assignments), histograms_.resize(gate_.experts * kBins),
-                      cut_digits_.resize(gate_.experts), room_.resize(gate_.experts)};
+  const Queues queues{gate_,
+                      rule_,
+                      jagged,
+                      places.begin,
+                      bits_below(places.size() * jagged.longest),
+                      choices,
+                      counts,
+                      kept,
+                      undecided_.resize(assignments),
+                      histograms_.resize(gate_.experts * kBins),
+                      cut_digits_.resize(gate_.experts),
+                      room_.resize(gate_.experts)};
   const int highest = digits(places.size(), jagged.longest) - 1;
   for (int digit = highest; digit >= 0; --digit) {
     histograms_.fill_bytes(0);

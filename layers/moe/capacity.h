@@ -14,14 +14,15 @@ struct CapacityRule {
   // How many assignments an expert keeps, over all ranks.
   SHOAL_HOST_DEVICE std::int64_t of(const GateRule& gate, std::int64_t tokens) const {
     constexpr double kBelowOne = 1 - 1e-14;  // In binary, 1.1 * 10 is a little above 11.
-    return static_cast<std::int64_t>(ceil(kBelowOne * factor * static_cast<double>(gate.top_k * tokens) / gate.experts));
+    return static_cast<std::int64_t>(
+        ceil(kBelowOne * factor * static_cast<double>(gate.top_k * tokens) / gate.experts));
   }
 };
 
 // Drops what exceeds the experts' capacity, alike on any ranks, and without the host.
 //
-// Each assignment has a number that is its place in the queue for its expert, and the ranks find each expert's
-// cut-off digit by digit, from their summed histograms.
+// Each assignment has a number that is its place in the queue for its expert, and the ranks find each
+// expert's cut-off digit by digit, from their summed histograms.
 class Capacity {
  public:
   Capacity(Device& device, Communicator& ranks, const GateRule& gate, const CapacityRule& rule);
@@ -30,7 +31,8 @@ class Capacity {
   Index summed_bytes(Index samples, Index longest) const;
 
   // Collective. `kept` gets the chosen experts, or kNone. `places` are the micro-batch's in the global batch.
-  void drop(const Jagged& jagged, Extent places, const Choices& choices, const TokenCounts* counts, std::int32_t* kept);
+  void drop(const Jagged& jagged, Extent places, const Choices& choices, const TokenCounts* counts,
+            std::int32_t* kept);
 
  private:
   int digits(Index samples, Index longest) const;

@@ -27,18 +27,30 @@ struct FindExperts {
   std::int32_t runs, my_experts;
   std::int32_t* experts;
 
-  SHOAL_HOST_DEVICE void operator()(Index r) const { experts[r] = ExpertRows::last_up_to(run_starts, runs, r) % my_experts; }
+  SHOAL_HOST_DEVICE void operator()(Index r) const {
+    experts[r] = last_up_to(run_starts, runs, r) % my_experts;
+  }
 };
 
 }  // namespace
 
 Dispatch::Dispatch(Device& device, Communicator& ranks, ExpertRoom& room)
-    : device_(device), ranks_(ranks), room_(room), all_ranges_(device), run_starts_(device), row_of_(device), experts_(device), x_(device), weights_(device), groups_(device) {}
+    : device_(device),
+      ranks_(ranks),
+      room_(room),
+      all_ranges_(device),
+      run_starts_(device),
+      row_of_(device),
+      experts_(device),
+      x_(device),
+      weights_(device),
+      groups_(device) {}
 
 void Dispatch::agree_on_counts() {
   const Index experts = routes_.groups.key_bound;
   const Index each = experts / ranks_.size();
-  ranks_.all_gather(routes_.groups.ranges, all_ranges_.resize(ranks_.size() * experts), experts * Index{sizeof(Segments::Range)});
+  ranks_.all_gather(routes_.groups.ranges, all_ranges_.resize(ranks_.size() * experts),
+                    experts * Index{sizeof(Segments::Range)});
   ranks_.await();
   const std::vector<Segments::Range> ranges = all_ranges_.to_host();
   const auto count = [&](Index from, Index to, Index expert) {
@@ -90,9 +102,12 @@ Dispatch::Arrivals Dispatch::send(const Tensor& x, const Router::Routes& routes,
   agree_on_counts();
   const Index count = received_.back();
   const Tensor packed = pack(x, routes.weights);
-  exchange({{packed, x_.resize(count, x.cols, x.type)}, {room_.home_weights.view(), weights_.resize_packed(count, 1)}}, false);
+  exchange({{packed, x_.resize(count, x.cols, x.type)},
+            {room_.home_weights.view(), weights_.resize_packed(count, 1)}},
+           false);
   const auto runs = static_cast<std::int32_t>(run_starts_.size());
-  for_each(device_, count, FindExperts{run_starts_.data(), runs, runs / ranks_.size(), experts_.resize(count)});
+  for_each(device_, count,
+           FindExperts{run_starts_.data(), runs, runs / ranks_.size(), experts_.resize(count)});
   groups_.group(experts_.data(), count, runs / ranks_.size());
   return {x_.view(), weights_.view().row<float>(0), groups_.view()};
 }

@@ -6,9 +6,11 @@
 namespace shoal {
 
 // Carries one micro-batch's assignments to the ranks that have their experts, and the results back. All its
-// calls are collective along the expert axis, and `send` waits for the device, since the host needs the counts.
+// calls are collective along the expert axis, and `send` waits for the device, since the host needs the
+// counts.
 //
-// A row that has arrived is a token with one assignment. The experts gather their rows, so nothing is regrouped.
+// A row that has arrived is a token with one assignment. The experts gather their rows, so nothing is
+// regrouped.
 class Dispatch {
  public:
   struct Arrivals {

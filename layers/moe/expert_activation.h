@@ -5,8 +5,8 @@
 
 namespace shoal {
 
-// hidden = weight · f(first), times `second` if it is gated. The weight is applied here and not to the expert's
-// output, which so need not be kept for backward.
+// hidden = weight · f(first), times `second` if it is gated. The weight is applied here and not to the
+// expert's output, which so need not be kept for backward.
 struct ExpertActivation {
   enum class Kind : std::uint8_t { swiglu, silu, relu };
 
@@ -16,15 +16,11 @@ struct ExpertActivation {
   };
 
   Kind kind;
-  Tensor before;         // By place: first, and beside it second. Backward overwrites it with its gradient.
-  Tensor hidden;         // By place.
-  const float* weights;  // By assignment; optional.
-  Tensor d_weights;      // By assignment, as the sum of a row.
+  Tensor before;     // By place: first, and beside it second. Backward overwrites it with its gradient.
+  Tensor hidden;     // By place.
+  Tensor d_weights;  // By assignment, as the sum of a row.
 
   SHOAL_HOST_DEVICE bool is_gated() const { return kind == Kind::swiglu; }
-  SHOAL_HOST_DEVICE float weight_of(std::int32_t assignment) const {
-    return weights != nullptr && assignment >= 0 ? weights[assignment] : 1;
-  }
 
   // What f multiplies by.
   template <class Sigmoid>
@@ -33,12 +29,14 @@ struct ExpertActivation {
   }
 
   // Without a gate, `second` is 1.
-  SHOAL_HOST_DEVICE static Pack forward(const Pack& first, const Pack& opening, const Pack& second, float weight) {
+  SHOAL_HOST_DEVICE static Pack forward(const Pack& first, const Pack& opening, const Pack& second,
+                                        float weight) {
     return first * opening * (weight * second);
   }
 
   // `d_hidden` is that of a weight of 1. For a ReLU's opening of 0 or 1 this is its slope too.
-  SHOAL_HOST_DEVICE static Slopes backward(const Pack& first, const Pack& opening, const Pack& second, float weight, const Pack& d_hidden) {
+  SHOAL_HOST_DEVICE static Slopes backward(const Pack& first, const Pack& opening, const Pack& second,
+                                           float weight, const Pack& d_hidden) {
     const Pack value = first * opening;
     const Pack slope = opening + value * (1.0F - opening);
     const Pack d_value = d_hidden * second;

@@ -26,7 +26,8 @@ class Experts {
   Experts(Setup& setup, std::string_view name, const Config& config, char label, ExpertRoom& room);
 
   // For assignments that are grouped by this rank's experts. Each row of `x` has `top_k`.
-  Tensor forward(const Pass& pass, const Tensor& x, const Segments::View& groups, Index top_k, const float* weights);
+  Tensor forward(const Pass& pass, const Tensor& x, const Segments::View& groups, Index top_k,
+                 const float* weights);
   // For the expert that every token takes.
   Tensor forward(const Pass& pass, const Tensor& x);
   // `dy` has the rows of `x`.
@@ -35,8 +36,9 @@ class Experts {
   // For plans.
   Index saved_bytes(const NodeLoad& load, Index assignments) const;
   Index passing_bytes(const NodeLoad& load, Index assignments) const;
-  Index weight_gradient_parts(bool is_fused, Index hidden) const { return is_fused ? ceil_div(hidden, kHopperTileCols) : 1; }
-  double products_per_assignment() const { return static_cast<double>((sections() + 1) * config_.width * config_.hidden); }
+  double products_per_assignment() const {
+    return static_cast<double>((sections() + 1) * config_.width * config_.hidden);
+  }
 
  private:
   struct Saved {
@@ -45,16 +47,15 @@ class Experts {
     ExpertRows rows;
     TensorBuffer before, hidden;
     Tensor x;
-    const float* weights = nullptr;
     Index assignments = 0;
   };
 
   Index sections() const { return config_.activation == ExpertActivation::Kind::swiglu ? 2 : 1; }
   Index held_hidden() const { return up_.cols() / sections(); }
   GroupedKernels kernels(const Pass& pass) const;
-  ExpertRows::Shape shape_for(GroupedKernels kernels, Index hidden, Index assignments) const;
+  ExpertRows::Shape shape_for(GroupedKernels kernels, Index assignments) const;
   GroupedKernels planned_kernels(const NodeLoad& load) const;
-  Tensor run(const Pass& pass, Saved& saved, const Tensor& x, Index assignments, const float* weights);
+  Tensor run(const Pass& pass, Saved& saved, const Tensor& x, Index assignments);
   void pass_activation(const Pass& pass, const GroupedProduct& product, const ExpertActivation& activation);
 
   Config config_;

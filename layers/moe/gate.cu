@@ -34,7 +34,8 @@ struct Descent {
   }
 
   SHOAL_HOST_DEVICE void step(Workers lanes, const float* values, std::int32_t count) {
-    const float next = lanes.highest(count, [&](Index i) { return is_before(values, i) ? values[i] : -INFINITY; });
+    const float next =
+        lanes.highest(count, [&](Index i) { return is_before(values, i) ? values[i] : -INFINITY; });
     const float first = -lanes.highest(count, [&](Index i) {
       return is_before(values, i) && values[i] == next ? -static_cast<float>(i) : -INFINITY;
     });
@@ -96,11 +97,13 @@ struct Choose {
     const auto log_score = [&](Index e) {
       return rule.is_sigmoid ? log_sigmoid(logits[e]) : logits[e];
     };
-    const Softmax softmax = rule.is_sigmoid || rule.one_per_group ? Softmax::of(lanes, size, log_score) : of_all;
+    const Softmax softmax =
+        rule.is_sigmoid || rule.one_per_group ? Softmax::of(lanes, size, log_score) : of_all;
     lanes.each(size, [&](Index e) {
       const float probability = softmax(log_score(e));
       out.probabilities.row<float>(t)[first + e] = probability;
-      merits[e] = (rule.is_sigmoid ? sigmoid(logits[e]) : probability) + (bias.present() ? bias.row<float>(0)[first + e] : 0);
+      merits[e] = (rule.is_sigmoid ? sigmoid(logits[e]) : probability) +
+                  (bias.present() ? bias.row<float>(0)[first + e] : 0);
     });
     if (rule.limits_groups()) {
       rule_out_groups(merits, lanes);
@@ -142,8 +145,9 @@ struct Choose {
   }
 
   SHOAL_HOST_DEVICE void weigh(float* weights, Workers lanes) const {
-    const Softmax softmax =
-        rule.renormalizes ? Softmax::of(lanes, rule.top_k, [&](Index slot) { return weights[slot]; }) : Softmax{0, 1};
+    const Softmax softmax = rule.renormalizes
+                                ? Softmax::of(lanes, rule.top_k, [&](Index slot) { return weights[slot]; })
+                                : Softmax{0, 1};
     lanes.each(rule.top_k, [&](Index slot) { weights[slot] = rule.weight_scale * softmax(weights[slot]); });
   }
 };
@@ -173,7 +177,8 @@ struct GateBackward {
     const auto weighted_slope = [&](Index slot) {
       return choices.weights[first + slot] * weight_slope(first + slot);
     };
-    const float mean_slope = rule.renormalizes ? lanes.sum(rule.top_k, weighted_slope) / rule.weight_scale : 0;
+    const float mean_slope =
+        rule.renormalizes ? lanes.sum(rule.top_k, weighted_slope) / rule.weight_scale : 0;
     for (std::int32_t scope = 0; scope < rule.scopes(); ++scope) {
       pass_within(t, scope, mean_slope, lanes);
     }
@@ -188,7 +193,8 @@ struct GateBackward {
     };
     // A softmax's scores share their normaliser.
     const float shared = rule.is_sigmoid ? 0 : lanes.sum(rule.scope_slots(), by_log_score);
-    const float mean_aux = lanes.sum(rule.scope_size(), [&](Index e) { return probabilities[e] * given.aux_slopes(first + e); });
+    const float mean_aux =
+        lanes.sum(rule.scope_size(), [&](Index e) { return probabilities[e] * given.aux_slopes(first + e); });
     const float aux_factor = given.aux_weight * given.counts->share();
     const float log_total = choices.log_totals[t];
     const float z_factor = 2 * given.z_weight * log_total * given.counts->inverse_of_step();
@@ -198,7 +204,9 @@ struct GateBackward {
         slope += choices.experts[first_assignment + slot] == first + e ? by_log_score(slot) : 0;
       }
       const float logit = choices.logits.row<float>(t)[first + e];
-      d_logits.set(t, first + e, slope * (rule.is_sigmoid ? sigmoid(-logit) : 1) + z_factor * exponential(logit - log_total));
+      d_logits.set(
+          t, first + e,
+          slope * (rule.is_sigmoid ? sigmoid(-logit) : 1) + z_factor * exponential(logit - log_total));
     });
   }
 };

@@ -53,7 +53,9 @@ struct TokenCounts {
   std::int64_t of_micro_batch;
   std::int64_t of_step;
 
-  SHOAL_HOST_DEVICE float inverse_of_step() const { return 1 / static_cast<float>(larger<Index>(of_step, 1)); }
+  SHOAL_HOST_DEVICE float inverse_of_step() const {
+    return 1 / static_cast<float>(larger<Index>(of_step, 1));
+  }
   SHOAL_HOST_DEVICE float share() const { return static_cast<float>(of_micro_batch) * inverse_of_step(); }
   SHOAL_HOST_DEVICE const std::int64_t* by_expert() const { return &of_step + 1; }
 };

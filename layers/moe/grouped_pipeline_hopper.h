@@ -1,15 +1,15 @@
 // The pipeline of the experts' products on Hopper. Include from *_hopper.cu files only.
 //
 // A block stays on its multiprocessor and takes tile after tile of 128 x 256. One warpgroup copies, and two
-// multiply and finish half a tile each. The copy engine cannot gather, so rows by token are copied by the threads
-// of the first group. Two blocks that lie above each other share their copies of `b`.
+// multiply and finish half a tile each. The copy engine cannot gather, so rows by token are copied by the
+// threads of the first group. Those copies complete on the barrier too, and need no proxy fence, which would
+// stall every step. Two blocks that lie above each other share their copies of `b`.
 //
 // A job has
 //
 //   kGathers             whether the threads copy `a`
 //   kADown, kBAcross     see `GroupSums::multiply_all`
-//   int pairs()          of tiles
-//   Tile tile(pair)      this block's, with the count of its `steps`
+//   each_tile(visit)     visits this block's tiles, each with the count of its `steps`, which is not 0
 //   copy(tile, ring)     fills a stage for each step
 //   Finisher             is made from the job and a tile before its products, and called with their sums
 #pragma once
@@ -35,6 +35,15 @@ __device__ inline int own_block() {
   return static_cast<int>(blockIdx.x % 2);
 }
 
+// The pairs of blocks take the pairs of tiles in turn.
+__device__ inline int first_turn() {
+  return static_cast<int>(blockIdx.x / 2);
+}
+
+__device__ inline int next_turn(int turn) {
+  return turn + static_cast<int>(gridDim.x / 2);
+}
+
 // Among those that multiply.
 __device__ inline int own_warp() {
   return static_cast<int>(threadIdx.x / 32) - kGroupThreads / 32;
@@ -45,23 +54,22 @@ struct Stage {
   std::uint16_t b[kTileCols][kBoxCols];
 };
 
-// Half of a warp's rows in bf16, by which each lane gets eight neighbouring columns.
+// The upper or the lower half of a warp's rows in bf16, from where each lane gets eight neighbouring columns.
 struct StagedRows {
   static constexpr int kCount = kWarpRows / 2;
 
   alignas(16) std::uint16_t rows[kCount][kTileCols + 8];  // The gap spreads them over the banks.
 
-  template <int kHalf>
-  __device__ void take(const GroupSums& sums) {
+  __device__ void take(const GroupSums& sums, int half) {
     __syncwarp();
 #pragma unroll
-    for (int left = 0; left < kTileCols; left += 32) {
-      const auto pair = [&](int block) {
-        const int i = left / 2 + 4 * block + 2 * kHalf;
+    for (int block = 0; block < kTileCols / 8; block += 4) {
+      const auto pair = [&](int further) {
+        const int i = 4 * (block + further) + 2 * half;
         return pack_bf16(sums.values[i], sums.values[i + 1]);
       };
       asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                       shared_address(&rows[lane() % 8][left + lane() / 8 * 8])),
+                       shared_address(&rows[lane() % 8][8 * (block + lane() / 8)])),
                    "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3))
                    : "memory");
     }
@@ -101,6 +109,16 @@ struct Ring {
   }
 };
 
+// Starts to copy 16 bytes, or to clear them. It takes half the instructions of `copy_packet`.
+__device__ inline void copy_or_clear(void* to, const void* from, bool copies) {
+  asm volatile(
+      "{ .reg .pred clears;\n"
+      "setp.eq.b32 clears, %2, 0;\n"
+      "cp.async.cg.shared.global [%0], [%1], 16, clears; }" ::"r"(shared_address(to)),
+      "l"(from), "r"(int{copies})
+      : "memory");
+}
+
 // Where the copy engine would put a row's packet.
 __device__ inline std::uint16_t* swizzled(std::uint16_t (*box)[kBoxCols], int r, int packet) {
   return &box[r][(packet ^ r % 8) * 8];
@@ -113,26 +131,24 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
       memory.empty[stage].arrive_in(static_cast<int>(threadIdx.x % 2));
     }
   };
-  GroupSums sums;
   StageCursor<kStages> at;
-  for (int pair = blockIdx.x / 2, pairs = job.pairs(); pair < pairs; pair += gridDim.x / 2) {
-    const typename Job::Tile tile = job.tile(pair);
+  job.each_tile([&](const typename Job::Tile& tile) {
     typename Job::Finisher finisher(job, tile);
+    GroupSums sums{};  // Or the last tile's would hold their registers while it is finished.
     int in_use = 0;
     for (int step = 0; step < tile.steps; ++step, at.advance()) {
       const Stage& stage = memory.stages[at.stage];
       memory.full[at.stage].await(at.phase);
-      if constexpr (Job::kGathers) {
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-      }
       GroupSums::begin_products();
 #pragma unroll
       for (int i = 0; i < kBoxCols; i += GroupSums::kDepth) {
         constexpr int kBoxBytes = kBoxCols * sizeof(stage.b[0]);
         const auto* mine = stage.a + half * GroupSums::kRows;
-        const std::uint64_t a = Job::kADown ? describe_operand(mine[i], kBoxBytes) : describe_operand(&mine[0][i]);
-        const std::uint64_t b = Job::kBAcross ? describe_operand(stage.b[i], kBoxBytes) : describe_operand(&stage.b[0][i]);
-        sums.multiply_all<Job::kADown, Job::kBAcross>(a, b, step + i > 0);
+        const std::uint64_t a =
+            Job::kADown ? describe_operand(mine[i], kBoxBytes) : describe_operand(&mine[0][i]);
+        const std::uint64_t b =
+            Job::kBAcross ? describe_operand(stage.b[i], kBoxBytes) : describe_operand(&stage.b[0][i]);
+        sums.multiply_all<Job::kADown, Job::kBAcross>(a, b);
       }
       GroupSums::end_products();
       sums.await_products<1>();
@@ -142,15 +158,14 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
       in_use = at.stage;
     }
     sums.await_products<0>();
-    if (tile.steps > 0) {
-      release(in_use);
-    }
+    release(in_use);
     finisher(sums, memory.staged[own_warp()]);
-  }
+  });
 }
 
 template <class Job>
-__global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 1) run_job(const __grid_constant__ Job job) {
+__global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 1)
+    run_job(const __grid_constant__ Job job) {
   extern __shared__ __align__(1024) std::byte grouped_bytes[];
   auto& memory = *reinterpret_cast<Memory*>(grouped_bytes);
   if (threadIdx.x == 0) {
@@ -167,9 +182,7 @@ __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 1) run_job
     shrink_registers<56>();
     if (Job::kGathers || threadIdx.x == 0) {
       Ring<Job::kGathers> ring{memory};
-      for (int pair = blockIdx.x / 2, pairs = job.pairs(); pair < pairs; pair += gridDim.x / 2) {
-        job.copy(job.tile(pair), ring);
-      }
+      job.each_tile([&](const typename Job::Tile& tile) { job.copy(tile, ring); });
     }
     __syncwarp();
   } else {
@@ -183,7 +196,8 @@ __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 1) run_job
 template <class Job>
 void launch(Device& device, const Job& job, Index most_pairs) {
   static const int multiprocessors = multiprocessor_count();
-  const Grid grid{2 * static_cast<unsigned>(smaller<Index>(most_pairs, multiprocessors / 2)), kThreads, sizeof(Memory)};
+  const Grid grid{2 * static_cast<unsigned>(smaller<Index>(most_pairs, multiprocessors / 2)), kThreads,
+                  sizeof(Memory)};
   launch_kernel<run_job<Job>>(device, grid, job);
 }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "shoal/framework/launch_packs.h"
 #include "shoal/layers/moe/grouped_products.h"
 
@@ -45,41 +47,47 @@ struct ReferenceProduct {
 struct ReferenceGradient {
   GroupedGradient job;
 
-  SHOAL_HOST_DEVICE void operator()(Index row_of_all_runs, Index c) const {
-    const auto number = static_cast<std::int32_t>(quotient(row_of_all_runs, job.height()));
-    if (number >= job.rows.runs()) {
-      return;
-    }
-    const ExpertRows::Run run = job.rows.run(number);
-    const Index r = row_of_all_runs - number * job.height();
-    Pack sums;
-    for (Index place = run.begin; place < run.end; ++place) {
-      const Index token = job.rows.tokens[place];
-      sums = sums + (job.is_transposed ? job.by_place(place, r) * load(job.by_token, token, c)
-                                       : job.by_token(token, r) * load(job.by_place, place, c));
-    }
-    store(job.target_of(run), r, c, sums);
+  SHOAL_HOST_DEVICE void operator()(Index row_of_all_stretches, Index c) const {
+    const auto stretch = static_cast<std::int32_t>(quotient(row_of_all_stretches, job.height()));
+    const Index r = row_of_all_stretches - stretch * job.height();
+    job.each_run(stretch, [&](const GroupedGradient::Run& run) {
+      Pack sums;
+      for (Index place = run.begin; place < run.end; ++place) {
+        const Index token = job.rows.tokens[place];
+        sums = sums + (job.is_transposed ? job.by_place(place, r) * load(job.by_token, token, c)
+                                         : job.by_token(token, r) * load(job.by_place, place, c));
+      }
+      store(job.target_of(run), r, c, sums);
+    });
   }
 };
 
-// A call takes a few rows, since most find nothing to do.
-struct AddSpares {
+// Adds an expert's further terms, or clears the gradient of one that has no run. A call takes a few rows if
+// most find nothing to do.
+struct FinishGradient {
   GroupedGradient job;
   Index rows_at_once;
 
-  SHOAL_HOST_DEVICE Index calls_for_one() const { return ceil_div(job.height(), rows_at_once); }
+  SHOAL_HOST_DEVICE Index calls_for_one() const {
+    return quotient(job.height() + rows_at_once - 1, rows_at_once);
+  }
 
   SHOAL_HOST_DEVICE void operator()(Index call, Index c) const {
     const Index expert = quotient(call, calls_for_one());
-    const Index begin = job.rows.first_runs[expert] - expert;
-    const Index end = job.rows.first_runs[expert + 1] - (expert + 1);
+    const std::int32_t count = job.rows.counts[expert];
+    const std::int32_t first = count > 0 ? job.rows.starts[expert] / job.stretch_length() : 0;
+    const std::int32_t last = count > 0 ? (job.rows.starts[expert] + count - 1) / job.stretch_length() : 0;
+    if (count > 0 ? first == last : job.stack.accumulate) {
+      return;
+    }
+    const Tensor gradient = job.of_expert(expert).tensor;
     const Index top = (call - expert * calls_for_one()) * rows_at_once;
-    for (Index r = top; begin < end && r < smaller(top + rows_at_once, job.height()); ++r) {
-      Pack sums = load(job.stack.tensor, expert * job.height() + r, c);
-      for (Index spare = begin; spare < end; ++spare) {
-        sums = sums + load(job.spares, spare * job.height() + r, c);
+    for (Index r = top; r < smaller(top + rows_at_once, job.height()); ++r) {
+      Pack sums = count > 0 ? load(gradient, r, c) : Pack();
+      for (Index stretch = first + 1; stretch <= last; ++stretch) {
+        sums = sums + load(job.term_of(stretch), r, c);
       }
-      store(job.stack.tensor, expert * job.height() + r, c, sums);
+      store(gradient, r, c, sums);
     }
   }
 };
@@ -94,9 +102,11 @@ struct MoveRows {
   }
 };
 
-Tensor gathered(Device& device, const Tensor& by_token, const ExpertRows::View& rows, Index expert, TensorBuffer& room) {
+Tensor gathered(Device& device, const Tensor& by_token, const ExpertRows::View& rows, Index expert,
+                TensorBuffer& room) {
   const Tensor mine = room.resize(rows.counts[expert], by_token.cols);
-  for_packs(device, mine.rows, mine.cols, MoveRows{by_token, mine, rows.tokens + rows.starts[expert], nullptr});
+  for_packs(device, mine.rows, mine.cols,
+            MoveRows{by_token, mine, rows.tokens + rows.starts[expert], nullptr});
   return mine;
 }
 
@@ -121,7 +131,7 @@ void find_gradient_on_cpu(Device& device, const GroupedGradient& job, TensorBuff
     const Tensor by_token = gathered(device, job.by_token, job.rows, expert, room);
     const Tensor by_place = job.by_place.slice(job.rows.starts[expert], by_token.rows);
     gemm(device, transposed(job.is_transposed ? by_place : by_token), job.is_transposed ? by_token : by_place,
-         job.target_of({expert, 0, 0, kNone}));
+         job.of_expert(expert));
   }
 }
 
@@ -129,16 +139,18 @@ void find_gradient_on_cpu(Device& device, const GroupedGradient& job, TensorBuff
 
 bool suits_hopper_kernels(Index width, Index hidden) {
   constexpr Index kLeast = 128;
-  return width >= kLeast && hidden >= kLeast && hidden == padded(hidden);
+  return width >= kLeast && hidden >= kLeast && width == padded(width) && hidden == padded(hidden);
 }
 
-GroupedKernels choose_grouped_kernels(const Device& device, bool tuned, DType type, [[maybe_unused]] Index width, [[maybe_unused]] Index hidden) {
+GroupedKernels choose_grouped_kernels(const Device& device, bool tuned, DType type,
+                                      [[maybe_unused]] Index width, [[maybe_unused]] Index hidden) {
   if (!tuned || (device.is_cuda() && type != DType::bf16)) {
     return GroupedKernels::reference;
   }
 #if SHOAL_HAS_CUDA
   if (device.is_cuda()) {
-    return is_hopper() && suits_hopper_kernels(width, hidden) ? GroupedKernels::hopper : GroupedKernels::tiles;
+    return is_hopper() && suits_hopper_kernels(width, hidden) ? GroupedKernels::hopper
+                                                              : GroupedKernels::tiles;
   }
 #endif
   return GroupedKernels::cpu;
@@ -151,7 +163,24 @@ Index block_of(GroupedKernels kernels) {
   return kernels == GroupedKernels::hopper ? 256 : 64;
 }
 
-void grouped_product(Device& device, GroupedKernels kernels, const GroupedProduct& product, TensorBuffer& room) {
+// Each costs a copy of one expert's gradient, so there are as few as keep an H100 evenly busy.
+Index count_stretches(GroupedKernels kernels, Index places, Index by_token, Index by_place) {
+  constexpr Index kShortest = 4 * Index{GroupedGradient::kGrain};
+  constexpr Index kMost = 66;
+  const bool is_hopper = kernels == GroupedKernels::hopper;
+  const Index side = is_hopper ? kHopperTileCols : 64;
+  const Index at_once = is_hopper ? 66 : 528;  // Tiles of that side.
+  const Index tiles = ceil_div(by_token, side) * ceil_div(by_place, side);
+  const Index most = std::clamp<Index>(places / kShortest, 1, kMost);
+  Index count = 1;
+  while (count < most && 10 * count * tiles < 9 * round_up(count * tiles, at_once)) {
+    ++count;
+  }
+  return count;
+}
+
+void grouped_product(Device& device, GroupedKernels kernels, const GroupedProduct& product,
+                     TensorBuffer& room) {
   if (kernels == GroupedKernels::cpu) {
     multiply_on_cpu(device, product, room);
   } else if (kernels == GroupedKernels::reference) {
@@ -172,9 +201,11 @@ void grouped_gradient(Device& device, GroupedKernels kernels, GroupedGradient gr
   }
   const ExpertRows::View& rows = gradient.rows;
   const Index width = gradient.stack.tensor.cols;
-  gradient.spares = room.resize(rows.most_spares * gradient.height(), width);
+  gradient.stretches = static_cast<std::int32_t>(
+      count_stretches(kernels, rows.capacity, gradient.by_token.cols, gradient.by_place.cols));
+  gradient.terms = room.resize((gradient.stretches - 1) * gradient.height(), width);
   if (kernels == GroupedKernels::reference) {
-    for_packs(device, (rows.experts + rows.most_spares) * gradient.height(), width, ReferenceGradient{gradient});
+    for_packs(device, gradient.stretches * gradient.height(), width, ReferenceGradient{gradient});
 #if SHOAL_HAS_CUDA
   } else if (kernels == GroupedKernels::hopper) {
     detail::grouped_gradient_hopper(device, gradient);
@@ -182,11 +213,9 @@ void grouped_gradient(Device& device, GroupedKernels kernels, GroupedGradient gr
     detail::grouped_gradient_cuda(device, gradient);
 #endif
   }
-  if (rows.most_spares > 0) {
-    constexpr Index kLarge = Index{1} << 22;
-    const AddSpares add{gradient, gradient.stack.tensor.rows * width >= kLarge ? 4 : 1};
-    for_packs(device, rows.experts * add.calls_for_one(), width, add);
-  }
+  constexpr Index kLarge = Index{1} << 22;
+  const FinishGradient finish{gradient, gradient.stack.tensor.rows * width >= kLarge ? 4 : 1};
+  for_packs(device, rows.experts * finish.calls_for_one(), width, finish);
 }
 
 }  // namespace shoal

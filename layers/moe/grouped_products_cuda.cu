@@ -20,9 +20,7 @@ template <class Load, class Multiply>
 __device__ void sweep(int begin, int end, const Load& load, const Multiply& multiply) {
   __shared__ Square left[2];
   __shared__ Square right[2];
-  if (begin < end) {
-    load(begin, left[0], right[0]);
-  }
+  load(begin, left[0], right[0]);
   for (int k = begin, turn = 0; k < end; k += kSide, turn ^= 1) {
     finish_loads();
     if (k + kSide < end) {
@@ -39,13 +37,15 @@ __device__ void each_pair(const Sums<kSide>& sums, const Visit& visit) {
   for (int half = 0; half < 2; ++half) {
 #pragma unroll
     for (int block = 0; block < kSide / 8; ++block) {
-      visit(own_row(half), own_column(block, 0), sums.block[block][2 * half], sums.block[block][2 * half + 1]);
+      visit(own_row(half), own_column(block, 0), sums.block[block][2 * half],
+            sums.block[block][2 * half + 1]);
     }
   }
 }
 
 template <bool kTransposed>
-__global__ void __launch_bounds__(kThreads) multiply_places(const __grid_constant__ GroupedProduct job, int across) {
+__global__ void __launch_bounds__(kThreads)
+    multiply_places(const __grid_constant__ GroupedProduct job, int across) {
   await_earlier_kernels();
   const int top = blockIdx.x / across * kRows;
   const int first_column = blockIdx.x % across * kSide;
@@ -72,32 +72,30 @@ __global__ void __launch_bounds__(kThreads) multiply_places(const __grid_constan
   // A pair may reach into the gap after a row.
   each_pair(sums, [&](int r, int c, float first, float second) {
     if (const Index target = job.target_of(top + r); target != kNone && first_column + c < job.out.cols) {
-      *reinterpret_cast<std::uint32_t*>(job.out.row<std::uint16_t>(target) + first_column + c) = pack_bf16(first, second);
+      *reinterpret_cast<std::uint32_t*>(job.out.row<std::uint16_t>(target) + first_column + c) =
+          pack_bf16(first, second);
     }
   });
 }
 
-__global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant__ GroupedGradient job, int down, int across) {
-  await_earlier_kernels();
-  const int number = blockIdx.x / (down * across);
-  if (number >= job.rows.runs()) {
-    return;
-  }
-  const int top = blockIdx.x / across % down * kSide;
-  const int first_column = blockIdx.x % across * kSide;
-  const ExpertRows::Run run = job.rows.run(number);
+__device__ void multiply_run(const GroupedGradient& job, const GroupedGradient::Run& run, int top,
+                             int first_column) {
   Sums<kSide> sums;
   const auto load = [&](int place, Square& left, Square& right) {
     const bool flips = job.is_transposed;
-    (flips ? right : left).start_gather(band(job.by_token, flips ? first_column : top),
-                                        [&](int r) { return place + r < run.end ? job.rows.tokens[place + r] : kNone; });
-    (flips ? left : right).start_load(band(job.by_place.slice(0, run.end), flips ? top : first_column), place);
+    (flips ? right : left).start_gather(band(job.by_token, flips ? first_column : top), [&](int r) {
+      return place + r < run.end ? job.rows.tokens[place + r] : kNone;
+    });
+    (flips ? left : right)
+        .start_load(band(job.by_place.slice(0, run.end), flips ? top : first_column), place);
   };
   sweep(run.begin, run.end, load, [&](const Square& left, const Square& right) {
 #pragma unroll
     for (int step = 0; step < kRows / 16; ++step) {
       std::uint32_t columns[4];
-      load_matrices<true>(columns, &left.rows[16 * step + lane() % 8 + lane() / 16 * 8][warp() * kWarpRows + lane() / 8 % 2 * 8]);
+      load_matrices<true>(
+          columns,
+          &left.rows[16 * step + lane() % 8 + lane() / 16 * 8][warp() * kWarpRows + lane() / 8 % 2 * 8]);
       right.add_weighted(columns, 16 * step, sums);
     }
   });
@@ -108,6 +106,15 @@ __global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant_
       const float2 before = target.accumulate ? *pair : float2{};
       *pair = {before.x + first, before.y + second};
     }
+  });
+}
+
+__global__ void __launch_bounds__(kThreads)
+    multiply_runs(const __grid_constant__ GroupedGradient job, int down, int across) {
+  await_earlier_kernels();
+  job.each_run(blockIdx.x / (down * across), [&](const GroupedGradient::Run& run) {
+    multiply_run(job, run, blockIdx.x / across % down * kSide, blockIdx.x % across * kSide);
+    __syncthreads();
   });
 }
 
@@ -126,8 +133,8 @@ void grouped_product_cuda(Device& device, const GroupedProduct& product) {
 void grouped_gradient_cuda(Device& device, const GroupedGradient& gradient) {
   const auto down = static_cast<int>(ceil_div(gradient.height(), kSide));
   const auto across = static_cast<int>(ceil_div(gradient.stack.tensor.cols, kSide));
-  const int runs = gradient.rows.experts + gradient.rows.most_spares;
-  launch_kernel<multiply_runs>(device, {static_cast<unsigned>(runs * down * across), kThreads}, gradient, down, across);
+  launch_kernel<multiply_runs>(device, {static_cast<unsigned>(gradient.stretches * down * across), kThreads},
+                               gradient, down, across);
 }
 
 }  // namespace shoal::detail

@@ -9,15 +9,12 @@ static_assert(kTileCols == kHopperTileCols);
 
 constexpr int kPacketsAThread = kTileRows * kBoxCols / 8 / kGroupThreads;
 
-__device__ int packet_bytes(int columns_left) {
-  return 2 * max(0, min(8, columns_left));
-}
-
 struct PlacesTile {
   int top, left, steps;
 };
 
-// With `kPairs`, a tile has some columns of the matrix's left half, and beside them the same of its right half.
+// With `kPairs`, a tile has some columns of the matrix's left half, and beside them the same of its right
+// half.
 template <class Finish, bool kInward, bool kTransposed, bool kPairs = false>
 struct PlacesJob {
   static constexpr bool kGathers = kInward;
@@ -32,10 +29,12 @@ struct PlacesJob {
   ExpertActivation activation;
   int cols, across, steps;
 
-  __device__ int pairs() const { return product.rows.places() / (2 * kTileRows) * across; }
-
-  __device__ Tile tile(int pair) const {
-    return {(pair / across * 2 + own_block()) * kTileRows, pair % across * kCols, steps};
+  template <class Visit>
+  __device__ void each_tile(const Visit& visit) const {
+    const int pairs = product.rows.places() / (2 * kTileRows) * across;
+    for (int pair = first_turn(); pair < pairs; pair = next_turn(pair)) {
+      visit(Tile{(pair / across * 2 + own_block()) * kTileRows, pair % across * kCols, steps});
+    }
   }
 
   __device__ void copy(const Tile& tile, Ring<kGathers>& ring) const {
@@ -60,11 +59,12 @@ struct PlacesJob {
         }
       };
       ring.fill(boxes, [&](Stage& stage) {
-        const int bytes = packet_bytes(static_cast<int>(product.a.cols) - k - 8 * packet);
+        const Tensor columns = product.a.columns(k + 8 * packet, 8);
+        const bool is_inside = k + 8 * packet < static_cast<int>(product.a.cols);
 #pragma unroll
         for (int i = 0; i < kPacketsAThread; ++i) {
-          copy_packet(swizzled(stage.a, first_row, packet) + i * kRowsAtOnce * kBoxCols,
-                      product.a.row<std::uint16_t>(max(tokens[i], 0)) + k + 8 * packet, tokens[i] == kNone ? 0 : bytes);
+          copy_or_clear(swizzled(stage.a, first_row, packet) + i * kRowsAtOnce * kBoxCols,
+                        columns.row<std::uint16_t>(max(tokens[i], 0)), is_inside && tokens[i] != kNone);
         }
       });
     }
@@ -75,9 +75,12 @@ struct PlacesJob {
 struct WarpRows {
   int top;
   int assignment;
+  float weight;
 
   __device__ WarpRows(const ExpertRows::View& rows, const PlacesTile& tile)
-      : top(tile.top + own_warp() * kWarpRows), assignment(rows.assignments[top + lane() % kWarpRows]) {}
+      : top(tile.top + own_warp() * kWarpRows),
+        assignment(rows.assignments[top + lane() % kWarpRows]),
+        weight(rows.weights[top + lane() % kWarpRows]) {}
 };
 
 __device__ Pack quick_sigmoid(const Pack& x) {
@@ -87,7 +90,8 @@ __device__ Pack quick_sigmoid(const Pack& x) {
 // So that the compiler drops the other kinds.
 template <bool kGated>
 __device__ Pack opening_of(const ExpertActivation& activation, const Pack& first) {
-  return kGated ? quick_sigmoid(first) : activation.opening(first, [](const Pack& x) { return quick_sigmoid(x); });
+  return kGated ? quick_sigmoid(first)
+                : activation.opening(first, [](const Pack& x) { return quick_sigmoid(x); });
 }
 
 class Scatter {
@@ -97,9 +101,9 @@ class Scatter {
       : out_(job.product.out), rows_(job.product.rows, tile), column_(tile.left + 8 * lane()) {}
 
   __device__ void operator()(const GroupSums& sums, StagedRows& staged) const {
-    staged.take<0>(sums);
+    staged.take(sums, 0);
     finish(staged, 0);
-    staged.take<1>(sums);
+    staged.take(sums, 1);
     finish(staged, StagedRows::kCount);
   }
 
@@ -125,12 +129,12 @@ class Activate {
  public:
   template <class Job>
   __device__ Activate(const Job& job, const PlacesTile& tile)
-      : activation_(job.activation), rows_(job.product.rows, tile), weight_(activation_.weight_of(rows_.assignment)), column_(tile.left + within()) {}
+      : activation_(job.activation), rows_(job.product.rows, tile), column_(tile.left + within()) {}
 
   __device__ void operator()(const GroupSums& sums, StagedRows& staged) const {
-    staged.take<0>(sums);
+    staged.take(sums, 0);
     finish(staged, 0);
-    staged.take<1>(sums);
+    staged.take(sums, 1);
     finish(staged, StagedRows::kCount);
   }
 
@@ -144,10 +148,12 @@ class Activate {
 #pragma unroll
     for (int step = 0; step < StagedRows::kCount; step += 32 / kRowLanes) {
       const int r = step + lane() / kRowLanes;
-      const float weight = __shfl_sync(~0U, weight_, first_row + r);
+      const float weight = __shfl_sync(~0U, rows_.weight, first_row + r);
       const Bf16x8 first = staged.read(r, within());
       const Bf16x8 second = kGated ? staged.read(r, kTileCols / 2 + within()) : Bf16x8{};
-      const Pack hidden = ExpertActivation::forward(widen(first), opening_of<kGated>(activation_, widen(first)), kGated ? widen(second) : Pack(1), weight);
+      const Pack hidden =
+          ExpertActivation::forward(widen(first), opening_of<kGated>(activation_, widen(first)),
+                                    kGated ? widen(second) : Pack(1), weight);
       const int place = rows_.top + first_row + r;
       if (column_ < cols && activation_.before.present()) {
         first.store(activation_.before.row<std::uint16_t>(place) + column_);
@@ -163,91 +169,88 @@ class Activate {
 
   const ExpertActivation& activation_;
   WarpRows rows_;
-  float weight_;
   int column_;
 };
 
-// What forward kept does not depend on the product. Half of it travels while that is found, and the other
-// half as soon as there are registers for it.
+// What forward kept does not depend on the product. While that is found, half of its rows travel to the
+// registers and the others to the cache.
 template <bool kGated>
 class ActivateBackward {
  public:
   template <class Job>
   __device__ ActivateBackward(const Job& job, const PlacesTile& tile)
-      : activation_(job.activation), rows_(job.product.rows, tile), weight_(activation_.weight_of(rows_.assignment)), left_(tile.left) {
-    fetch(0, upper_);
+      : activation_(job.activation), rows_(job.product.rows, tile), left_(tile.left) {
 #pragma unroll
-    for (int r = StagedRows::kCount; r < kWarpRows; ++r) {
+    for (int r = 0; r < kAhead; ++r) {
+      fetch(r);
 #pragma unroll
       for (int section = 0; section < kSections; ++section) {
-        if (is_inside() && lane() % 8 == 0) {
-          asm volatile("prefetch.global.L2 [%0];" ::"l"(kept_at(r, section)));
-        }
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(kept_at(r + kAhead, section)));
       }
     }
   }
 
-  __device__ void operator()(const GroupSums& sums, StagedRows& staged) const {
-    staged.take<0>(sums);
-    Fetched lower;
-    fetch(StagedRows::kCount, lower);
-    float slope = 0;
-    finish(staged, 0, upper_, slope);
-    staged.take<1>(sums);
-    finish(staged, StagedRows::kCount, lower, slope);
+  __device__ void operator()(const GroupSums& sums, StagedRows& staged) {
+    float mine = 0;  // Lane r keeps the slope of row r's weight.
+#pragma unroll
+    for (int r = 0; r < kWarpRows; ++r) {
+      if (r % kAhead == 0) {
+        staged.take(sums, r / kAhead);
+      }
+      const float slope = finish(r, widen(staged.read(r % kAhead, 8 * lane())));
+      mine = lane() == r ? slope : mine;
+    }
     if (lane() < kWarpRows && rows_.assignment != kNone && activation_.d_weights.present()) {
-      activation_.d_weights.row<float>(rows_.assignment)[left_ / kTileCols] = slope;
+      activation_.d_weights.row<float>(rows_.assignment)[left_ / kTileCols] = mine;
     }
   }
 
  private:
   static constexpr int kSections = kGated ? 2 : 1;
-  using Fetched = Bf16x8[StagedRows::kCount][kSections];
+  static constexpr int kAhead = StagedRows::kCount;
 
-  __device__ bool is_inside() const { return left_ + 8 * lane() < static_cast<int>(activation_.hidden.cols); }
+  __device__ int cols() const { return static_cast<int>(activation_.hidden.cols); }
+  __device__ bool is_inside() const { return left_ + 8 * lane() < cols(); }
 
+  // A lane outside reads the first columns, and has sums of zero.
   __device__ std::uint16_t* kept_at(int r, int section) const {
-    return activation_.before.row<std::uint16_t>(rows_.top + r) + section * static_cast<int>(activation_.hidden.cols) + left_ + 8 * lane();
+    return activation_.before.row<std::uint16_t>(rows_.top + r) +
+           (section * cols() + (is_inside() ? left_ + 8 * lane() : 0));
   }
 
-  __device__ void fetch(int first_row, Fetched& fetched) const {
+  __device__ void fetch(int r) {
 #pragma unroll
-    for (int r = 0; r < StagedRows::kCount; ++r) {
-#pragma unroll
-      for (int section = 0; section < kSections; ++section) {
-        fetched[r][section] = is_inside() ? Bf16x8::load(kept_at(first_row + r, section)) : Bf16x8{};
-      }
+    for (int section = 0; section < kSections; ++section) {
+      fetched_[r % kAhead][section] = Bf16x8::load(kept_at(r, section));
     }
   }
 
-  // Lane r keeps the slope of row r's weight.
-  __device__ void finish(const StagedRows& staged, int first_row, const Fetched& fetched, float& slope) const {
-#pragma unroll
-    for (int r = 0; r < StagedRows::kCount; ++r) {
-      const Pack first = widen(fetched[r][0]);
-      const ExpertActivation::Slopes slopes = ExpertActivation::backward(
-          first, opening_of<kGated>(activation_, first), kGated ? widen(fetched[r][kSections - 1]) : Pack(1),
-          __shfl_sync(~0U, weight_, first_row + r), widen(staged.read(r, 8 * lane())));
-      if (is_inside()) {
-        narrow(slopes.of_first).store(kept_at(first_row + r, 0));
-        if constexpr (kGated) {
-          narrow(slopes.of_second).store(kept_at(first_row + r, 1));
-        }
-      }
-      const float total = sum_lanes(slopes.of_weight.total(), 1, 32);
-      slope = lane() == first_row + r ? total : slope;
+  __device__ float finish(int r, const Pack& d_hidden) {
+    const Pack first = widen(fetched_[r % kAhead][0]);
+    const Pack second = kGated ? widen(fetched_[r % kAhead][kSections - 1]) : Pack(1);
+    if (r < kAhead) {
+      fetch(r + kAhead);
     }
+    const ExpertActivation::Slopes slopes = ExpertActivation::backward(
+        first, opening_of<kGated>(activation_, first), second, __shfl_sync(~0U, rows_.weight, r), d_hidden);
+    if (is_inside()) {
+      narrow(slopes.of_first).store(kept_at(r, 0));
+      if constexpr (kGated) {
+        narrow(slopes.of_second).store(kept_at(r, 1));
+      }
+    }
+    return sum_lanes(slopes.of_weight.total(), 1, 32);
   }
 
   const ExpertActivation& activation_;
   WarpRows rows_;
-  float weight_;
   int left_;
-  Fetched upper_;
+  Bf16x8 fetched_[kAhead][kSections];
 };
 
 template <class Job>
-void launch_on_places(Device& device, const GroupedProduct& product, Index cols, const ExpertActivation& activation = {}) {
+void launch_on_places(Device& device, const GroupedProduct& product, Index cols,
+                      const ExpertActivation& activation = {}) {
   const Tensor matrix = product.matrix(0);
   const Job job{Job::kGathers ? CUtensorMap{} : map_of(product.a, kTileRows),
                 map_of(matrix, kBoxCols, product.rows.experts, matrix.rows * matrix.stride),
@@ -267,7 +270,7 @@ struct RunsJob {
   static constexpr bool kBAcross = true;
 
   struct Tile {
-    ExpertRows::Run run;
+    GroupedGradient::Run run;
     int top, left, steps;
   };
 
@@ -284,7 +287,7 @@ struct RunsJob {
         const int r = tile_.top + own_warp() * kWarpRows + lane() / 4 + i / 2 % 2 * 8;
         const int c = tile_.left + i / 4 * 8 + lane() % 4 * 2;
         if (r < rows && c < cols) {
-          put(target, r, c, tile_.steps > 0 ? float2{sums.values[i], sums.values[i + 1]} : float2{});
+          put(target, r, c, {sums.values[i], sums.values[i + 1]});
         }
       }
     }
@@ -311,22 +314,29 @@ struct RunsJob {
   GroupedGradient gradient;
   int down, across;  // Pairs of tiles.
 
-  __device__ int pairs() const { return gradient.rows.runs() * down * across; }
-
-  __device__ Tile tile(int pair) const {
-    const ExpertRows::Run run = gradient.rows.run(pair / (down * across));
-    return {run, (pair / across % down * 2 + own_block()) * kTileRows, pair % across * kTileCols, (run.end - run.begin + kBoxCols - 1) / kBoxCols};
+  template <class Visit>
+  __device__ void each_tile(const Visit& visit) const {
+    for (int pair = first_turn(); pair < gradient.stretches * down * across; pair = next_turn(pair)) {
+      const int top = (pair / across % down * 2 + own_block()) * kTileRows;
+      const int left = pair % across * kTileCols;
+      gradient.each_run(pair / (down * across), [&](const GroupedGradient::Run& run) {
+        visit(Tile{run, top, left, (run.end - run.begin + kBoxCols - 1) / kBoxCols});
+      });
+    }
   }
 
   // A run ends on a step, or in vacant places.
   __device__ void copy(const Tile& tile, Ring<kGathers>& ring) const {
-    static_assert(ExpertRows::kRunGrain == kBoxCols);
+    static_assert(GroupedGradient::kGrain == kBoxCols);
     const int first_row = threadIdx.x / 16 * kPacketsAThread;
     const int packet = threadIdx.x % 16;
-    const int bytes = packet_bytes(static_cast<int>(gradient.by_token.cols) - tile.top - 8 * packet);
+    const Tensor columns = gradient.by_token.columns(tile.top + 8 * packet, 8);
+    const bool is_inside = tile.top + 8 * packet < static_cast<int>(gradient.by_token.cols);
     // Each lane asks for the token of one of its warp's rows, some steps ahead.
     const auto token_at = [&](int place) {
-      return place < tile.run.end ? gradient.rows.tokens[place + threadIdx.x / 32 * kWarpRows + lane() % kWarpRows] : kNone;
+      return place < tile.run.end
+                 ? gradient.rows.tokens[place + threadIdx.x / 32 * kWarpRows + lane() % kWarpRows]
+                 : kNone;
     };
     int current = token_at(tile.run.begin);
     int next = token_at(tile.run.begin + kBoxCols);
@@ -337,12 +347,16 @@ struct RunsJob {
           copy_box_to_pair(stage.b[c], by_place, place, tile.left + c, full);
         }
       };
+      int tokens[kPacketsAThread];
+#pragma unroll
+      for (int i = 0; i < kPacketsAThread; ++i) {
+        tokens[i] = __shfl_sync(~0U, current, first_row % kWarpRows + i);
+      }
       ring.fill(boxes, [&](Stage& stage) {
 #pragma unroll
         for (int i = 0; i < kPacketsAThread; ++i) {
-          const int token = __shfl_sync(~0U, current, first_row % kWarpRows + i);
-          copy_packet(swizzled(stage.a + packet / 8 * kBoxCols + first_row, i, packet % 8),
-                      gradient.by_token.row<std::uint16_t>(max(token, 0)) + tile.top + 8 * packet, token == kNone ? 0 : bytes);
+          copy_or_clear(swizzled(stage.a + packet / 8 * kBoxCols + first_row, i, packet % 8),
+                        columns.row<std::uint16_t>(max(tokens[i], 0)), is_inside && tokens[i] != kNone);
         }
       });
       current = next;
@@ -353,9 +367,10 @@ struct RunsJob {
 
 template <class Job>
 void launch_on_runs(Device& device, const GroupedGradient& gradient) {
-  const Job job{map_of(gradient.by_place, kBoxCols), gradient, static_cast<int>(ceil_div(gradient.by_token.cols, 2 * kTileRows)),
+  const Job job{map_of(gradient.by_place, kBoxCols), gradient,
+                static_cast<int>(ceil_div(gradient.by_token.cols, 2 * kTileRows)),
                 static_cast<int>(ceil_div(gradient.by_place.cols, kTileCols))};
-  launch(device, job, Index{gradient.rows.experts + gradient.rows.most_spares} * job.down * job.across);
+  launch(device, job, Index{gradient.stretches} * job.down * job.across);
 }
 
 }  // namespace
@@ -372,7 +387,8 @@ void detail::outward_product_hopper(Device& device, const GroupedProduct& produc
 }
 
 void detail::grouped_gradient_hopper(Device& device, const GroupedGradient& gradient) {
-  gradient.is_transposed ? launch_on_runs<RunsJob<true>>(device, gradient) : launch_on_runs<RunsJob<false>>(device, gradient);
+  gradient.is_transposed ? launch_on_runs<RunsJob<true>>(device, gradient)
+                         : launch_on_runs<RunsJob<false>>(device, gradient);
 }
 
 void activate_on_hopper(Device& device, const GroupedProduct& product, const ExpertActivation& activation) {
@@ -384,7 +400,8 @@ void activate_on_hopper(Device& device, const GroupedProduct& product, const Exp
   }
 }
 
-void activate_backward_on_hopper(Device& device, const GroupedProduct& product, const ExpertActivation& activation) {
+void activate_backward_on_hopper(Device& device, const GroupedProduct& product,
+                                 const ExpertActivation& activation) {
   const Index cols = activation.hidden.cols;
   if (activation.is_gated()) {
     launch_on_places<PlacesJob<ActivateBackward<true>, true, true>>(device, product, cols, activation);

@@ -15,7 +15,9 @@ struct Mixture {
     return member < own_count() ? members.own.begin + member : members.common.begin + member - own_count();
   }
 
-  SHOAL_HOST_DEVICE Tensor band(const Tensor& all, Index expert) const { return all.columns(expert * width, width); }
+  SHOAL_HOST_DEVICE Tensor band(const Tensor& all, Index expert) const {
+    return all.columns(expert * width, width);
+  }
 };
 
 struct Forward {
@@ -44,7 +46,8 @@ struct Forward {
     lanes.each(y.cols, [&](Index c) {
       Pack sums;
       for (Index member = 0; member < logits.cols; ++member) {
-        sums = sums + mixture.shares(r, member) * load(mixture.band(mixture.experts, mixture.expert_of(member)), r, c);
+        sums = sums + mixture.shares(r, member) *
+                          load(mixture.band(mixture.experts, mixture.expert_of(member)), r, c);
       }
       store(y, r, c, sums);
     });
@@ -71,7 +74,8 @@ struct Backward {
       const float share = mixture.shares(r, member);
       const float slope = lanes.sum(dy.cols, [&](Index c) {
         const Pack gradient = load(dy, r, c);
-        store(GradTensor{mixture.band(d_experts.tensor, expert), d_experts.accumulate}, r, c, share * gradient);
+        store(GradTensor{mixture.band(d_experts.tensor, expert), d_experts.accumulate}, r, c,
+              share * gradient);
         return gradient * load(mixture.band(mixture.experts, expert), r, c);
       });
       mean += share * slope;
@@ -90,7 +94,8 @@ struct Backward {
 Mix::Mix(Setup& setup, Index width, Members members) : members_(members) {
   setup.works_on_any_rows();
   const Index count = setup.input_width(0);
-  ensure(count == members.own.size() + members.common.size() && members.common.end * width == setup.input_width(1),
+  ensure(count == members.own.size() + members.common.size() &&
+             members.common.end * width == setup.input_width(1),
          "the gate '{}' does not fit its experts", setup.name());
   setup.output(width);
   setup.keep_input(1);
@@ -101,13 +106,18 @@ Mix::Mix(Setup& setup, Index width, Members members) : members_(members) {
 
 void Mix::forward(const Pass& pass) {
   const Tensor y = pass.output();
-  for_packed_rows(pass.device(), y.rows, Forward{{members_, pass.scratch(shares_), pass.input(1), y.cols}, pass.input(0), y});
+  for_packed_rows(pass.device(), y.rows,
+                  Forward{{members_, pass.scratch(shares_), pass.input(1), y.cols}, pass.input(0), y});
 }
 
 void Mix::backward(const Pass& pass) {
   const Tensor dy = pass.output_grad();
   for_packed_rows(pass.device(), dy.rows,
-                  Backward{{members_, pass.scratch(shares_), pass.input(1), dy.cols}, dy, pass.scratch(slopes_), pass.grad(0), pass.grad(1)});
+                  Backward{{members_, pass.scratch(shares_), pass.input(1), dy.cols},
+                           dy,
+                           pass.scratch(slopes_),
+                           pass.grad(0),
+                           pass.grad(1)});
 }
 
 }  // namespace shoal

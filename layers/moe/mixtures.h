@@ -11,7 +11,13 @@ namespace shoal {
 // Memory that a pass of one layer uses and leaves. Its rows are not the graph's, so the graph cannot plan it.
 struct ExpertRoom {
   explicit ExpertRoom(Device& device)
-      : results(device), d_hidden(device), d_weights(device), of_products(device), home_rows(device), home_weights(device), d_outputs(device) {}
+      : results(device),
+        d_hidden(device),
+        d_weights(device),
+        of_products(device),
+        home_rows(device),
+        home_weights(device),
+        d_outputs(device) {}
 
   TensorBuffer results, d_hidden, d_weights, of_products;
   TensorBuffer home_rows, home_weights, d_outputs;  // Of a dispatch.

@@ -29,23 +29,27 @@ struct Combine {
 Index width_of_tokens(Setup& setup) {
   setup.works_on_any_rows();
   setup.require(setup.input_info(0).space.is_tokens(),
-                "input '{}' has a vector for each entry of a list, but experts take examples or events", setup.input_name(0));
+                "input '{}' has a vector for each entry of a list, but experts take examples or events",
+                setup.input_name(0));
   return setup.input_width(0);
 }
 
-// Along the tensor axis every rank routes alike, has a share of each expert's hidden width, and makes a term of
-// the output.
+// Along the tensor axis every rank routes alike, has a share of each expert's hidden width, and makes a term
+// of the output.
 class Moe final : public Layer {
  public:
   Moe(Setup& setup, const MoeConfig& config)
       : mixtures_(setup.graph().service<Mixtures>()),
         top_k_(config.router.gate.top_k),
         width_(width_of_tokens(setup)),
-        experts_(setup, "experts", {config.router.gate.experts, width_, config.hidden, config.activation}, kHidden, mixtures_.routed_room()),
+        experts_(setup, "experts", {config.router.gate.experts, width_, config.hidden, config.activation},
+                 kHidden, mixtures_.routed_room()),
         router_(setup, config.router) {
     if (config.shared_experts > 0) {
       // Side by side they are one wide expert.
-      shared_.emplace(setup, "shared", Experts::Config{0, width_, config.shared_experts * config.hidden, config.activation}, kHidden, mixtures_.shared_room());
+      shared_.emplace(setup, "shared",
+                      Experts::Config{0, width_, config.shared_experts * config.hidden, config.activation},
+                      kHidden, mixtures_.shared_room());
     }
     setup.output(width_);
     setup.keep_input(0);
@@ -62,7 +66,8 @@ class Moe final : public Layer {
     const Router::Routes routes = router_.forward(pass);
     AssignmentRows outputs{.kept = routes.kept};
     if (is_spread()) {
-      Dispatch& dispatch = dispatches_.of(pass, pass.device(), mixtures_.along_experts(), mixtures_.routed_room());
+      Dispatch& dispatch =
+          dispatches_.of(pass, pass.device(), mixtures_.along_experts(), mixtures_.routed_room());
       const Dispatch::Arrivals arrivals = dispatch.send(x, routes, top_k_);
       outputs = dispatch.bring_back(experts_.forward(pass, arrivals.x, arrivals.groups, 1, arrivals.weights));
     } else {
@@ -83,7 +88,8 @@ class Moe final : public Layer {
  private:
   bool is_spread() const { return mixtures_.along_experts().size() > 1; }
 
-  void combine(const Pass& pass, const AssignmentRows& routed, const Tensor& shared, const GradTensor& out) const {
+  void combine(const Pass& pass, const AssignmentRows& routed, const Tensor& shared,
+               const GradTensor& out) const {
     for_packs(pass.device(), pass.tokens(), width_, Combine{pass.jagged(), top_k_, routed, shared, out});
   }
 
@@ -103,19 +109,24 @@ class Moe final : public Layer {
     const Index row_bytes = padded(width_) * size_of(setup.graph().settings().compute_type);
     const Index dispatched_row = ranks > 1 ? row_bytes + 5 * size_of(DType::i32) : 0;
     const Index longest = setup.graph().longest_sequence(setup.input_info(0).space.view);
-    return {
-        .held_bytes = [this](const NodeLoad& load) { return router_.held_bytes(load); },
-        .saved_bytes = [=, this](const NodeLoad& load) {
-          return router_.saved_bytes(load) + experts_.saved_bytes(load, load.rows * top_k_) +
-                 (shared_ ? shared_->saved_bytes(load, load.rows) : 0) + load.rows * top_k_ * dispatched_row;
-        },
-        .passing_bytes = [=, this](const NodeLoad& load) {
-          return experts_.passing_bytes(load, load.rows * top_k_) + (shared_ ? shared_->passing_bytes(load, load.rows) : 0) +
-                 2 * load.rows * top_k_ * dispatched_row;
-        },
-        .summed_for = [=, this](Index samples) { return router_.summed_bytes(samples, longest); },
-        .dispatched_per_row = static_cast<double>(top_k_ * (2 * row_bytes + size_of(DType::f32)) * (ranks - 1)) / static_cast<double>(ranks),
-        .dispatched = (ranks - 1) * config.router.gate.experts * Index{sizeof(Segments::Range)}};
+    return {.held_bytes = [this](const NodeLoad& load) { return router_.held_bytes(load); },
+            .saved_bytes =
+                [=, this](const NodeLoad& load) {
+                  return router_.saved_bytes(load) + experts_.saved_bytes(load, load.rows * top_k_) +
+                         (shared_ ? shared_->saved_bytes(load, load.rows) : 0) +
+                         load.rows * top_k_ * dispatched_row;
+                },
+            .passing_bytes =
+                [=, this](const NodeLoad& load) {
+                  return experts_.passing_bytes(load, load.rows * top_k_) +
+                         (shared_ ? shared_->passing_bytes(load, load.rows) : 0) +
+                         2 * load.rows * top_k_ * dispatched_row;
+                },
+            .summed_for = [=, this](Index samples) { return router_.summed_bytes(samples, longest); },
+            .dispatched_per_row =
+                static_cast<double>(top_k_ * (2 * row_bytes + size_of(DType::f32)) * (ranks - 1)) /
+                static_cast<double>(ranks),
+            .dispatched = (ranks - 1) * config.router.gate.experts * Index{sizeof(Segments::Range)}};
   }
 
   Mixtures& mixtures_;
@@ -129,7 +140,8 @@ class Moe final : public Layer {
 
 }  // namespace
 
-Value add_moe(Graph& graph, const std::string& name, Value input, const std::string& where, const MoeConfig& config) {
+Value add_moe(Graph& graph, const std::string& name, Value input, const std::string& where,
+              const MoeConfig& config) {
   return graph.add<Moe>(name, {input}, where, config);
 }
 

@@ -13,7 +13,8 @@ struct MoeConfig {
 };
 
 // The graph must provide `Mixtures`.
-Value add_moe(Graph& graph, const std::string& name, Value input, const std::string& where, const MoeConfig& config);
+Value add_moe(Graph& graph, const std::string& name, Value input, const std::string& where,
+              const MoeConfig& config);
 
 Value make_moe(LayerSpec& spec);
 

@@ -29,9 +29,15 @@ std::vector<std::string> read_tasks(Options& options) {
 class Levels {
  public:
   Levels(LayerSpec& spec, Index task_experts, Index shared_experts)
-      : spec_(spec), names_(read_tasks(spec.options)), tasks_(count_of(names_)), expert_(spec.options), task_experts_(task_experts), shared_experts_(shared_experts) {
+      : spec_(spec),
+        names_(read_tasks(spec.options)),
+        tasks_(count_of(names_)),
+        expert_(spec.options),
+        task_experts_(task_experts),
+        shared_experts_(shared_experts) {
     expert_.dropout_rate = spec.rate("dropout");
-    require(tasks_ * task_experts + shared_experts <= kMostExperts, "{}: a level has at most {} experts", spec.options.where(), kMostExperts);
+    require(tasks_ * task_experts + shared_experts <= kMostExperts, "{}: a level has at most {} experts",
+            spec.options.where(), kMostExperts);
     names_.emplace_back(kShared);
     streams_.assign(names_.size(), joined_inputs(spec));
   }
@@ -41,12 +47,16 @@ class Levels {
     const Value outputs = add_experts(stem);
     const Extent shared{tasks_ * task_experts_, tasks_ * task_experts_ + shared_experts_};
     for (Index stream = 0; stream < tasks_ + (is_last ? 0 : 1); ++stream) {
-      const Extent own = stream < tasks_ ? Extent{stream * task_experts_, (stream + 1) * task_experts_} : Extent{0, shared.begin};
+      const Extent own = stream < tasks_ ? Extent{stream * task_experts_, (stream + 1) * task_experts_}
+                                         : Extent{0, shared.begin};
       const Index members = own.size() + shared.size();
       const LayerSpec part = under(stem, names_[stream], {});
       const Value x = streams_[stream];
-      const Value logits = part.add_part<Linear>("gate", {x}, Linear::Config{members, Initializer::xavier_uniform(spec_.graph.info(x).width, members)});
-      streams_[stream] = part.add_part<Mix>("mix", {logits, outputs}, expert_.dims.back(), Mix::Members{own, shared});
+      const Value logits = part.add_part<Linear>(
+          "gate", {x},
+          Linear::Config{members, Initializer::xavier_uniform(spec_.graph.info(x).width, members)});
+      streams_[stream] =
+          part.add_part<Mix>("mix", {logits, outputs}, expert_.dims.back(), Mix::Members{own, shared});
     }
   }
 
@@ -67,7 +77,9 @@ class Levels {
     std::vector<Value> outputs;
     for (Index stream = 0; stream <= tasks_; ++stream) {
       for (Index expert = 0; expert < (stream < tasks_ ? task_experts_ : shared_experts_); ++expert) {
-        outputs.push_back(add_mlp(under(stem, fmt::format("{}.{}", names_[stream], expert), {streams_[stream]}), streams_[stream], expert_));
+        outputs.push_back(
+            add_mlp(under(stem, fmt::format("{}.{}", names_[stream], expert), {streams_[stream]}),
+                    streams_[stream], expert_));
       }
     }
     return joined_inputs(under(stem, kShared, std::move(outputs)));

@@ -43,7 +43,8 @@ struct CountMine {
 Router::Router(Setup& setup, const RouterRule& rule)
     : rule_(rule),
       ranks_(setup.graph().service<Mixtures>().along_data()),
-      tally_(setup.graph().service<Mixtures>().tallies().emplace_back(setup.graph().device(), setup.name(), rule)),
+      tally_(setup.graph().service<Mixtures>().tallies().emplace_back(setup.graph().device(), setup.name(),
+                                                                      rule)),
       weight_(setup.parameter("router.weight", {setup.input_info(0).width, rule.gate.experts},
                               Initializer::xavier_uniform(setup.input_info(0).width, rule.gate.experts))),
       weight_terms_(setup.graph().device()),
@@ -56,7 +57,8 @@ Router::Router(Setup& setup, const RouterRule& rule)
   }
   const bool is_bf16 = setup.graph().settings().compute_type == DType::bf16;
   terms_ = setup.scratch((is_bf16 ? kBf16Terms : 1) * experts, Lifetime::forward, DType::f32);
-  merits_ = setup.scratch(experts + (rule.gate.limits_groups() ? rule.gate.groups : 0), Lifetime::forward, DType::f32);
+  merits_ = setup.scratch(experts + (rule.gate.limits_groups() ? rule.gate.groups : 0), Lifetime::forward,
+                          DType::f32);
   logits_ = setup.scratch(experts, Lifetime::saved, DType::f32);
   probabilities_ = setup.scratch(experts, Lifetime::saved, DType::f32);
   d_logits_ = setup.scratch(experts, Lifetime::backward);
@@ -64,13 +66,15 @@ Router::Router(Setup& setup, const RouterRule& rule)
 
 Choices Router::choices(const Pass& pass) const {
   const Saved& saved = saved_[pass];
-  return {pass.scratch(logits_), pass.scratch(probabilities_), saved.numbers.data() + pass.tokens() * rule_.gate.top_k,
-          saved.experts.data(), saved.numbers.data()};
+  return {pass.scratch(logits_), pass.scratch(probabilities_),
+          saved.numbers.data() + pass.tokens() * rule_.gate.top_k, saved.experts.data(),
+          saved.numbers.data()};
 }
 
 Router::Routes Router::routes(const Pass& pass) const {
   const Saved& saved = saved_[pass];
-  return {saved.experts.data() + (drops(pass) ? pass.tokens() * rule_.gate.top_k : 0), saved.numbers.data(), saved.groups.view()};
+  return {saved.experts.data() + (drops(pass) ? pass.tokens() * rule_.gate.top_k : 0), saved.numbers.data(),
+          saved.groups.view()};
 }
 
 void Router::find_logit_terms(const Pass& pass) {
@@ -88,7 +92,8 @@ void Router::count(const Pass& pass) {
   Saved& saved = saved_[pass];
   const Index experts = rule_.gate.experts;
   std::int64_t* counts = saved.counts.resize(kCountsBefore + experts);
-  for_each(pass.device(), saved.counts.size(), CountMine{pass.jagged(), pass.whole_batch().jagged, saved.groups.view().ranges, counts});
+  for_each(pass.device(), saved.counts.size(),
+           CountMine{pass.jagged(), pass.whole_batch().jagged, saved.groups.view().ranges, counts});
   ranks_.all_reduce(counts, saved.counts.size(), DType::i64, Reduction::sum);
   saved.aux.count({.probabilities = pass.scratch(probabilities_),
                    .assignments = counts + kCountsBefore,
@@ -105,13 +110,15 @@ Router::Routes Router::forward(const Pass& pass) {
   std::int32_t* chosen = saved.experts.resize((drops(pass) ? 2 : 1) * assignments);
   saved.numbers.resize(assignments + pass.tokens());
   find_logit_terms(pass);
-  choose_experts(pass.device(), rule_.gate, pass.jagged(), pass.scratch(terms_), bias(pass), pass.scratch(merits_), choices(pass));
+  choose_experts(pass.device(), rule_.gate, pass.jagged(), pass.scratch(terms_), bias(pass),
+                 pass.scratch(merits_), choices(pass));
   saved.groups.group(chosen, assignments, rule_.gate.experts);
   if (pass.training()) {
     count(pass);
   }
   if (drops(pass)) {
-    capacity_.drop(pass.jagged(), pass.slice().micro_batch, choices(pass), saved.token_counts(), chosen + assignments);
+    capacity_.drop(pass.jagged(), pass.slice().micro_batch, choices(pass), saved.token_counts(),
+                   chosen + assignments);
     saved.groups.group(chosen + assignments, assignments, rule_.gate.experts);
   }
   return routes(pass);
@@ -121,8 +128,10 @@ Router::Routes Router::forward(const Pass& pass) {
 void Router::find_weight_gradient(const Pass& pass) {
   const Tensor x = pass.input(0);
   const GroupedKernels kernels = choose_grouped_kernels(pass.device(), pass.tuned(), x.type, x.cols, 1);
-  real_tokens_.arrange_first({1, x.rows, block_of(kernels), x.cols * rule_.gate.experts}, pass.jagged().offsets + pass.jagged().samples);
-  grouped_gradient(pass.device(), kernels, {real_tokens_.view(), x, pass.scratch(d_logits_), false, pass.grad(weight_)}, of_products_);
+  real_tokens_.arrange_first({1, x.rows, block_of(kernels)}, pass.jagged().offsets + pass.jagged().samples);
+  grouped_gradient(pass.device(), kernels,
+                   {real_tokens_.view(), x, pass.scratch(d_logits_), false, pass.grad(weight_)},
+                   of_products_);
 }
 
 void Router::backward(const Pass& pass, const AssignmentRows& d_weights) {
@@ -130,9 +139,10 @@ void Router::backward(const Pass& pass, const AssignmentRows& d_weights) {
   const Choices chosen = choices(pass);
   // Along the tensor axis each rank has a term of the weights' gradients, and one adds the router's losses.
   const float mine = pass.adds_addends() ? 1 : 0;
-  gate_backward(pass.device(), rule_.gate, pass.jagged(), chosen,
-                {d_weights, saved.token_counts(), saved.aux.slopes(), mine * rule_.aux_weight, mine * rule_.z_weight},
-                pass.scratch(d_logits_));
+  gate_backward(
+      pass.device(), rule_.gate, pass.jagged(), chosen,
+      {d_weights, saved.token_counts(), saved.aux.slopes(), mine * rule_.aux_weight, mine * rule_.z_weight},
+      pass.scratch(d_logits_));
   pass.beside([&] {
     find_weight_gradient(pass);
     saved.aux.evaluate(chosen.probabilities);
@@ -145,7 +155,8 @@ void Router::backward(const Pass& pass, const AssignmentRows& d_weights) {
 }
 
 Index Router::summed_bytes(Index samples, Index longest) const {
-  return (kCountsBefore + rule_.gate.experts) * size_of(DType::i64) + capacity_.summed_bytes(samples, longest);
+  return (kCountsBefore + rule_.gate.experts) * size_of(DType::i64) +
+         capacity_.summed_bytes(samples, longest);
 }
 
 // The choices, their weights, and their grouping.
@@ -156,8 +167,9 @@ Index Router::saved_bytes(const NodeLoad& load) const {
 
 Index Router::held_bytes(const NodeLoad& load) const {
   const Index width = weight_.shape.front();
-  const ExpertRows::Shape shape{1, load.rows, 1, width * rule_.gate.experts};
-  const Index floats = load.on_gpu ? shape.most_spares() * width * padded(rule_.gate.experts) : load.rows * padded(width);
+  const ExpertRows::Shape shape{1, load.rows, 1};
+  const Index terms = count_stretches(GroupedKernels::tiles, load.rows, width, rule_.gate.experts) - 1;
+  const Index floats = load.on_gpu ? terms * width * padded(rule_.gate.experts) : load.rows * padded(width);
   return shape.bytes() + floats * size_of(DType::f32) + capacity_.summed_bytes(1, 1);
 }
 

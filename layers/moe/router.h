@@ -20,8 +20,8 @@ class Router {
   Router(Setup& setup, const RouterRule& rule);
 
   void localize() { tally_.start(); }
-  // In training it is collective along the data axis. Evaluation drops nothing, so that no prediction depends on
-  // its batch.
+  // In training it is collective along the data axis. Evaluation drops nothing, so that no prediction depends
+  // on its batch.
   Routes forward(const Pass& pass);
   Routes routes(const Pass& pass) const;
   // Writes the input's gradient, which the experts then add to.
@@ -34,7 +34,8 @@ class Router {
 
  private:
   struct Saved {
-    explicit Saved(Device& device) : experts(device), numbers(device), groups(device), counts(device), aux(device) {}
+    explicit Saved(Device& device)
+        : experts(device), numbers(device), groups(device), counts(device), aux(device) {}
 
     Array<std::int32_t> experts;  // The chosen ones, and if any may be dropped the kept ones.
     Array<float> numbers;         // The weights, and each token's log total.

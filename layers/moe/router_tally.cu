@@ -30,7 +30,9 @@ struct AddMicroBatch {
       term = *squares * counts->inverse_of_step();
       *squares = 0;
     } else {
-      term = static_cast<double>(figure == RouterTally::kDropped ? dropped() : counts->by_expert()[figure - RouterTally::kFirstExpert]);
+      term = static_cast<double>(figure == RouterTally::kDropped
+                                     ? dropped()
+                                     : counts->by_expert()[figure - RouterTally::kFirstExpert]);
     }
     of_step[figure] = (is_first ? 0 : of_step[figure]) + term;
   }
@@ -62,7 +64,8 @@ struct EndStep {
       shortfall += static_cast<Index>(of_step[RouterTally::kFirstExpert + other] - of_step[figure]);
     }
     if (shortfall != 0) {
-      bias.row<float>(0)[figure - RouterTally::kFirstExpert] += shortfall > 0 ? rule.bias_rate : -rule.bias_rate;
+      bias.row<float>(0)[figure - RouterTally::kFirstExpert] +=
+          shortfall > 0 ? rule.bias_rate : -rule.bias_rate;
     }
   }
 };
@@ -77,7 +80,8 @@ void RouterTally::start() {
   sums_.fill_bytes(0);
 }
 
-void RouterTally::add(bool is_first, const TokenCounts* counts, const AuxLoss::Results* aux, const Tensor& log_totals, const Tensor& bias) {
+void RouterTally::add(bool is_first, const TokenCounts* counts, const AuxLoss::Results* aux,
+                      const Tensor& log_totals, const Tensor& bias) {
   bias_ = bias;
   add_sum_of_squares(device_, log_totals, nullptr, squares());
   for_each(device_, size(), AddMicroBatch{rule_, is_first, counts, aux, squares(), of_step()});

@@ -19,7 +19,8 @@ class RouterTally {
   // For a layer that this rank runs.
   void start();
   // Once for each micro-batch of a step. `bias` is optional.
-  void add(bool is_first, const TokenCounts* counts, const AuxLoss::Results* aux, const Tensor& log_totals, const Tensor& bias);
+  void add(bool is_first, const TokenCounts* counts, const AuxLoss::Results* aux, const Tensor& log_totals,
+           const Tensor& bias);
   void add_losses(double* loss) const;
   // Moves the bias against the step's load.
   void end_step() const;

@@ -52,7 +52,9 @@ TEST_P(DistributedModels, TrainingWithClippingAndSeveralBucketsIsThatOfOneRank) 
                                              "optimizer.learning_rate=1"};
   const auto spread = two_block_model(world_context(GetParam()), assignments);
   const auto alone = two_block_model(solo_context(GetParam()), assignments);
-  EXPECT_EQ(GradientBuckets(spread->model.graph(), spread->store().layouts().front(), spread->context.data_group(), spread->context.groups().along(kTensorAxis)).count(),
+  EXPECT_EQ(GradientBuckets(spread->model.graph(), spread->store().layouts().front(),
+                            spread->context.data_group(), spread->context.groups().along(kTensorAxis))
+                .count(),
             world().all().size() > 1 ? 2 : 0);
   for (Index step = 1; step <= 5; ++step) {
     const double want = alone->train_step(step);

@@ -55,7 +55,8 @@ void expect_aux_loss(Device& device, const Vectors& vectors) {
 using GoldenAuxLoss = GoldenTest;
 
 TEST_P(GoldenAuxLoss, MatchesEveryCase) {
-  for_each_case("aux_loss.h5", [](const Vectors& vectors, bool /*tuned*/) { expect_aux_loss(device(), vectors); });
+  for_each_case("aux_loss.h5",
+                [](const Vectors& vectors, bool /*tuned*/) { expect_aux_loss(device(), vectors); });
 }
 
 SHOAL_ON_EACH_DEVICE(GoldenAuxLoss);

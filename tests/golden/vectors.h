@@ -56,7 +56,8 @@ class Vectors {
     const hid_t dataset = H5Dopen2(group_, name.c_str(), H5P_DEFAULT);
     const hid_t space = H5Dget_space(dataset);
     std::vector<T> values(H5Sget_simple_extent_npoints(space));
-    ensure(values.empty() || H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) >= 0, "cannot read {}", name);
+    ensure(values.empty() || H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) >= 0,
+           "cannot read {}", name);
     H5Sclose(space);
     H5Dclose(dataset);
     return values;

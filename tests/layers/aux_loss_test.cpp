@@ -15,7 +15,12 @@ using ::testing::HasSubstr;
 // Two of four tokens are this rank's.
 struct Example {
   explicit Example(Device& where)
-      : device(where), probabilities(where), assignments(where, std::vector<std::int64_t>{3, 1}), token_mask(where, std::vector<float>{1, 1}), dispatched(where, std::vector<std::uint8_t>{1, 1, 1, 1}), loss(where) {
+      : device(where),
+        probabilities(where),
+        assignments(where, std::vector<std::int64_t>{3, 1}),
+        token_mask(where, std::vector<float>{1, 1}),
+        dispatched(where, std::vector<std::uint8_t>{1, 1, 1, 1}),
+        loss(where) {
     write_tensor(device, probabilities.resize(2, 2), {0.75F, 0.25F, 0.5F, 0.5F});
     inputs = {.probabilities = probabilities.view(),
               .assignments = assignments.data(),
@@ -80,9 +85,12 @@ TEST(AuxLossInputs, ThoseThatDoNotFitAreRefused) {
     change(example.inputs);
     return refusal([&] { example.run(); });
   };
-  EXPECT_THAT(refusal_after([](auto& inputs) { inputs.assignments_shape = {2, 1}; }), HasSubstr("shape [2, 1], but [2] or [rows, 2]"));
-  EXPECT_THAT(refusal_after([](auto& inputs) { inputs.assignments_shape = {1, 1, 2}; }), HasSubstr("shape [1, 1, 2]"));
-  EXPECT_THAT(refusal_after([](auto& inputs) { inputs.probabilities.rows = 1; }), HasSubstr("2 entries for 1 tokens"));
+  EXPECT_THAT(refusal_after([](auto& inputs) { inputs.assignments_shape = {2, 1}; }),
+              HasSubstr("shape [2, 1], but [2] or [rows, 2]"));
+  EXPECT_THAT(refusal_after([](auto& inputs) { inputs.assignments_shape = {1, 1, 2}; }),
+              HasSubstr("shape [1, 1, 2]"));
+  EXPECT_THAT(refusal_after([](auto& inputs) { inputs.probabilities.rows = 1; }),
+              HasSubstr("2 entries for 1 tokens"));
   EXPECT_THAT(refusal_after([](auto& inputs) { inputs.experts = 0; }), HasSubstr("at least 1"));
   EXPECT_THAT(refusal_after([](auto& inputs) { inputs.top_k = 0; }), HasSubstr("at least 1"));
   EXPECT_THAT(refusal_after([](auto& inputs) { inputs.least_tokens = 0; }), HasSubstr("above 0"));

@@ -228,14 +228,23 @@ std::vector<Case> expert_cases() {
   return {
       {"experts", experts("z_weight = 0.1, aux_weight = 0")},
       {"one expert each", experts(R"(top_k = 1, activation = "silu", aux_weight = 0.5)")},
-      {"sigmoid gate", experts(R"(gate = "sigmoid", top_k = 3, shared_experts = 2, weight_scale = 2.5, aux_weight = 0.5, z_weight = 0.1)")},
+      {"sigmoid gate",
+       experts(
+           R"(gate = "sigmoid", top_k = 3, shared_experts = 2, weight_scale = 2.5, aux_weight = 0.5, z_weight = 0.1)")},
       {"one per group", experts("top_k = 3, one_per_group = true, aux_weight = 0.5, z_weight = 0.1")},
-      {"sigmoid, one per group", experts(R"(gate = "sigmoid", one_per_group = true, renormalize = false, aux_weight = 0.5)")},
-      {"kept groups", experts("top_k = 4, groups = 4, kept_groups = 2, renormalize = false, aux_weight = 0.5")},
+      {"sigmoid, one per group",
+       experts(R"(gate = "sigmoid", one_per_group = true, renormalize = false, aux_weight = 0.5)")},
+      {"kept groups",
+       experts("top_k = 4, groups = 4, kept_groups = 2, renormalize = false, aux_weight = 0.5")},
       {"capacity", experts("capacity_factor = 0.7, aux_weight = 0.5")},
-      {"capacity by weight", experts(R"(capacity_factor = 0.5, drop_order = "probs", top_k = 3)"), 6, {5, 1, 9, 2}, 1000},
+      {"capacity by weight",
+       experts(R"(capacity_factor = 0.5, drop_order = "probs", top_k = 3)"),
+       6,
+       {5, 1, 9, 2},
+       1000},
       {.name = "experts on rows",
-       .layers = R"({name = "body", type = "moe", inputs = ["items", "numbers"], experts = 12, capacity_factor = 0.5, aux_weight = 0.5})",
+       .layers =
+           R"({name = "body", type = "moe", inputs = ["items", "numbers"], experts = 12, capacity_factor = 0.5, aux_weight = 0.5})",
        .rows = 13},
   };
 }
@@ -501,10 +510,15 @@ TEST_P(DistributedLayers, GradientsWithSpreadExpertsAreThoseOfOneRank) {
 
 // Every token takes every expert, so rounding cannot change a choice.
 TEST_P(DistributedLayers, TunedKernelsRunOnSpreadExperts) {
-  const Case test{"wide experts", body("moe", "experts = 12, top_k = 12, hidden_dim = 528, shared_experts = 1"), 136, {70, 3, 21}, 50};
+  const Case test{"wide experts",
+                  body("moe", "experts = 12, top_k = 12, hidden_dim = 528, shared_experts = 1"),
+                  136,
+                  {70, 3, 21},
+                  50};
   const double tolerance = device().is_cuda() ? 0.03 : 1e-4;
   for (const std::vector<std::string>& mesh : expert_meshes()) {
-    expect_gradients_of_one_rank(GetParam(), test, mesh, {"train.micro_batches=2", "train.precision=bf16"}, tolerance);
+    expect_gradients_of_one_rank(GetParam(), test, mesh, {"train.micro_batches=2", "train.precision=bf16"},
+                                 tolerance);
   }
 }
 

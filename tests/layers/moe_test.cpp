@@ -19,7 +19,10 @@ struct Shape {
 
 struct Trial {
   Trial(Device& where, const Shape& given, Index padding = 0, DType type = DType::f32, bool tuned = true)
-      : device(where), shape(given), batch(where, {shape.tokens}, {}, padding), rig(where, batch, shape.width, shape.config, type, tuned) {}
+      : device(where),
+        shape(given),
+        batch(where, {shape.tokens}, {}, padding),
+        rig(where, batch, shape.width, shape.config, type, tuned) {}
 
   // Whatever the graph and the rows of padding held before is NaN.
   void run(std::vector<float> x = {}) {
@@ -64,8 +67,8 @@ MoeConfig config_of(GateRule gate, Index hidden = 5, Kind activation = Kind::swi
 std::vector<Shape> tile_shapes() {
   return {{1, 128, config_of({4, 2}, 128)},
           {700, 50, config_of({5, 2}, 75, Kind::swiglu, 1)},
-          {300, 70, config_of({3, 1}, 130, Kind::relu)},
-          {1100, 139, config_of({3, 2}, 136, Kind::swiglu, 2)},
+          {300, 139, config_of({3, 1}, 130, Kind::relu)},
+          {1100, 136, config_of({3, 2}, 136, Kind::swiglu, 2)},
           {600, 264, config_of({2, 1}, 328, Kind::silu)},
           {150, 128, config_of({40, 3}, 264, Kind::relu)}};
 }
@@ -84,7 +87,9 @@ TEST_P(Mixture, TunedKernelsMatchTheReference) {
     for (std::size_t result = 0; result < tuned.rig.results().size(); ++result) {
       // A ReLU's slope jumps where rounding moves its input across 0.
       const double rounding = shape.config.activation == Kind::relu ? 0.1 : 0.02;
-      EXPECT_TRUE(is_close(tuned.result(result), reference.result(result), type == DType::bf16 ? rounding : 1e-4)) << result;
+      EXPECT_TRUE(
+          is_close(tuned.result(result), reference.result(result), type == DType::bf16 ? rounding : 1e-4))
+          << result;
     }
   }
 }
@@ -138,7 +143,8 @@ TEST_P(Mixture, TheAuxLossIgnoresTheCapacityAndRisesWithSkew) {
 
 // Perfect balance would give 1, and probabilities that vanish with the scores 0.
 TEST_P(Mixture, SigmoidProbabilitiesSumToOneWhenAllScoresVanish) {
-  Trial trial(device(), {3, 4, config_of({.experts = 4, .top_k = 1, .is_sigmoid = true, .renormalizes = true})});
+  Trial trial(device(),
+              {3, 4, config_of({.experts = 4, .top_k = 1, .is_sigmoid = true, .renormalizes = true})});
   trial.route_by_input();
   trial.run(std::vector<float>(12, -100));
   EXPECT_NEAR(trial.figures[RouterTally::kAuxLoss], 1, 1e-6);
@@ -154,8 +160,10 @@ TEST_P(Mixture, TiesGoToTheLowerExpertAndTheLowerGroup) {
     return trial.loads();
   };
   EXPECT_THAT(loads({6, 2}, {0, 1, 1, 0, 1, 1}), ElementsAre(0, 1, 1, 0, 0, 0));
-  EXPECT_THAT(loads({.experts = 6, .top_k = 2, .one_per_group = true}, {0, 1, 1, 2, 2, 2}), ElementsAre(0, 1, 0, 1, 0, 0));
-  EXPECT_THAT(loads({.experts = 6, .top_k = 2, .groups = 3}, {0, 0, 1, 0, 0, 1}), ElementsAre(0, 0, 1, 1, 0, 0));
+  EXPECT_THAT(loads({.experts = 6, .top_k = 2, .one_per_group = true}, {0, 1, 1, 2, 2, 2}),
+              ElementsAre(0, 1, 0, 1, 0, 0));
+  EXPECT_THAT(loads({.experts = 6, .top_k = 2, .groups = 3}, {0, 0, 1, 0, 0, 1}),
+              ElementsAre(0, 0, 1, 1, 0, 0));
 }
 
 TEST_P(Mixture, FirstChoicesComeBeforeSecondOnesInTheQueue) {
@@ -189,12 +197,14 @@ TEST_P(Mixture, TheBiasMovesAgainstTheLoadByItsRate) {
   trial.route_by_input();
   trial.run({9, 0, 0, 9, 0, 0, 9, 0, 0, 0, 9, 0, 0, 9, 0, 0, 0, 9});
   const ParameterStore& store = trial.rig.graph().statistics();
-  EXPECT_THAT(read_tensor(device(), store.all().front().within(store.values())), ElementsAre(-0.25F, 0, 0.25F));
+  EXPECT_THAT(read_tensor(device(), store.all().front().within(store.values())),
+              ElementsAre(-0.25F, 0, 0.25F));
 }
 
 TEST_P(Mixture, AnExpertThatLosesItsTokensHasNoStaleGradient) {
   for (const Index width : {2, 128}) {
-    Trial trial(device(), {1, width, config_of({static_cast<std::int32_t>(width), 1}, 128)}, 0, device().is_cuda() ? DType::bf16 : DType::f32);
+    Trial trial(device(), {1, width, config_of({static_cast<std::int32_t>(width), 1}, 128)}, 0,
+                device().is_cuda() ? DType::bf16 : DType::f32);
     trial.route_by_input();
     std::vector<float> logits(width, 1);
     const auto of_first_expert = [&](std::size_t result) {

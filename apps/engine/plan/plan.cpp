@@ -55,7 +55,7 @@ class Planner {
     Json json{{"mesh",
                {{"pipeline", shape[kPipelineAxis]},
                 {"data", shape[kDataAxis] / job_.mesh.expert},
-{"expert", job_.mesh.expert},
+                {"expert", job_.mesh.expert},
                 {"tensor", shape[kTensorAxis]},
                 {"chunks", job_.mesh.chunks},
                 {"shard_optimizer", job_.mesh.shards_optimizer}}},
@@ -112,8 +112,7 @@ class Planner {
       }
     }
     const RankPlan::NodeTraffic traffic = rank.traffic_of(node);
-    json["bytes_per_step"] =
-        traffic.forward.total_bytes() + traffic.backward.total_bytes();
+    json["bytes_per_step"] = traffic.forward.total_bytes() + traffic.backward.total_bytes();
     return json;
   }
 

@@ -97,7 +97,8 @@ std::string describe_traffic(const Json& ranks) {
     rows.push_back({text_of(rank["rank"]), size_text(bytes["tables"]["sent"]),
                     size_text(bytes["pipeline"]["sent"]), size_text(bytes["data"]["reduced"]),
                     size_text(bytes["data"]["sent"]), size_text(bytes["tensor"]["reduced"]),
-                    size_text(bytes["tensor"]["sent"]), size_text(bytes["expert"]["sent"]), text_of(rank["buckets"])});
+                    size_text(bytes["tensor"]["sent"]), size_text(bytes["expert"]["sent"]),
+                    text_of(rank["buckets"])});
   }
   return section("Bytes in a step", rows);
 }
@@ -126,9 +127,9 @@ std::string describe_plan(const Json& plan) {
       "Mesh: pipeline {} x data {}{} x tensor {}, on {} in {}; batch_size {}, micro_batches {}; "
       "from a sample of {} batches\nEach rank below stands for all that divide the batch with it. "
       "Along the tensor axis, R is a copy, S(d) a share of dim d, and P a term of a sum.\n",
-      text_of(mesh["pipeline"]), text_of(mesh["data"]), experts, text_of(mesh["tensor"]), text_of(plan["device"]),
-      text_of(plan["precision"]), text_of(plan["batch_size"]), text_of(plan["micro_batches"]),
-      text_of(plan["sampled_batches"]));
+      text_of(mesh["pipeline"]), text_of(mesh["data"]), experts, text_of(mesh["tensor"]),
+      text_of(plan["device"]), text_of(plan["precision"]), text_of(plan["batch_size"]),
+      text_of(plan["micro_batches"]), text_of(plan["sampled_batches"]));
   text += describe_tables(plan["tables"]);
   for (const Json& rank : plan["ranks"]) {
     text += rank["coordinate"].back() == 0 ? describe_graph(rank) : "";

@@ -97,7 +97,8 @@ RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node, const Batch& ba
           reshard_bytes(change.gradient, gradient_of(change.from), rows, change.width, input.type);
     }
   } else if (node.kind != Kind::layer) {
-    (node.kind == Kind::send ? forward : backward).along(kPipelineAxis).sent = graph_.message_bytes(node, rows);
+    (node.kind == Kind::send ? forward : backward).along(kPipelineAxis).sent =
+        graph_.message_bytes(node, rows);
   }
   const Extras& extras = node.extras;
   if (const Extras::Joined& joined = extras.joined; node.split.exists() && joined.count > 0) {
@@ -136,7 +137,8 @@ MeshTraffic RankPlan::traffic() const {
     total.along(kTensorAxis).reduced +=
         kFloat * (layout.range_of(Parameter::Holding::summed).size() + squares.along_tensor);
     if (copies(layout).size() > 1) {
-      total.along(kDataAxis) += {kFloat * (layout.size() + squares.along_data), kFloat * (layout.size() - layout.share())};
+      total.along(kDataAxis) +=
+          {kFloat * (layout.size() + squares.along_data), kFloat * (layout.size() - layout.share())};
     }
   }
   return total;
@@ -195,7 +197,8 @@ Index RankPlan::layer_memory(const Batch& batch, Index distinct, std::span<const
   for (const NodeInfo& node : graph_.nodes) {
     const auto bytes_by = [&](const std::function<Index(const NodeLoad&)>& rule) {
       return rule ? rule({most_rows(batch, node.space), batch.in(node.space.view)->jagged.tokens,
-                          sample_.samples_of(batch, 0), distinct, on_gpus_, node.split}) : 0;
+                          sample_.samples_of(batch, 0), distinct, on_gpus_, node.split})
+                  : 0;
     };
     bytes += bytes_by(node.extras.held_bytes) + in_flight[node.chunk] * bytes_by(node.extras.saved_bytes);
     passing = std::max(passing, bytes_by(node.extras.passing_bytes));

@@ -66,7 +66,8 @@ class Projector {
     };
     double total = traffic.experts() == Traffic{} ? 0 : along(rank.expert_group(), traffic.experts());
     for (const int axis : {kPipelineAxis, kDataAxis, kTensorAxis}) {
-      total += traffic.along(axis) == Traffic{} ? 0 : along(mesh_.group(rank.rank(), axis), traffic.along(axis));
+      total +=
+          traffic.along(axis) == Traffic{} ? 0 : along(mesh_.group(rank.rank(), axis), traffic.along(axis));
     }
     return total;
   }
