@@ -5,7 +5,7 @@
 namespace shoal {
 namespace {
 
-using Workers = LanesOf<8>;
+using Workers = LanesOf<4>;
 
 struct Softmax {
   float most, total;

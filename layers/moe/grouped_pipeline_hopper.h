@@ -11,7 +11,8 @@
 //   kADown, kBAcross     see `GroupSums::multiply_all`
 //   each_tile(visit)     visits this block's tiles, each with the count of its `steps`, which is not 0
 //   copy(tile, ring)     fills a stage for each step
-//   Finisher             is made from the job and a tile before its products, and called with their sums
+//   Finisher             of a warp: `expect`s a tile, does `some` work in each step, `take`s the tile's sums,
+//                        and does the `rest` at the end
 #pragma once
 
 #include "shoal/framework/instructions_hopper.h"
@@ -54,29 +55,38 @@ struct Stage {
   std::uint16_t b[kTileCols][kBoxCols];
 };
 
-// The upper or the lower half of a warp's rows in bf16, from where each lane gets eight neighbouring columns.
+// Half of a warp's rows in bf16, as the tensor cores leave them.
+struct RoundedRows {
+  std::uint32_t pairs[kTileCols / 8];
+
+  __device__ void take(const GroupSums& sums, int half) {
+#pragma unroll
+    for (int block = 0; block < kTileCols / 8; ++block) {
+      pairs[block] = pack_bf16(sums.values[4 * block + 2 * half], sums.values[4 * block + 2 * half + 1]);
+    }
+  }
+};
+
+// The same in shared memory, from where each lane gets eight neighbouring columns.
 struct StagedRows {
   static constexpr int kCount = kWarpRows / 2;
 
   alignas(16) std::uint16_t rows[kCount][kTileCols + 8];  // The gap spreads them over the banks.
 
-  __device__ void take(const GroupSums& sums, int half) {
+  __device__ void take(const RoundedRows& half) {
     __syncwarp();
 #pragma unroll
     for (int block = 0; block < kTileCols / 8; block += 4) {
-      const auto pair = [&](int further) {
-        const int i = 4 * (block + further) + 2 * half;
-        return pack_bf16(sums.values[i], sums.values[i + 1]);
-      };
+      const std::uint32_t* pairs = half.pairs + block;
       asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                        shared_address(&rows[lane() % 8][8 * (block + lane() / 8)])),
-                   "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3))
+                   "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
                    : "memory");
     }
     __syncwarp();
   }
 
-  __device__ Bf16x8 read(int r, int c) const { return Bf16x8::load(&rows[r][c]); }
+  __device__ Bf16x8 read(int r, int c) const { return Bf16x8::load(&rows[r % kCount][c]); }
 };
 
 struct Memory {
@@ -132,9 +142,10 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
     }
   };
   StageCursor<kStages> at;
+  typename Job::Finisher finisher(job, memory.staged[own_warp()]);
   job.each_tile([&](const typename Job::Tile& tile) {
-    typename Job::Finisher finisher(job, tile);
-    GroupSums sums{};  // Or the last tile's would hold their registers while it is finished.
+    finisher.expect(tile);
+    GroupSums sums{};
     int in_use = 0;
     for (int step = 0; step < tile.steps; ++step, at.advance()) {
       const Stage& stage = memory.stages[at.stage];
@@ -156,11 +167,13 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
         release(in_use);
       }
       in_use = at.stage;
+      finisher.some();
     }
     sums.await_products<0>();
     release(in_use);
-    finisher(sums, memory.staged[own_warp()]);
+    finisher.take(sums, tile);
   });
+  finisher.rest();
 }
 
 template <class Job>
@@ -179,14 +192,14 @@ __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 1)
   // Each thread starts with 168 registers.
   const int group = __shfl_sync(~0U, static_cast<int>(threadIdx.x / kGroupThreads), 0);
   if (group == 0) {
-    shrink_registers<56>();
+    shrink_registers<40>();
     if (Job::kGathers || threadIdx.x == 0) {
       Ring<Job::kGathers> ring{memory};
       job.each_tile([&](const typename Job::Tile& tile) { job.copy(tile, ring); });
     }
     __syncwarp();
   } else {
-    grow_registers<224>();
+    grow_registers<232>();
     multiply_tiles(memory, job, group - 1);
   }
   // The other block may still be arriving at this one's barriers.

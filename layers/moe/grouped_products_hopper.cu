@@ -1,4 +1,4 @@
-#include "shoal/layers/moe/grouped_pipeline_hopper.h"
+#include "shoal/layers/moe/grouped_epilogues_hopper.h"
 #include "shoal/layers/moe/grouped_products.h"
 
 namespace shoal {
@@ -9,10 +9,6 @@ static_assert(kTileCols == kHopperTileCols);
 
 constexpr int kPacketsAThread = kTileRows * kBoxCols / 8 / kGroupThreads;
 
-struct PlacesTile {
-  int top, left, steps;
-};
-
 // With `kPairs`, a tile has some columns of the matrix's left half, and beside them the same of its right
 // half.
 template <class Finish, bool kInward, bool kTransposed, bool kPairs = false>
@@ -22,7 +18,7 @@ struct PlacesJob {
   static constexpr bool kBAcross = !kTransposed;
   static constexpr int kCols = kPairs ? kTileCols / 2 : kTileCols;
   using Tile = PlacesTile;
-  using Finisher = Finish;
+  using Finisher = Deferred<Finish>;
 
   CUtensorMap a, b;
   GroupedProduct product;
@@ -71,183 +67,6 @@ struct PlacesJob {
   }
 };
 
-// A warp's rows of a tile. Each lane knows of one, and tells the others.
-struct WarpRows {
-  int top;
-  int assignment;
-  float weight;
-
-  __device__ WarpRows(const ExpertRows::View& rows, const PlacesTile& tile)
-      : top(tile.top + own_warp() * kWarpRows),
-        assignment(rows.assignments[top + lane() % kWarpRows]),
-        weight(rows.weights[top + lane() % kWarpRows]) {}
-};
-
-__device__ Pack quick_sigmoid(const Pack& x) {
-  return Pack::of([](float value) { return fast_sigmoid(value); }, x);
-}
-
-// So that the compiler drops the other kinds.
-template <bool kGated>
-__device__ Pack opening_of(const ExpertActivation& activation, const Pack& first) {
-  return kGated ? quick_sigmoid(first)
-                : activation.opening(first, [](const Pack& x) { return quick_sigmoid(x); });
-}
-
-class Scatter {
- public:
-  template <class Job>
-  __device__ Scatter(const Job& job, const PlacesTile& tile)
-      : out_(job.product.out), rows_(job.product.rows, tile), column_(tile.left + 8 * lane()) {}
-
-  __device__ void operator()(const GroupSums& sums, StagedRows& staged) const {
-    staged.take(sums, 0);
-    finish(staged, 0);
-    staged.take(sums, 1);
-    finish(staged, StagedRows::kCount);
-  }
-
- private:
-  __device__ void finish(const StagedRows& staged, int first) const {
-#pragma unroll
-    for (int r = 0; r < StagedRows::kCount; ++r) {
-      const int assignment = __shfl_sync(~0U, rows_.assignment, first + r);
-      const Bf16x8 packet = staged.read(r, 8 * lane());
-      if (assignment != kNone && column_ < static_cast<int>(out_.cols)) {
-        packet.store(out_.row<std::uint16_t>(assignment) + column_);
-      }
-    }
-  }
-
-  const Tensor& out_;
-  WarpRows rows_;
-  int column_;
-};
-
-template <bool kGated>
-class Activate {
- public:
-  template <class Job>
-  __device__ Activate(const Job& job, const PlacesTile& tile)
-      : activation_(job.activation), rows_(job.product.rows, tile), column_(tile.left + within()) {}
-
-  __device__ void operator()(const GroupSums& sums, StagedRows& staged) const {
-    staged.take(sums, 0);
-    finish(staged, 0);
-    staged.take(sums, 1);
-    finish(staged, StagedRows::kCount);
-  }
-
- private:
-  static constexpr int kRowLanes = kGated ? 16 : 32;
-
-  __device__ static int within() { return 8 * (lane() % kRowLanes); }
-
-  __device__ void finish(const StagedRows& staged, int first_row) const {
-    const auto cols = static_cast<int>(activation_.hidden.cols);
-#pragma unroll
-    for (int step = 0; step < StagedRows::kCount; step += 32 / kRowLanes) {
-      const int r = step + lane() / kRowLanes;
-      const float weight = __shfl_sync(~0U, rows_.weight, first_row + r);
-      const Bf16x8 first = staged.read(r, within());
-      const Bf16x8 second = kGated ? staged.read(r, kTileCols / 2 + within()) : Bf16x8{};
-      const Pack hidden =
-          ExpertActivation::forward(widen(first), opening_of<kGated>(activation_, widen(first)),
-                                    kGated ? widen(second) : Pack(1), weight);
-      const int place = rows_.top + first_row + r;
-      if (column_ < cols && activation_.before.present()) {
-        first.store(activation_.before.row<std::uint16_t>(place) + column_);
-        if constexpr (kGated) {
-          second.store(activation_.before.row<std::uint16_t>(place) + cols + column_);
-        }
-      }
-      if (column_ < cols) {
-        narrow(hidden).store(activation_.hidden.row<std::uint16_t>(place) + column_);
-      }
-    }
-  }
-
-  const ExpertActivation& activation_;
-  WarpRows rows_;
-  int column_;
-};
-
-// What forward kept does not depend on the product. While that is found, half of its rows travel to the
-// registers and the others to the cache.
-template <bool kGated>
-class ActivateBackward {
- public:
-  template <class Job>
-  __device__ ActivateBackward(const Job& job, const PlacesTile& tile)
-      : activation_(job.activation), rows_(job.product.rows, tile), left_(tile.left) {
-#pragma unroll
-    for (int r = 0; r < kAhead; ++r) {
-      fetch(r);
-#pragma unroll
-      for (int section = 0; section < kSections; ++section) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(kept_at(r + kAhead, section)));
-      }
-    }
-  }
-
-  __device__ void operator()(const GroupSums& sums, StagedRows& staged) {
-    float mine = 0;  // Lane r keeps the slope of row r's weight.
-#pragma unroll
-    for (int r = 0; r < kWarpRows; ++r) {
-      if (r % kAhead == 0) {
-        staged.take(sums, r / kAhead);
-      }
-      const float slope = finish(r, widen(staged.read(r % kAhead, 8 * lane())));
-      mine = lane() == r ? slope : mine;
-    }
-    if (lane() < kWarpRows && rows_.assignment != kNone && activation_.d_weights.present()) {
-      activation_.d_weights.row<float>(rows_.assignment)[left_ / kTileCols] = mine;
-    }
-  }
-
- private:
-  static constexpr int kSections = kGated ? 2 : 1;
-  static constexpr int kAhead = StagedRows::kCount;
-
-  __device__ int cols() const { return static_cast<int>(activation_.hidden.cols); }
-  __device__ bool is_inside() const { return left_ + 8 * lane() < cols(); }
-
-  // A lane outside reads the first columns, and has sums of zero.
-  __device__ std::uint16_t* kept_at(int r, int section) const {
-    return activation_.before.row<std::uint16_t>(rows_.top + r) +
-           (section * cols() + (is_inside() ? left_ + 8 * lane() : 0));
-  }
-
-  __device__ void fetch(int r) {
-#pragma unroll
-    for (int section = 0; section < kSections; ++section) {
-      fetched_[r % kAhead][section] = Bf16x8::load(kept_at(r, section));
-    }
-  }
-
-  __device__ float finish(int r, const Pack& d_hidden) {
-    const Pack first = widen(fetched_[r % kAhead][0]);
-    const Pack second = kGated ? widen(fetched_[r % kAhead][kSections - 1]) : Pack(1);
-    if (r < kAhead) {
-      fetch(r + kAhead);
-    }
-    const ExpertActivation::Slopes slopes = ExpertActivation::backward(
-        first, opening_of<kGated>(activation_, first), second, __shfl_sync(~0U, rows_.weight, r), d_hidden);
-    if (is_inside()) {
-      narrow(slopes.of_first).store(kept_at(r, 0));
-      if constexpr (kGated) {
-        narrow(slopes.of_second).store(kept_at(r, 1));
-      }
-    }
-    return sum_lanes(slopes.of_weight.total(), 1, 32);
-  }
-
-  const ExpertActivation& activation_;
-  WarpRows rows_;
-  int left_;
-  Bf16x8 fetched_[kAhead][kSections];
-};
-
 template <class Job>
 void launch_on_places(Device& device, const GroupedProduct& product, Index cols,
                       const ExpertActivation& activation = {}) {
@@ -276,16 +95,21 @@ struct RunsJob {
 
   class Finisher {
    public:
-    __device__ Finisher(const RunsJob& job, const Tile& tile) : job_(job), tile_(tile) {}
+    __device__ Finisher(const RunsJob& job, StagedRows& /*staged*/) : job_(job) {}
 
-    __device__ void operator()(const GroupSums& sums, StagedRows& /*staged*/) const {
-      const GradTensor target = job_.gradient.target_of(tile_.run);
+    // A tile is too long for its end to matter.
+    __device__ void expect(const Tile& /*tile*/) const {}
+    __device__ void some() const {}
+    __device__ void rest() const {}
+
+    __device__ void take(const GroupSums& sums, const Tile& tile) const {
+      const GradTensor target = job_.gradient.target_of(tile.run);
       const auto rows = static_cast<int>(job_.gradient.by_token.cols);
       const auto cols = static_cast<int>(job_.gradient.by_place.cols);
 #pragma unroll
       for (int i = 0; i < 128; i += 2) {
-        const int r = tile_.top + own_warp() * kWarpRows + lane() / 4 + i / 2 % 2 * 8;
-        const int c = tile_.left + i / 4 * 8 + lane() % 4 * 2;
+        const int r = tile.top + own_warp() * kWarpRows + lane() / 4 + i / 2 % 2 * 8;
+        const int c = tile.left + i / 4 * 8 + lane() % 4 * 2;
         if (r < rows && c < cols) {
           put(target, r, c, {sums.values[i], sums.values[i + 1]});
         }
@@ -307,7 +131,6 @@ struct RunsJob {
     }
 
     const RunsJob& job_;
-    Tile tile_;
   };
 
   CUtensorMap by_place;
