@@ -204,7 +204,8 @@ class ActivateBackward {
   // A lane takes a line of the cache.
   __device__ void prefetch(const WarpRows& rows, int first_row) const {
     if (first_row < kWarpRows && lane() < 8 * kSections) {
-      prefetch_line(kept_at(rows, first_row + lane() / 4 % 2, lane() / 8, lane() % 4 * kBoxCols));
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(
+          kept_at(rows, first_row + lane() / 4 % 2, lane() / 8, lane() % 4 * kBoxCols)));
     }
   }
 

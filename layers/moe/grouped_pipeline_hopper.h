@@ -10,7 +10,7 @@
 //   kGathers             whether the threads copy `a`
 //   kADown, kBAcross     see `GroupSums::multiply_all`
 //   each_tile(visit)     visits this block's tiles, each with the count of its `steps`, which is not 0
-//   copy_tiles(ring)     fills a stage for each of those steps
+//   copy(tile, ring)     fills a stage for each step
 //   Finisher             of a warp: `expect`s a tile, does `some` work in each step, `take`s the tile's sums,
 //                        and does the `rest` at the end
 #pragma once
@@ -129,10 +129,6 @@ __device__ inline void copy_or_clear(void* to, const void* from, bool copies) {
       : "memory");
 }
 
-__device__ inline void prefetch_line(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 // Where the copy engine would put a row's packet.
 __device__ inline std::uint16_t* swizzled(std::uint16_t (*box)[kBoxCols], int r, int packet) {
   return &box[r][(packet ^ r % 8) * 8];
@@ -199,7 +195,7 @@ __global__ void __cluster_dims__(2, 1, 1) __launch_bounds__(kThreads, 1)
     shrink_registers<40>();
     if (Job::kGathers || threadIdx.x == 0) {
       Ring<Job::kGathers> ring{memory};
-      job.copy_tiles(ring);
+      job.each_tile([&](const typename Job::Tile& tile) { job.copy(tile, ring); });
     }
     __syncwarp();
   } else {

@@ -9,18 +9,6 @@ static_assert(kTileCols == kHopperTileCols);
 
 constexpr int kPacketsAThread = kTileRows * kBoxCols / 8 / kGroupThreads;
 
-// One packet for each of a thread's eight rows of a box.
-__device__ void gather_packets(std::uint16_t (*rows)[kBoxCols], int packet, const Tensor& from, int column,
-                               const int (&tokens)[kPacketsAThread]) {
-  const bool is_inside = column < static_cast<int>(from.cols);
-  const Tensor band{from.row<std::uint16_t>(0) + (is_inside ? column : 0), from.rows, 8, from.stride};
-#pragma unroll
-  for (int i = 0; i < kPacketsAThread; ++i) {
-    copy_or_clear(swizzled(rows, i, packet), band.row<std::uint16_t>(max(tokens[i], 0)),
-                  is_inside && tokens[i] != kNone);
-  }
-}
-
 // With `kPairs`, a tile has some columns of the matrix's left half, and beside them the same of its right
 // half.
 template <class Finish, bool kInward, bool kTransposed, bool kPairs = false>
@@ -37,52 +25,23 @@ struct PlacesJob {
   ExpertActivation activation;
   int cols, across, steps;
 
-  __device__ int pairs() const { return product.rows.places() / (2 * kTileRows) * across; }
-  __device__ Tile tile_at(int pair) const {
-    return {(pair / across * 2 + own_block()) * kTileRows, pair % across * kCols, steps};
-  }
-
   template <class Visit>
   __device__ void each_tile(const Visit& visit) const {
-    for (int pair = first_turn(), end = pairs(); pair < end; pair = next_turn(pair)) {
-      visit(tile_at(pair));
+    const int pairs = product.rows.places() / (2 * kTileRows) * across;
+    for (int pair = first_turn(); pair < pairs; pair = next_turn(pair)) {
+      visit(Tile{(pair / across * 2 + own_block()) * kTileRows, pair % across * kCols, steps});
     }
   }
 
-  // The stages last for less time than a chain of loads from memory. So each thread asks for the token of one
-  // row two tiles ahead, and has that row brought to the cache one tile ahead.
-  __device__ void copy_tiles(Ring<kGathers>& ring) const {
-    const int end = pairs();
-    const auto token_in = [&](int pair) {
-      return kGathers && pair < end ? product.rows.tokens[tile_at(pair).top + threadIdx.x] : kNone;
-    };
-    int token = token_in(first_turn());
-    int next_token = token_in(next_turn(first_turn()));
-    int expert = -1;
-    int expert_end = 0;
-    for (int pair = first_turn(); pair < end; pair = next_turn(pair)) {
-      const Tile tile = tile_at(pair);
-      while (tile.top >= expert_end) {
-        expert_end = product.rows.starts[++expert + 1];
-      }
-      const int later_token = token_in(next_turn(next_turn(pair)));
-      // The tiles of these rows share the work.
-      for (int step = next_turn(pair) % across; next_token != kNone && step < steps; step += across) {
-        prefetch_line(product.a.row<std::uint16_t>(next_token) + step * kBoxCols);
-      }
-      copy(tile, expert, token, ring);
-      token = next_token;
-      next_token = later_token;
-    }
-  }
-
-  __device__ void copy(const Tile& tile, int expert, int my_token, Ring<kGathers>& ring) const {
-    const int first_row = threadIdx.x / 8 * kPacketsAThread;
+  __device__ void copy(const Tile& tile, Ring<kGathers>& ring) const {
+    constexpr int kRowsAtOnce = kTileRows / kPacketsAThread;
+    const int expert = product.rows.expert_at(tile.top);
+    const int first_row = threadIdx.x / 8;
     const int packet = threadIdx.x % 8;
     int tokens[kPacketsAThread];
 #pragma unroll
     for (int i = 0; kGathers && i < kPacketsAThread; ++i) {
-      tokens[i] = __shfl_sync(~0U, my_token, first_row % 32 + i);
+      tokens[i] = product.rows.tokens[tile.top + first_row + i * kRowsAtOnce];
     }
     const int my_left = tile.left + own_block() * (kPairs ? cols : kTileCols / 2);
     for (int k = 0; k < steps * kBoxCols; k += kBoxCols) {
@@ -96,7 +55,13 @@ struct PlacesJob {
         }
       };
       ring.fill(boxes, [&](Stage& stage) {
-        gather_packets(stage.a + first_row, packet, product.a, k + 8 * packet, tokens);
+        const Tensor columns = product.a.columns(k + 8 * packet, 8);
+        const bool is_inside = k + 8 * packet < static_cast<int>(product.a.cols);
+#pragma unroll
+        for (int i = 0; i < kPacketsAThread; ++i) {
+          copy_or_clear(swizzled(stage.a, first_row, packet) + i * kRowsAtOnce * kBoxCols,
+                        columns.row<std::uint16_t>(max(tokens[i], 0)), is_inside && tokens[i] != kNone);
+        }
       });
     }
   }
@@ -183,16 +148,13 @@ struct RunsJob {
     }
   }
 
-  __device__ void copy_tiles(Ring<kGathers>& ring) const {
-    each_tile([&](const Tile& tile) { copy(tile, ring); });
-  }
-
   // A run ends on a step, or in vacant places.
   __device__ void copy(const Tile& tile, Ring<kGathers>& ring) const {
     static_assert(GroupedGradient::kGrain == kBoxCols);
     const int first_row = threadIdx.x / 16 * kPacketsAThread;
     const int packet = threadIdx.x % 16;
-    const int my_line = tile.top + lane() / kWarpRows * kBoxCols;
+    const Tensor columns = gradient.by_token.columns(tile.top + 8 * packet, 8);
+    const bool is_inside = tile.top + 8 * packet < static_cast<int>(gradient.by_token.cols);
     // Each lane asks for the token of one of its warp's rows, some steps ahead.
     const auto token_at = [&](int place) {
       return place < tile.run.end
@@ -201,12 +163,8 @@ struct RunsJob {
     };
     int current = token_at(tile.run.begin);
     int next = token_at(tile.run.begin + kBoxCols);
-    int later = token_at(tile.run.begin + 2 * kBoxCols);
     for (int place = tile.run.begin; place < tile.run.end; place += kBoxCols) {
-      if (later != kNone && my_line < static_cast<int>(gradient.by_token.cols)) {
-        prefetch_line(gradient.by_token.row<std::uint16_t>(later) + my_line);
-      }
-      const int last = token_at(place + 3 * kBoxCols);
+      const int later = token_at(place + 2 * kBoxCols);
       const auto boxes = [&](Stage& stage, Barrier& full) {
         for (int c = own_block() * kTileCols / 2; c < (own_block() + 1) * kTileCols / 2; c += kBoxCols) {
           copy_box_to_pair(stage.b[c], by_place, place, tile.left + c, full);
@@ -218,12 +176,14 @@ struct RunsJob {
         tokens[i] = __shfl_sync(~0U, current, first_row % kWarpRows + i);
       }
       ring.fill(boxes, [&](Stage& stage) {
-        gather_packets(stage.a + packet / 8 * kBoxCols + first_row, packet % 8, gradient.by_token,
-                       tile.top + 8 * packet, tokens);
+#pragma unroll
+        for (int i = 0; i < kPacketsAThread; ++i) {
+          copy_or_clear(swizzled(stage.a + packet / 8 * kBoxCols + first_row, i, packet % 8),
+                        columns.row<std::uint16_t>(max(tokens[i], 0)), is_inside && tokens[i] != kNone);
+        }
       });
       current = next;
       next = later;
-      later = last;
     }
   }
 };
