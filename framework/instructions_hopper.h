@@ -201,11 +201,13 @@ struct GroupSums {
         : "l"(a), "l"(b), "r"(int{adds}), "n"(int{kRowsRunAcross}));
   }
 
-  // sums += a b for all columns at once, in a block of up to three warpgroups. A row of `a` in memory runs
+  // The same for all columns at once, in a block of up to three warpgroups. A row of `a` in memory runs
   // along the depth too, or else down the rows of the sums.
   template <bool kRowsRunDown, bool kRowsRunAcross>
-  __device__ void multiply_all(std::uint64_t a, std::uint64_t b) {
+  __device__ void multiply_all(std::uint64_t a, std::uint64_t b, bool adds) {
     asm volatile(
+        "{ .reg .pred adds;\n"
+        "setp.ne.b32 adds, %130, 0;\n"
         "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
         "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
@@ -215,10 +217,10 @@ struct GroupSums {
         "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, "
         "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, "
         "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-        "}, %128, %129, 1, 1, 1, %130, %131;"
+        "}, %128, %129, adds, 1, 1, %131, %132; }"
         : SHOAL_SIXTEEN(0), SHOAL_SIXTEEN(16), SHOAL_SIXTEEN(32), SHOAL_SIXTEEN(48), SHOAL_SIXTEEN(64),
           SHOAL_SIXTEEN(80), SHOAL_SIXTEEN(96), SHOAL_SIXTEEN(112)
-        : "l"(a), "l"(b), "n"(int{kRowsRunDown}), "n"(int{kRowsRunAcross}));
+        : "l"(a), "l"(b), "r"(int{adds}), "n"(int{kRowsRunDown}), "n"(int{kRowsRunAcross}));
 #undef SHOAL_SIXTEEN
 #undef SHOAL_FOUR
   }

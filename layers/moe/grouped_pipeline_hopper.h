@@ -74,19 +74,20 @@ struct StagedRows {
   alignas(16) std::uint16_t rows[kCount][kTileCols + 8];  // The gap spreads them over the banks.
 
   __device__ void take(const RoundedRows& half) {
+    const std::uint32_t mine = shared_address(&rows[lane() % 8][lane() / 8 * 8]);
     __syncwarp();
 #pragma unroll
     for (int block = 0; block < kTileCols / 8; block += 4) {
       const std::uint32_t* pairs = half.pairs + block;
-      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                       shared_address(&rows[lane() % 8][8 * (block + lane() / 8)])),
-                   "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
-                   : "memory");
+      asm volatile(
+          "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(mine + 16 * block),
+          "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+          : "memory");
     }
     __syncwarp();
   }
 
-  __device__ Bf16x8 read(int r, int c) const { return Bf16x8::load(&rows[r % kCount][c]); }
+  __device__ Bf16x8 read(unsigned r, unsigned c) const { return Bf16x8::load(&rows[r % kCount][c]); }
 };
 
 struct Memory {
@@ -134,6 +135,19 @@ __device__ inline std::uint16_t* swizzled(std::uint16_t (*box)[kBoxCols], int r,
   return &box[r][(packet ^ r % 8) * 8];
 }
 
+// The two halves take turns to start their products. Otherwise they fall into step, and the tensor cores idle
+// while both finish rows.
+struct Turns {
+  int half;
+
+  __device__ void await() const {
+    asm volatile("bar.sync %0, %1;" ::"r"(1 + half), "n"(2 * kGroupThreads) : "memory");
+  }
+  __device__ void hand_over() const {
+    asm volatile("bar.arrive %0, %1;" ::"r"(2 - half), "n"(2 * kGroupThreads) : "memory");
+  }
+};
+
 template <class Job>
 __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
   const auto release = [&](int stage) {
@@ -141,15 +155,20 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
       memory.empty[stage].arrive_in(static_cast<int>(threadIdx.x % 2));
     }
   };
+  const Turns turns{half};
+  if (half == 1) {
+    turns.hand_over();
+  }
+  GroupSums sums{};
   StageCursor<kStages> at;
   typename Job::Finisher finisher(job, memory.staged[own_warp()]);
   job.each_tile([&](const typename Job::Tile& tile) {
     finisher.expect(tile);
-    GroupSums sums{};
     int in_use = 0;
     for (int step = 0; step < tile.steps; ++step, at.advance()) {
       const Stage& stage = memory.stages[at.stage];
       memory.full[at.stage].await(at.phase);
+      turns.await();
       GroupSums::begin_products();
 #pragma unroll
       for (int i = 0; i < kBoxCols; i += GroupSums::kDepth) {
@@ -159,9 +178,10 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
             Job::kADown ? describe_operand(mine[i], kBoxBytes) : describe_operand(&mine[0][i]);
         const std::uint64_t b =
             Job::kBAcross ? describe_operand(stage.b[i], kBoxBytes) : describe_operand(&stage.b[0][i]);
-        sums.multiply_all<Job::kADown, Job::kBAcross>(a, b);
+        sums.multiply_all<Job::kADown, Job::kBAcross>(a, b, step + i > 0);
       }
       GroupSums::end_products();
+      turns.hand_over();
       sums.await_products<1>();
       if (step > 0) {
         release(in_use);
@@ -173,6 +193,9 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
     release(in_use);
     finisher.take(sums, tile);
   });
+  if (half == 0) {
+    turns.await();
+  }
   finisher.rest();
 }
 
