@@ -18,7 +18,14 @@ MESHES: dict[str, tuple[int, list[str]]] = {
     "data 2, pipeline 2": (4, ["mesh.pipeline=2"]),
     "tensor 2, pipeline 2": (4, ["mesh.tensor=2", "mesh.pipeline=2"]),
 }
-AXES = ("pipeline", "data", "tensor")
+EXPERT_MESHES: dict[str, tuple[int, list[str]]] = {
+    "expert 2": (2, ["mesh.expert=2"]),
+    "expert 4": (4, ["mesh.expert=4"]),
+    "data 2, expert 2": (4, ["mesh.expert=2"]),
+    "expert 2, tensor 2": (4, ["mesh.expert=2", "mesh.tensor=2"]),
+    "expert 2, pipeline 2": (4, ["mesh.expert=2", "mesh.pipeline=2"]),
+}
+AXES = ("pipeline", "data", "tensor", "expert")
 
 
 @dataclass
@@ -65,11 +72,15 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--shoal", default="build/bin/shoal")
+    parser.add_argument(
+        "--experts", action="store_true", help="take the meshes that spread the job's experts"
+    )
     options = parser.parse_args()
+    meshes = {"one rank": MESHES["one rank"]} | EXPERT_MESHES if options.experts else MESHES
 
     print(f"{'':24}{'loss':>9}{'MiB':>9}   the plan's error in memory, tables, {', '.join(AXES)}")
     alone: list[float] = []
-    for name, (ranks, mesh) in MESHES.items():
+    for name, (ranks, mesh) in meshes.items():
         outcome = run(options, ranks, mesh)
         alone = alone or outcome.losses
         drift = max(abs(loss / other - 1) for loss, other in zip(outcome.losses, alone, strict=True))

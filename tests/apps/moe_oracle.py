@@ -50,7 +50,9 @@ class Moe:
     def choose(self, merits):
         if self.one_per_group:
             size = self.experts // self.top_k
-            return [first + best(merits[first : first + size], 1)[0] for first in range(0, self.experts, size)]
+            return [
+                first + best(merits[first : first + size], 1)[0] for first in range(0, self.experts, size)
+            ]
         size = self.experts // self.groups
         bands = [merits[first : first + size] for first in range(0, self.experts, size)]
         counted = max(1, self.top_k // self.kept_groups)
@@ -79,7 +81,9 @@ class Moe:
         scores = scores.flatten(1)
         chosen = torch.tensor([self.choose(row) for row in (scores + own.get("router.bias", 0)).tolist()])
         weights = scores.gather(1, chosen)
-        weights = self.weight_scale * (weights / weights.sum(1, keepdim=True) if self.renormalize else weights)
+        weights = self.weight_scale * (
+            weights / weights.sum(1, keepdim=True) if self.renormalize else weights
+        )
         drops = training and self.capacity_factor > 0
         kept = self.within_capacity(chosen, weights) if drops else torch.ones_like(weights)
 
@@ -96,7 +100,11 @@ class Moe:
 
 
 def under(parameters, stem):
-    return {name.removeprefix(f"{stem}."): value for name, value in parameters.items() if name.startswith(f"{stem}.")}
+    return {
+        name.removeprefix(f"{stem}."): value
+        for name, value in parameters.items()
+        if name.startswith(f"{stem}.")
+    }
 
 
 def linear(x, own):

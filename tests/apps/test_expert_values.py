@@ -59,11 +59,15 @@ def train(folder, data, text, *assignments, **choices):
 def descend(parameters, loss):
     trained = {name: value for name, value in parameters.items() if value.requires_grad}
     slopes = torch.autograd.grad(loss, list(trained.values()))
-    return parameters | {name: value - RATE * slope for (name, value), slope in zip(trained.items(), slopes, strict=True)}
+    return parameters | {
+        name: value - RATE * slope for (name, value), slope in zip(trained.items(), slopes, strict=True)
+    }
 
 
 def trainable(start):
-    return {name: value.clone().requires_grad_(not name.endswith("router.bias")) for name, value in start.items()}
+    return {
+        name: value.clone().requires_grad_(not name.endswith("router.bias")) for name, value in start.items()
+    }
 
 
 def assert_same_changes(run, start, parameters):
@@ -82,7 +86,9 @@ class Samples:
         self.all = [generator.normal(0.3, 1, (length, 6)).round(3) for length in lengths]
         self.asked = CANDIDATES if is_jagged else 1
         self.trained = [sample[:-CANDIDATES] for sample in self.all] if is_jagged else self.all
-        rows = [(user, 7, time, *row) for user, sample in enumerate(self.all) for time, row in enumerate(sample)]
+        rows = [
+            (user, 7, time, *row) for user, sample in enumerate(self.all) for time, row in enumerate(sample)
+        ]
         self.file = write_rows(folder / "data.csv", rows, "user,item,time,x1,x2,x3,x4,x5,y")
         kind = f"data.candidates = {CANDIDATES}\ndata.stride = 0" if is_jagged else 'data.kind = "rows"'
         ahead = ", known_ahead = true" if is_jagged else ""
@@ -111,7 +117,9 @@ def check_mixture(folder, keys, is_jagged, micro_batches, *assignments, **choice
         layer("loss", "squared_error", "out y"),
     ]
     text = job_text(samples.head, layers)
-    run, start = train(folder, samples.file, text, f"train.micro_batches={micro_batches}", *assignments, **choices)
+    run, start = train(
+        folder, samples.file, text, f"train.micro_batches={micro_batches}", *assignments, **choices
+    )
 
     parameters = trainable(start)
     for step, line in enumerate(run.lines("train")):
@@ -168,7 +176,11 @@ def test_a_mixture_on_four_ranks(tmp_path, name, mesh, device):
     ("keys", "levels", "ranks"),
     [
         ({"type": "mmoe", "experts": 3}, ["mix"], None),
-        ({"type": "ple", "levels": 3, "task_experts": 2, "shared_experts": 3}, ["mix.0", "mix.1", "mix.2"], 3),
+        (
+            {"type": "ple", "levels": 3, "task_experts": 2, "shared_experts": 3},
+            ["mix.0", "mix.1", "mix.2"],
+            3,
+        ),
     ],
 )
 def test_tasks_with_gates_and_with_missing_labels(tmp_path, keys, levels, ranks, device):
@@ -176,7 +188,9 @@ def test_tasks_with_gates_and_with_missing_labels(tmp_path, keys, levels, ranks,
     x = generator.normal(size=(STEPS * BATCH, 5)).round(3)
     clicked, bought = generator.integers(2, size=(2, STEPS * BATCH))
     clicked[BATCH : 2 * BATCH] = 0  # This step has no label for the second task.
-    data = write_rows(tmp_path / "data.csv", zip(*x.T, clicked, bought, strict=True), "x1,x2,x3,x4,x5,clicked,bought")
+    data = write_rows(
+        tmp_path / "data.csv", zip(*x.T, clicked, bought, strict=True), "x1,x2,x3,x4,x5,clicked,bought"
+    )
     head = """
         data.kind = "rows"
         data.columns.x = { type = "number", from = "x1..x5" }
@@ -192,12 +206,20 @@ def test_tasks_with_gates_and_with_missing_labels(tmp_path, keys, levels, ranks,
         layer("click", "binary_cross_entropy", "click_logit clicked"),
         layer("buy", "binary_cross_entropy", "buy_logit bought has_bought", weight=0.7, mean_over="labelled"),
     ]
-    run, start = train(tmp_path, data, job_text(head, layers), "train.micro_batches=2", ranks=ranks, device=device)
+    run, start = train(
+        tmp_path, data, job_text(head, layers), "train.micro_batches=2", ranks=ranks, device=device
+    )
 
     parameters = trainable(start)
     for step, line in enumerate(run.lines("train")):
-        rows, clicks, sales = (torch.tensor(part[step * BATCH : (step + 1) * BATCH]).double() for part in (x, clicked, bought))
-        streams = multi_task(linear(rows, under(parameters, "in")), [under(parameters, level) for level in levels], ["click", "buy"])
+        rows, clicks, sales = (
+            torch.tensor(part[step * BATCH : (step + 1) * BATCH]).double() for part in (x, clicked, bought)
+        )
+        streams = multi_task(
+            linear(rows, under(parameters, "in")),
+            [under(parameters, level) for level in levels],
+            ["click", "buy"],
+        )
         of_clicks, of_sales = (
             torch.nn.functional.binary_cross_entropy_with_logits(
                 linear(streams[task], under(parameters, f"{task}_logit"))[:, 0], labels, reduction="none"

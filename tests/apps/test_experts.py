@@ -38,7 +38,10 @@ def alone(tmp_path_factory, data):
 
 
 def router_lines(run):
-    return [{key: value for key, value in line.items() if key.startswith("layers.")} for line in run.lines("train")]
+    return [
+        {key: value for key, value in line.items() if key.startswith("layers.")}
+        for line in run.lines("train")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +80,14 @@ def test_experts_go_on_under_any_mesh(tmp_path, data, alone, device):
 
 def test_a_resume_between_two_lines_gives_the_same_lines_and_bits(tmp_path, data, device):
     run = ExampleRun(tmp_path, NAME, data)
-    keys = [*EVERYTHING, TWO, "train.steps=4", "train.log_every=4", "train.checkpoint_every=3", "train.precision=bf16"]
+    keys = [
+        *EVERYTHING,
+        TWO,
+        "train.steps=4",
+        "train.log_every=4",
+        "train.checkpoint_every=3",
+        "train.precision=bf16",
+    ]
     run.train(*keys, ranks=2, device=device)
     lines, state = run.lines("train"), saved(run)
     assert lines[0]["layers.mixture.dropped"] > 0
@@ -96,7 +106,9 @@ def test_balancing_evens_the_load(tmp_path, data, balance, device):
     for folder, keys in (("free", []), ("balanced", [f"layers.mixture.{balance}"])):
         run = ExampleRun(tmp_path / folder, NAME, data)
         usual = ["train.steps=60", "train.log_every=20", "train.micro_batches=1", "train.precision=bf16"]
-        run.train(*usual, "optimizer.learning_rate=0.005", "layers.mixture.aux_weight=0", *keys, device=device)
+        run.train(
+            *usual, "optimizer.learning_rate=0.005", "layers.mixture.aux_weight=0", *keys, device=device
+        )
         skews.append(run.lines("train")[-1]["layers.mixture.load_skew"])
     assert skews[1] < 1.2 < skews[0]
 
@@ -132,13 +144,19 @@ def test_an_expert_axis_needs_experts(tmp_path, data):
 def test_a_router_that_the_task_cannot_train_is_pointed_out(tmp_path, data):
     run = ExampleRun(tmp_path, NAME, data)
     assert "cannot train the router" not in run.try_plan(1, "layers.mixture.top_k=1").stderr
-    assert "cannot train the router" in run.try_plan(1, "layers.mixture.top_k=1", "layers.mixture.renormalize=true").stderr
+    assert (
+        "cannot train the router"
+        in run.try_plan(1, "layers.mixture.top_k=1", "layers.mixture.renormalize=true").stderr
+    )
 
 
 @pytest.mark.parametrize(
     ("assignment", "words"),
     [
-        ("layers.liked_logit.inputs=mixed", "those of 'mixed' are 'mixed.liked', 'mixed.loved', 'mixed.stars'"),
+        (
+            "layers.liked_logit.inputs=mixed",
+            "those of 'mixed' are 'mixed.liked', 'mixed.loved', 'mixed.stars'",
+        ),
         ("layers.liked_logit.inputs=mixed.likes", "there is no output 'mixed.likes'"),
         ("layers.liked_logit.inputs=mixed.loved", "no layer reads 'mixed.liked'"),
         ("layers.liked_logit.inputs=match.liked", "no layer or column is named 'match.liked'"),

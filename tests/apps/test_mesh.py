@@ -5,7 +5,16 @@ import json
 import numpy as np
 import pytest
 from conftest import near, shoal, the_error
-from mesh_jobs import NAMES, PIPELINE, TENSOR, ExampleRun, assert_as_planned, assert_same_run, saved, write_data
+from mesh_jobs import (
+    NAMES,
+    PIPELINE,
+    TENSOR,
+    ExampleRun,
+    assert_as_planned,
+    assert_same_run,
+    saved,
+    write_data,
+)
 
 STEPS = "train.steps=5"
 SHARDED = "mesh.shard_optimizer=true"
