@@ -78,7 +78,7 @@ def assert_same_changes(run, start, parameters):
 
 
 class Samples:
-    """Rows, or users' events of which the last are candidates. A sample is a matrix of features and a target."""
+    """Rows, or users' events of which the last are candidates. The last column is the target."""
 
     def __init__(self, folder, is_jagged):
         generator = np.random.default_rng(4)
