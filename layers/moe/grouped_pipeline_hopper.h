@@ -150,11 +150,6 @@ struct Turns {
 
 template <class Job>
 __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
-  const auto release = [&](int stage) {
-    if (threadIdx.x % kGroupThreads < 2) {
-      memory.empty[stage].arrive_in(static_cast<int>(threadIdx.x % 2));
-    }
-  };
   const Turns turns{half};
   if (half == 1) {
     turns.hand_over();
@@ -164,7 +159,6 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
   typename Job::Finisher finisher(job, memory.staged[own_warp()]);
   job.each_tile([&](const typename Job::Tile& tile) {
     finisher.expect(tile);
-    int in_use = 0;
     for (int step = 0; step < tile.steps; ++step, at.advance()) {
       const Stage& stage = memory.stages[at.stage];
       memory.full[at.stage].await(at.phase);
@@ -182,15 +176,13 @@ __device__ void multiply_tiles(Memory& memory, const Job& job, int half) {
       }
       GroupSums::end_products();
       turns.hand_over();
-      sums.await_products<1>();
-      if (step > 0) {
-        release(in_use);
-      }
-      in_use = at.stage;
       finisher.some();
+      // The other half keeps the tensor cores busy, so the stage can go back at once.
+      sums.await_products<0>();
+      if (threadIdx.x % kGroupThreads < 2) {
+        memory.empty[at.stage].arrive_in(static_cast<int>(threadIdx.x % 2));
+      }
     }
-    sums.await_products<0>();
-    release(in_use);
     finisher.take(sums, tile);
   });
   if (half == 0) {

@@ -100,6 +100,17 @@ def test_a_resume_between_two_lines_gives_the_same_lines_and_bits(tmp_path, data
     np.testing.assert_equal(saved(run), state)
 
 
+def test_the_tuned_example_learns(new_run, device):
+    run = new_run()
+    run.train(
+        "train.steps=12",
+        "optimizer.warmup_steps=0",
+        job=EXAMPLES / "movielens_hstu_tuned.toml",
+        device=device,
+    )
+    assert run.losses()[-1] < 0.8 * run.losses()[0]
+
+
 @pytest.mark.parametrize("balance", ["aux_weight=0.1", "bias_rate=0.01"])
 def test_balancing_evens_the_load(tmp_path, data, balance, device):
     skews = []

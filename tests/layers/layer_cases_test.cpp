@@ -515,10 +515,12 @@ TEST_P(DistributedLayers, TunedKernelsRunOnSpreadExperts) {
                   136,
                   {70, 3, 21},
                   50};
-  const double tolerance = device().is_cuda() ? 0.03 : 1e-4;
-  for (const std::vector<std::string>& mesh : expert_meshes()) {
-    expect_gradients_of_one_rank(GetParam(), test, mesh, {"train.micro_batches=2", "train.precision=bf16"},
-                                 tolerance);
+  const auto reference = build(solo_context("cpu"), test, {"train.micro_batches=2", "kernels=reference"});
+  for (std::vector<std::string> mesh : expert_meshes()) {
+    SCOPED_TRACE(fmt::format("{}", fmt::join(mesh, " ")));
+    mesh.insert(mesh.end(), {"train.micro_batches=2", "train.precision=bf16"});
+    expect_same_gradients(*build(mesh_context(GetParam(), mesh), test, mesh), *reference,
+                          device().is_cuda() ? 0.05 : 1e-4);
   }
 }
 

@@ -25,6 +25,13 @@ Index most_rows(const Batch& batch, RowSpace space) {
   return most;
 }
 
+// Without padding.
+Index real_tokens(const Batch& batch, Index micro_batch, View view) {
+  const std::vector<std::int32_t>& offsets = batch.in(view)->outline.offsets;
+  const Extent samples = batch.in(view)->slices[micro_batch].samples;
+  return offsets.empty() ? samples.size() : offsets[samples.end] - offsets[samples.begin];
+}
+
 }  // namespace
 
 RankPlan::RankPlan(const GraphData& distributed, int rank, Context& context, Model& model,
@@ -108,7 +115,8 @@ RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node, const Batch& ba
   if (mesh_.shape()[kDataAxis] > 1 && extras.summed_for) {
     forward.along(kDataAxis).reduced = extras.summed_for(sample_.samples_of(batch, micro_batch));
   }
-  backward.experts().sent = std::llround(extras.dispatched_per_row * static_cast<double>(rows));
+  backward.experts().sent = std::llround(
+      extras.dispatched_per_row * static_cast<double>(real_tokens(batch, micro_batch, node.space.view)));
   forward.experts().sent = backward.experts().sent + extras.dispatched;
   return {forward, backward};
 }
