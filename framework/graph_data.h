@@ -190,6 +190,7 @@ struct NodeInfo {
   bool reads_sequences = false;
   Cost cost;
   Extras extras;
+  Index summed_each_step = 0;  // Bytes along the data axis, whatever the micro-batches.
   Labels labels;
 
   Kind kind = Kind::layer;

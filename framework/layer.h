@@ -76,6 +76,7 @@ class Setup {
   void has_no_side_work() { node().has_side_work = false; }
   void costs(const Cost& cost) { node().cost = cost; }
   void takes(const Extras& extras) { node().extras = extras; }
+  void sums_each_step(Index bytes) { node().summed_each_step = bytes; }
   // For a layer that can run on a share of some columns. Its passes then take all widths from their tensors.
   void splits(Labels labels) { node().labels = std::move(labels); }
   void output_has_sections();

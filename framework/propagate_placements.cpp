@@ -105,7 +105,12 @@ class Propagator {
   }
 
   bool leaves_none_empty(const Cut& cut) const {
-    return shard_extent(cut.parameter->shape[cut.dim], parts_, parts_ - 1).size() > 0;
+    const Parameter& parameter = *cut.parameter;
+    const bool cuts_columns = cut.dim + 1 == count_of(parameter.shape);
+    std::vector<Index> extents = (cuts_columns ? parameter.column_dim : parameter.row_dim).sections;
+    extents.push_back(parameter.shape[cut.dim]);
+    return std::ranges::all_of(
+        extents, [this](Index extent) { return shard_extent(extent, parts_, parts_ - 1).size() > 0; });
   }
 
   // Unless the job says otherwise, a node goes on with an input that is split, and else starts a split.

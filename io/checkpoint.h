@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -93,6 +94,7 @@ class CheckpointReader {
   int saved_ranks() const;
   const RunState& state() const;
   std::vector<DenseRecord> dense() const;  // By name, as are the tables.
+  std::optional<DenseRecord> dense(const std::string& name) const;
   const std::vector<TableSchema>& tables() const;
   Index rows(const std::string& table) const;
   Index waiting(const std::string& table) const;

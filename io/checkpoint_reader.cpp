@@ -233,6 +233,13 @@ std::vector<DenseRecord> CheckpointReader::dense() const {
   return records;
 }
 
+std::optional<DenseRecord> CheckpointReader::dense(const std::string& name) const {
+  if (!contents_->manifest.has(checkpoint::dense_path(name))) {
+    return {};
+  }
+  return checkpoint::read_dense(contents_->manifest, name);
+}
+
 const std::vector<TableSchema>& CheckpointReader::tables() const {
   return contents_->schemas;
 }

@@ -54,11 +54,12 @@ class Gatherer {
   bool is_spread_;
 };
 
-const DenseRecord& record_of(const Parameter& parameter, const std::vector<DenseRecord>& records) {
-  const auto record = std::ranges::find(records, parameter.name, &DenseRecord::name);
-  require(record != records.end() && record->shape == parameter.shape,
-          "the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
-  return *record;
+DenseRecord record_of(const Parameter& parameter, const CheckpointReader& checkpoint) {
+  std::optional<DenseRecord> record = checkpoint.dense(parameter.name);
+  if (!record || record->shape != parameter.shape) {
+    refuse("the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
+  }
+  return std::move(*record);
 }
 
 void load_states(const DenseRecord& record, const Parameter& parameter, DenseOptimizer& optimizer) {
@@ -98,15 +99,16 @@ std::vector<DenseRecord> gather_dense(Context& context, Model& model) {
   return records;
 }
 
+// One at a time, since all of them may be many times a rank's share.
 void load_dense(const CheckpointReader& checkpoint, Model& model) {
-  const std::vector<DenseRecord> records = checkpoint.dense();
   ParameterStore& store = model.graph().parameters();
   for (const Parameter& parameter : store.all()) {
-    store.assign(parameter, record_of(parameter, records).values);
-    load_states(record_of(parameter, records), parameter, model.optimizer_of(parameter));
+    const DenseRecord record = record_of(parameter, checkpoint);
+    store.assign(parameter, record.values);
+    load_states(record, parameter, model.optimizer_of(parameter));
   }
   for (const Parameter& statistic : model.graph().statistics().all()) {
-    model.graph().statistics().assign(statistic, record_of(statistic, records).values);
+    model.graph().statistics().assign(statistic, record_of(statistic, checkpoint).values);
   }
 }
 

@@ -35,6 +35,7 @@ class Means {
   }
 
   double operator[](std::size_t term) const { return sums_[term] / sums_.back(); }
+  bool has_weight() const { return sums_.back() > 0; }
 
  private:
   std::vector<double> sums_;  // The last is of the weights.
@@ -81,6 +82,7 @@ class BinaryMetrics final : public HeadMetrics {
   }
 
   double loss() const override { return means_[kLoss]; }
+  bool has_rows() const override { return means_.has_weight(); }
 
  private:
   enum Term : std::uint8_t { kLoss, kLabel, kPrediction, kTerms };
@@ -125,6 +127,7 @@ class MeanMetrics : public HeadMetrics {
   }
 
   double loss() const final { return means_[0]; }
+  bool has_rows() const final { return means_.has_weight(); }
 
  protected:
   Means means_;

@@ -35,6 +35,8 @@ class HeadMetrics {
   virtual Metrics metrics() const = 0;
   // The mean of what training minimises.
   virtual double loss() const = 0;
+  // Whether any row had a weight.
+  virtual bool has_rows() const = 0;
 };
 
 // Does not communicate.

@@ -31,9 +31,11 @@ Metrics join_metrics(const RowHeads& heads, const Tallies& tallies) {
     for (const auto& [name, value] : tallies[h]->metrics()) {
       metrics.emplace_back(heads[h].name + "." + name, value);
     }
-    total_loss += heads[h].task_weight * tallies[h]->loss();
+    // As in training, a task without labels adds nothing.
+    total_loss += tallies[h]->has_rows() ? heads[h].task_weight * tallies[h]->loss() : 0;
   }
-  metrics.emplace_back("total_loss", total_loss);
+  const bool has_rows = std::ranges::any_of(tallies, &HeadMetrics::has_rows);
+  metrics.emplace_back("total_loss", has_rows ? total_loss : std::numeric_limits<double>::quiet_NaN());
   return metrics;
 }
 

@@ -43,6 +43,7 @@ RowLoss::RowLoss(Setup& setup, int inputs, Options& options)
         weight_field_ >= 0,
         R"(mean_over = "labelled" needs a column of weights as its last input, with 0 for a row that has no label)");
     labelled_.resize(1);
+    setup.sums_each_step(labelled_.bytes());
   }
 }
 

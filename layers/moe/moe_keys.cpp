@@ -46,7 +46,13 @@ GateRule read_gate(Options& options) {
 RouterRule read_router(Options& options) {
   RouterRule rule{read_gate(options)};
   rule.capacity.factor = options.number("capacity_factor", 0, {0, kMostExperts});
-  rule.capacity.order = options.choice_of("drop_order", {"position", "probs"}, CapacityRule::Order::position);
+  if (rule.capacity.factor > 0) {
+    rule.capacity.order =
+        options.choice_of("drop_order", {"position", "probs"}, CapacityRule::Order::position);
+  } else {
+    require(!options.has("drop_order"), "{}: nothing is dropped without a capacity_factor",
+            options.where("drop_order"));
+  }
   rule.bias_rate = static_cast<float>(options.number("bias_rate", 0, {0, 1}));
   rule.aux_weight = static_cast<float>(options.number("aux_weight", rule.bias_rate > 0 ? 0 : 1e-2, {0, 1e6}));
   rule.z_weight = static_cast<float>(options.number("z_weight", 0, {0, 1e6}));
@@ -68,9 +74,12 @@ Value make_moe(LayerSpec& spec) {
   config.activation =
       options.choice_of("activation", {"swiglu", "silu", "relu"}, ExpertActivation::Kind::swiglu);
   config.shared_experts = options.integer("shared_experts", 0, {0, kMostSharedExperts});
-  if (gate.top_k == 1 && gate.experts > 1 && gate.renormalizes) {
-    spec.graph.warn(options.where("renormalize"),
-                    "with top_k = 1 every weight is then the same, so the task cannot train the router");
+  const bool is_alone =
+      (gate.renormalizes && gate.top_k == 1) || (!gate.is_sigmoid && gate.scope_size() == 1);
+  if (is_alone && gate.experts > 1) {
+    spec.graph.warn(options.where(),
+                    "each chosen score is normalised by itself, so every weight is the same and the task "
+                    "cannot train the router");
   }
   return add_moe(spec.graph, spec.name, x, options.where(), config);
 }

@@ -107,11 +107,12 @@ class Samples:
 
 
 def check_mixture(folder, keys, is_jagged, micro_batches, *assignments, **choices):
-    moe = Moe(**{"experts": 8, "hidden_dim": 5, "aux_weight": 0.3} | keys)
+    settings = {"experts": 8, "hidden_dim": 5, "aux_weight": 0.3} | keys
+    moe = Moe(**settings)
     samples = Samples(folder, is_jagged)
     layers = [
         layer("in", "linear", "x", dim=7),
-        layer("moe", "moe", "in", **vars(moe)),
+        layer("moe", "moe", "in", **settings),
         layer("asked", "candidates" if is_jagged else "concat", "moe"),
         layer("out", "linear", "asked", dim=1),
         layer("loss", "squared_error", "out y"),

@@ -64,6 +64,16 @@ def test_spread_experts_train_as_on_one_rank_and_as_planned(tmp_path, data, alon
     assert_as_planned(run.usage(), run.plan(ranks, STEPS, *keys, *mesh, device=device), has_fixed_rows=False)
 
 
+def test_ranks_and_experts_without_a_token_change_nothing(tmp_path, data, alone, device):
+    keys = ["train.batch_size=1", "train.micro_batches=1", "data.max_history=2", "layers.mixture.top_k=1"]
+    run = ExampleRun(tmp_path, NAME, data)
+    run.train(STEPS, *keys, "eval.batch_size=64", FOUR, ranks=4, device=device)
+    assert_same_run(run, alone(device, *keys, "eval.batch_size=64"))
+    for line in run.lines("train"):
+        loads = np.reshape([line[f"layers.mixture.load.{expert}"] for expert in range(8)], (4, 2))
+        assert (loads.sum(1) == 0).sum() >= 2
+
+
 def test_experts_go_on_under_any_mesh(tmp_path, data, alone, device):
     run = ExampleRun(tmp_path, NAME, data)
     layouts = [(4, [FOUR]), (None, []), (4, [TWO, TENSOR]), (4, [TWO, SHARDED]), (2, [TWO])]
@@ -134,6 +144,7 @@ def test_balancing_evens_the_load(tmp_path, data, balance, device):
         (["groups=4", "kept_groups=5"], 1, "5 is more than groups = 4"),
         (["groups=8", "kept_groups=1"], 1, "hold 1 of the experts, which is fewer than top_k = 2"),
         (["groups=2", "kept_groups=1", "one_per_group=true"], 1, "leave groups out"),
+        (["drop_order=probs"], 1, "nothing is dropped without a capacity_factor"),
         (["experts=1025"], 1, "1024"),
         (["mesh.expert=3"], 3, "mesh.expert = 3 does not divide the 8 experts"),
         ([TWO], 3, "mesh.expert x mesh.tensor is 1 x 2 x 1, which needs a multiple of 2 ranks"),
@@ -147,6 +158,39 @@ def test_a_mixture_that_cannot_be_is_refused(tmp_path, data, keys, ranks, words)
     assert not run.folder.exists()
 
 
+def test_experts_too_narrow_to_split_stay_whole(tmp_path, data):
+    rank = ExampleRun(tmp_path, NAME, data).plan(2, TENSOR, "layers.mixture.hidden_dim=1")["ranks"][1]
+    (node,) = (node for node in rank["graph"] if node["name"] == "mixture")
+    assert [parameter["placement"] for parameter in node["parameters"]] == ["R"] * 3
+
+
+def test_a_task_without_labels_adds_nothing_to_the_total_loss_and_is_planned(tmp_path):
+    job = tmp_path / "job.toml"
+    text = (
+        (EXAMPLES / "several_tasks_mmoe.toml")
+        .read_text()
+        .replace('"five_stars", "weight"]', '"five_stars", "known"]')
+    )
+    job.write_text(text.replace("[data.columns]", '[data.columns]\nknown = { type = "weight" }'))
+    rows = [(row % 7, row % 5, 1 + row % 5, 1, 0) for row in range(256)]
+    file = write_rows(tmp_path / "rows.csv", rows, "user,item,rating,weight,known")
+    keys = [
+        f"data.train={file}",
+        f"data.test={file}",
+        "layers.loved.mean_over=labelled",
+        "train.steps=2",
+        "train.batch_size=32",
+        "train.micro_batches=2",
+    ]
+    arguments = [job, "--device", "cpu", *(f"--set={key}" for key in keys)]
+    line = json.loads(shoal("train", *arguments, "--out", tmp_path / "run", ranks=2).stdout)
+    assert line["loved.log_loss"] is None
+    assert line["total_loss"] == pytest.approx(line["liked.log_loss"] + line["stars.rmse"] ** 2 / 4, rel=1e-5)
+    planned = json.loads(shoal("plan", *arguments, "--ranks", 2, "--json").stdout)["ranks"][0]
+    used = json.loads((tmp_path / "run" / "usage.json").read_text())["ranks"][0]
+    assert planned["bytes_per_step"]["data"] == used["bytes_per_step"]["data"]
+
+
 def test_an_expert_axis_needs_experts(tmp_path, data):
     done = ExampleRun(tmp_path, "criteo_dcn", data).try_plan(2, TWO, status=2)
     assert "no experts to spread" in the_error(done)
@@ -154,11 +198,14 @@ def test_an_expert_axis_needs_experts(tmp_path, data):
 
 def test_a_router_that_the_task_cannot_train_is_pointed_out(tmp_path, data):
     run = ExampleRun(tmp_path, NAME, data)
-    assert "cannot train the router" not in run.try_plan(1, "layers.mixture.top_k=1").stderr
-    assert (
-        "cannot train the router"
-        in run.try_plan(1, "layers.mixture.top_k=1", "layers.mixture.renormalize=true").stderr
-    )
+    for keys, is_constant in [
+        (["top_k=1"], False),
+        (["top_k=1", "renormalize=true"], True),
+        (["top_k=8", "one_per_group=true"], True),
+        (["top_k=8", "one_per_group=true", "gate=sigmoid"], False),
+    ]:
+        warnings = run.try_plan(1, *(f"layers.mixture.{key}" for key in keys)).stderr
+        assert ("cannot train the router" in warnings) == is_constant
 
 
 @pytest.mark.parametrize(

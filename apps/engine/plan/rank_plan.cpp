@@ -112,8 +112,10 @@ RankPlan::NodeTraffic RankPlan::traffic_of(const NodeInfo& node, const Batch& ba
     forward.along(kTensorAxis).sent = backward.along(kTensorAxis).sent =
         joined.count * reshard_bytes(joined.from, Placement::replicate(), rows, joined.width, joined.type);
   }
-  if (mesh_.shape()[kDataAxis] > 1 && extras.summed_for) {
-    forward.along(kDataAxis).reduced = extras.summed_for(sample_.samples_of(batch, micro_batch));
+  if (mesh_.shape()[kDataAxis] > 1) {
+    forward.along(kDataAxis).reduced =
+        extras.summed_for ? extras.summed_for(sample_.samples_of(batch, micro_batch)) : 0;
+    backward.along(kDataAxis).reduced = micro_batch == 0 ? node.summed_each_step : 0;
   }
   backward.experts().sent = std::llround(
       extras.dispatched_per_row * static_cast<double>(real_tokens(batch, micro_batch, node.space.view)));
