@@ -28,8 +28,7 @@ struct CountLabelled {
 }  // namespace
 
 RowLoss::RowLoss(Setup& setup, int inputs, Options& options)
-    : ranks_(setup.graph().service<Group>().device()),
-      task_weight_(static_cast<float>(options.number("weight", 1, {0, 1e9}))),
+    : task_weight_(static_cast<float>(options.number("weight", 1, {0, 1e9}))),
       labelled_(setup.graph().device()),
       losses_(setup.graph().device()) {
   setup.require(setup.input_count() == inputs || setup.input_count() == inputs + 1,
@@ -42,6 +41,7 @@ RowLoss::RowLoss(Setup& setup, int inputs, Options& options)
     setup.require(
         weight_field_ >= 0,
         R"(mean_over = "labelled" needs a column of weights as its last input, with 0 for a row that has no label)");
+    ranks_ = &setup.graph().service<Group>().device();
     labelled_.resize(1);
     setup.sums_each_step(labelled_.bytes());
   }
@@ -58,7 +58,7 @@ void RowLoss::count_labelled(const Pass& pass) {
   labelled_.fill_bytes(0);
   for_rows(pass.device(), ceil_div(all.jagged.tokens, CountLabelled::kRun),
            CountLabelled{all.jagged, all.numbers[weight_field_], labelled_.data()});
-  ranks_.all_reduce(labelled_.data(), 1, DType::i64, Reduction::sum);
+  ranks_->all_reduce(labelled_.data(), 1, DType::i64, Reduction::sum);
 }
 
 RowLoss::Scales RowLoss::begin_backward(const Pass& pass) {

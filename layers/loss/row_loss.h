@@ -42,10 +42,10 @@ class RowLoss {
  private:
   void count_labelled(const Pass& pass);
 
-  Communicator& ranks_;
   int weight_field_ = -1;
   float task_weight_;
-  Array<std::int64_t> labelled_;  // Empty for a mean over all rows.
+  Communicator* ranks_ = nullptr;  // These two are empty for a mean over all rows.
+  Array<std::int64_t> labelled_;
   TensorBuffer losses_;
 };
 
