@@ -17,9 +17,17 @@ struct Entry {
   std::vector<std::string> inputs;
   LayerFactory factory = nullptr;
   State state = State::waiting;
-  Value output;
-  std::map<std::string, Value> outputs;  // See `LayerSpec`.
-  std::set<std::string> unread;          // As inputs name them.
+  // Both by the names that inputs give them. A loss has none.
+  std::map<std::string, Value> outputs;
+  std::set<std::string> unread;
+
+  std::set<std::string> output_names() const {
+    std::set<std::string> names;
+    for (const auto& [output, value] : outputs) {
+      names.insert(output);
+    }
+    return names;
+  }
 };
 
 class Loader {
@@ -48,7 +56,7 @@ class Loader {
       build(entry);
     }
     const bool has_loss = std::any_of(entries_.begin(), entries_.end(),
-                                      [](const Entry& entry) { return !entry.output.exists(); });
+                                      [](const Entry& entry) { return entry.outputs.empty(); });
     require(has_loss, "{}: no layer is a loss, so there is nothing to train", where);
     for (const Entry& entry : entries_) {
       if (!entry.unread.empty()) {
@@ -82,24 +90,18 @@ class Loader {
     Entry* source = entry_named(input.substr(0, input.find('.')));
     if (source != nullptr) {
       build(*source);
-      source->unread.erase(input);
-    }
-    if (source == nullptr || (source->outputs.empty() && input != source->name)) {
-      refuse("{}: no layer or column is named '{}'{}", where, input, suggest(input, readable_names()));
-    }
-    require(source->output.exists(), "{}: '{}' is a loss and has no output", where, input);
-    return source->outputs.empty() ? source->output : one_output_of(*source, input, where);
-  }
-
-  static Value one_output_of(const Entry& source, const std::string& input, const std::string& where) {
-    std::vector<std::string> names;
-    for (const auto& [name, value] : source.outputs) {
-      if (names.emplace_back(fmt::format("{}.{}", source.name, name)) == input) {
-        return value;
+      const std::map<std::string, Value>& outputs = source->outputs;
+      if (const auto found = outputs.find(input); found != outputs.end()) {
+        source->unread.erase(input);
+        return found->second;
       }
+      require(input != source->name || !outputs.empty(), "{}: '{}' is a loss and has no output", where,
+              input);
+      require(outputs.empty() || outputs.contains(source->name),
+              "{}: there is no output '{}'; those of '{}' are '{}'", where, input, source->name,
+              fmt::join(source->output_names(), "', '"));
     }
-    refuse("{}: there is no output '{}'; those of '{}' are '{}'", where, input, source.name,
-           fmt::join(names, "', '"));
+    refuse("{}: no layer or column is named '{}'{}", where, input, suggest(input, readable_names()));
   }
 
   std::vector<std::string> readable_names() const {
@@ -142,14 +144,13 @@ class Loader {
       }
     }
     require(!spec.inputs.empty(), "{}: a layer needs an input", entry.options.where());
-    entry.output = entry.factory(spec);
-    entry.outputs = std::move(spec.outputs);
-    for (const auto& [name, value] : entry.outputs) {
-      entry.unread.insert(fmt::format("{}.{}", entry.name, name));
+    if (const Value last = entry.factory(spec); last.exists() && spec.outputs.empty()) {
+      entry.outputs[entry.name] = last;
     }
-    if (entry.outputs.empty() && entry.output.exists()) {
-      entry.unread.insert(entry.name);
+    for (const auto& [name, value] : spec.outputs) {
+      entry.outputs[fmt::format("{}.{}", entry.name, name)] = value;
     }
+    entry.unread = entry.output_names();
     entry.options.refuse_unknown_keys();
     path_.pop_back();
     entry.state = Entry::State::built;

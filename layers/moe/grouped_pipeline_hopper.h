@@ -135,8 +135,8 @@ __device__ inline std::uint16_t* swizzled(std::uint16_t (*box)[kBoxCols], int r,
   return &box[r][(packet ^ r % 8) * 8];
 }
 
-// The two halves take turns to start their products. Otherwise they fall into step, and the tensor cores idle
-// while both finish rows.
+// The two halves take turns to start their products, so that one has some running while the other finishes
+// rows and awaits its own.
 struct Turns {
   int half;
 

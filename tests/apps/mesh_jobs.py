@@ -1,5 +1,6 @@
 """The examples that every mesh must train alike, on made-up data."""
 
+import functools
 import json
 import random
 
@@ -8,7 +9,8 @@ import pytest
 from conftest import EXAMPLES, Run, make_events, near, shoal, write_criteo
 
 NAMES = ["criteo_dcn", "movielens_hstu_large", "movielens_hstu_ranking"]
-TENSOR, PIPELINE = "mesh.tensor=2", "mesh.pipeline=2"
+TENSOR, PIPELINE, SHARDED = "mesh.tensor=2", "mesh.pipeline=2", "mesh.shard_optimizer=true"
+STEPS = "train.steps=5"
 
 
 def write_data(folder):
@@ -63,6 +65,18 @@ class ExampleRun(Run):
 
     def plan(self, ranks, *assignments, device="cpu"):
         return json.loads(self.try_plan(ranks, *assignments, device=device, flags=["--json"]).stdout)
+
+
+def runs_alone(tmp_path_factory, data):
+    """A function that trains an example on one rank, once for each choice of its arguments."""
+
+    @functools.cache
+    def run_of(name, device, *assignments):
+        run = ExampleRun(tmp_path_factory.mktemp("alone"), name, data)
+        run.train(STEPS, *assignments, device=device)
+        return run
+
+    return run_of
 
 
 def saved(run):

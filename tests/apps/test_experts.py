@@ -5,11 +5,20 @@ import json
 import numpy as np
 import pytest
 from conftest import EXAMPLES, near, shoal, the_error, write_rows
-from mesh_jobs import PIPELINE, TENSOR, ExampleRun, assert_as_planned, assert_same_run, saved, write_data
+from mesh_jobs import (
+    PIPELINE,
+    SHARDED,
+    STEPS,
+    TENSOR,
+    ExampleRun,
+    assert_as_planned,
+    assert_same_run,
+    runs_alone,
+    saved,
+    write_data,
+)
 
 NAME = "movielens_hstu_moe"
-STEPS = "train.steps=5"
-SHARDED = "mesh.shard_optimizer=true"
 TWO, FOUR = "mesh.expert=2", "mesh.expert=4"
 EVERYTHING = [
     "layers.mixture.capacity_factor=1.1",
@@ -26,15 +35,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory, data):
-    runs = {}
-
-    def run_of(device, *assignments):
-        if (device, assignments) not in runs:
-            runs[device, assignments] = ExampleRun(tmp_path_factory.mktemp("alone"), NAME, data)
-            runs[device, assignments].train(STEPS, *assignments, device=device)
-        return runs[device, assignments]
-
-    return run_of
+    return runs_alone(tmp_path_factory, data)
 
 
 def router_lines(run):
@@ -59,8 +60,8 @@ def router_lines(run):
 def test_spread_experts_train_as_on_one_rank_and_as_planned(tmp_path, data, alone, ranks, mesh, keys, device):
     run = ExampleRun(tmp_path, NAME, data)
     run.train(STEPS, *keys, *mesh, ranks=ranks, device=device)
-    assert_same_run(run, alone(device, *keys))
-    assert router_lines(run) == [near(line, rel=1e-4) for line in router_lines(alone(device, *keys))]
+    assert_same_run(run, alone(NAME, device, *keys))
+    assert router_lines(run) == [near(line, rel=1e-4) for line in router_lines(alone(NAME, device, *keys))]
     assert_as_planned(run.usage(), run.plan(ranks, STEPS, *keys, *mesh, device=device), has_fixed_rows=False)
 
 
@@ -68,7 +69,7 @@ def test_ranks_and_experts_without_a_token_change_nothing(tmp_path, data, alone,
     keys = ["train.batch_size=1", "train.micro_batches=1", "data.max_history=2", "layers.mixture.top_k=1"]
     run = ExampleRun(tmp_path, NAME, data)
     run.train(STEPS, *keys, "eval.batch_size=64", FOUR, ranks=4, device=device)
-    assert_same_run(run, alone(device, *keys, "eval.batch_size=64"))
+    assert_same_run(run, alone(NAME, device, *keys, "eval.batch_size=64"))
     for line in run.lines("train"):
         loads = np.reshape([line[f"layers.mixture.load.{expert}"] for expert in range(8)], (4, 2))
         assert (loads.sum(1) == 0).sum() >= 2
@@ -79,7 +80,7 @@ def test_experts_go_on_under_any_mesh(tmp_path, data, alone, device):
     layouts = [(4, [FOUR]), (None, []), (4, [TWO, TENSOR]), (4, [TWO, SHARDED]), (2, [TWO])]
     for steps, (ranks, mesh) in enumerate(layouts, 1):
         run.resume(f"train.steps={steps}", *EVERYTHING, *mesh, ranks=ranks, device=device)
-    assert_same_run(run, alone(device, *EVERYTHING))
+    assert_same_run(run, alone(NAME, device, *EVERYTHING))
     with run.checkpoint() as file:
         assert file["dense/mixture.experts.down"].shape == (8, 128, 64)
         assert np.abs(file["dense/mixture.router.bias"][()]).max() > 0.015

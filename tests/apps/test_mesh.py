@@ -8,16 +8,17 @@ from conftest import near, shoal, the_error
 from mesh_jobs import (
     NAMES,
     PIPELINE,
+    SHARDED,
+    STEPS,
     TENSOR,
     ExampleRun,
     assert_as_planned,
     assert_same_run,
+    runs_alone,
     saved,
     write_data,
 )
 
-STEPS = "train.steps=5"
-SHARDED = "mesh.shard_optimizer=true"
 MESHES = {
     "tensor": [TENSOR],
     "pipeline": [PIPELINE],
@@ -33,15 +34,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory, data):
-    runs = {}
-
-    def run_of(name, device):
-        if (name, device) not in runs:
-            runs[name, device] = ExampleRun(tmp_path_factory.mktemp("alone"), name, data)
-            runs[name, device].train(STEPS, device=device)
-        return runs[name, device]
-
-    return run_of
+    return runs_alone(tmp_path_factory, data)
 
 
 @pytest.mark.parametrize("mesh", MESHES)
