@@ -18,12 +18,13 @@ shoal_library(framework PUBLIC fmt::fmt OpenMP::OpenMP_CXX PRIVATE deps::toml de
 shoal_library(comm PUBLIC shoal::framework PRIVATE MPI::MPI_C deps::nccl)
 shoal_library(optim PUBLIC shoal::comm)
 shoal_library(io PUBLIC shoal::comm PRIVATE deps::hdf5 deps::text deps::json)
-shoal_use_arrow(shoal_io io/parquet/parquet_file.cpp)
-shoal_library(layers PUBLIC shoal::optim PRIVATE deps::cutlass)
+shoal_use_arrow(shoal_io io/parquet/parquet_file.cpp io/parquet/parquet_results.cpp)
+shoal_library(layers PUBLIC shoal::optim PRIVATE deps::cutlass deps::highway)
 shoal_library(engine FOLDER apps/engine PUBLIC shoal::layers shoal::io PRIVATE deps::json)
 shoal_library(bench FOLDER apps/bench PUBLIC shoal::engine PRIVATE deps::json)
 shoal_use_arrow(shoal_bench apps/bench/criteo_parquet.cpp)
-shoal_embed_examples(shoal_bench movielens_hstu movielens_hstu_large movielens_sasrec)
+shoal_embed_examples(shoal_bench criteo_dcn movielens_hstu movielens_hstu_large movielens_hstu_ranking
+                     movielens_sasrec)
 
 shoal_sources(cli_sources ${PROJECT_SOURCE_DIR}/apps/cli)
 add_executable(shoal ${cli_sources})

@@ -22,12 +22,7 @@ struct BagEntries {
     if (entry < tokens && begin(entry) == entry && end(entry) > entry) {
       return entry;  // As when every bag has one id.
     }
-    Index low = 0;
-    for (Index high = tokens; high - low > 1;) {
-      const Index middle = (low + high) / 2;
-      (begin(middle) <= entry ? low : high) = middle;
-    }
-    return low;
+    return last_up_to(offsets, tokens, offsets[0] + entry);
   }
 
   const std::int32_t* offsets = nullptr;

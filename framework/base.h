@@ -42,6 +42,17 @@ SHOAL_HOST_DEVICE constexpr Index round_up(Index value, Index multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+// The last of `count` ascending numbers that is at most `value`, or else the first.
+template <class T, class Count>
+SHOAL_HOST_DEVICE Count last_up_to(const T* list, Count count, std::int64_t value) {
+  Count low = 0;
+  for (Count high = count; high - low > 1;) {
+    const Count middle = (low + high) / 2;
+    (list[middle] <= value ? low : high) = middle;
+  }
+  return low;
+}
+
 template <class Container>
 constexpr Index count_of(const Container& container) {
   return static_cast<Index>(container.size());

@@ -79,14 +79,7 @@ struct Jagged {
   }
 
   // Of a token that is not padding.
-  SHOAL_HOST_DEVICE Index sample_of(Index token) const {
-    Index low = 0;
-    for (Index high = samples; high - low > 1;) {
-      const Index middle = (low + high) / 2;
-      (offsets[middle] <= token ? low : high) = middle;
-    }
-    return low;
-  }
+  SHOAL_HOST_DEVICE Index sample_of(Index token) const { return last_up_to(offsets, samples, token); }
 };
 
 // Any number of ids for each token, back to back. Tokens of padding have none.

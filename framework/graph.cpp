@@ -19,6 +19,7 @@ Graph::Graph(Device& device, BatchSchema schema, GraphSettings settings)
       arena_(device),
       loss_(device, 1),
       cut_offsets_(device) {
+  data_.has_backward = settings_.trains;
   for (int field = 0; field < count_of(schema_.fields); ++field) {
     const Field& column = schema_.fields[field];
     const DType type = column.kind == Field::Kind::numbers ? settings_.compute_type : DType::i64;
@@ -78,7 +79,8 @@ void Graph::finish() {
   arena_plan_ = ArenaPlan(local_);
   parameters_.place(local_.parameters);
   statistics_.place(local_.statistics);
-  parameters_.initialize(settings_.seed, settings_.state_shares());
+  settings_.trains ? parameters_.initialize(settings_.seed, settings_.state_shares())
+                   : parameters_.allocate();
   statistics_.initialize(settings_.seed);
 }
 
@@ -102,6 +104,7 @@ void Graph::check_outlines(const Batch& batch) const {
 }
 
 void Graph::bind(const Batch& batch, bool training, std::span<const Index> in_flight) {
+  ensure(settings_.trains || !training, "this graph has no backward pass");
   check_outlines(batch);
   whole_batch_ = batch_ = &batch;
   micro_batch_ = 0;

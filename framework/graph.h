@@ -18,6 +18,7 @@ struct GraphSettings {
   MeshKeys keys;
   ProcessMesh mesh = keys.mesh_of(1);
   int rank = 0;
+  bool trains = true;  // Otherwise there are no gradients, and nothing is kept for them.
 
   StateShares state_shares() const {
     const Index ranks = mesh.shape()[kDataAxis];

@@ -192,6 +192,7 @@ struct NodeInfo {
   Extras extras;
   Index summed_each_step = 0;  // Bytes along the data axis, whatever the micro-batches.
   Labels labels;
+  std::string spelling;  // The type and keys of a layer that is just this node, as TOML; or empty.
 
   Kind kind = Kind::layer;
   int layer = -1;  // Its number among the nodes as they were declared.
@@ -214,6 +215,7 @@ struct GraphData {
   // What batches must bring.
   std::optional<Assembly> assembly;
   Index drawn_targets = 0;
+  bool has_backward = true;
 
   std::vector<std::string> warnings;  // About what is allowed, but is likely a mistake.
 

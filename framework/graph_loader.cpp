@@ -51,7 +51,7 @@ class Loader {
     }
   }
 
-  void build_all(const std::string& where) {
+  std::vector<LoadedLayer> build_all(const std::string& where) {
     for (Entry& entry : entries_) {
       build(entry);
     }
@@ -63,6 +63,7 @@ class Loader {
         refuse("{}: no layer reads '{}'", entry.options.where(), *entry.unread.begin());
       }
     }
+    return loaded_;
   }
 
  private:
@@ -144,14 +145,8 @@ class Loader {
       }
     }
     require(!spec.inputs.empty(), "{}: a layer needs an input", entry.options.where());
-    if (const Value last = entry.factory(spec); last.exists() && spec.outputs.empty()) {
-      entry.outputs[entry.name] = last;
-    }
-    for (const auto& [name, value] : spec.outputs) {
-      entry.outputs[fmt::format("{}.{}", entry.name, name)] = value;
-    }
+    entry.outputs = loaded_.emplace_back(add_layer(std::move(spec), entry.factory)).outputs;
     entry.unread = entry.output_names();
-    entry.options.refuse_unknown_keys();
     path_.pop_back();
     entry.state = Entry::State::built;
   }
@@ -159,6 +154,7 @@ class Loader {
   Graph& graph_;
   std::vector<Entry> entries_;
   std::vector<const Entry*> path_;
+  std::vector<LoadedLayer> loaded_;
 };
 
 }  // namespace
@@ -182,8 +178,22 @@ float LayerSpec::rate(std::string_view key) {
   return value;
 }
 
-void load_layers(Options& job, const LayerRegistry& registry, Graph& graph) {
-  Loader(job, registry, graph).build_all(job.where("layers"));
+LoadedLayer add_layer(LayerSpec spec, LayerFactory factory) {
+  const std::vector<NodeInfo>& nodes = spec.graph.data().nodes;
+  LoadedLayer layer{spec.name, spec.options, spec.inputs, {}, {count_of(nodes)}};
+  if (const Value last = factory(spec); last.exists() && spec.outputs.empty()) {
+    layer.outputs[spec.name] = last;
+  }
+  for (const auto& [name, value] : spec.outputs) {
+    layer.outputs[fmt::format("{}.{}", spec.name, name)] = value;
+  }
+  layer.nodes.end = count_of(nodes);
+  spec.options.refuse_unknown_keys();
+  return layer;
+}
+
+std::vector<LoadedLayer> load_layers(Options& job, const LayerRegistry& registry, Graph& graph) {
+  return Loader(job, registry, graph).build_all(job.where("layers"));
 }
 
 void require_plain_name(std::string_view name, const std::string& where) {

@@ -45,9 +45,21 @@ using LayerRegistry = std::map<std::string, LayerFactory>;
 constexpr Index kMostLayers = 4096;
 constexpr Index kMostWidth = Index{1} << 20;
 
-// Entries may come in any order. Refuses an unknown type or input, a cycle, a shape that does not fit, a
-// layer that feeds no loss, and a graph with no loss.
-void load_layers(Options& job, const LayerRegistry& registry, Graph& graph);
+// What became of an entry.
+struct LoadedLayer {
+  std::string name;
+  Options options;
+  std::vector<Value> inputs;
+  std::map<std::string, Value> outputs;  // By the names that inputs give them. A loss has none.
+  Extent nodes;
+};
+
+// Adds the entry's nodes, and refuses a key that its factory does not know.
+LoadedLayer add_layer(LayerSpec spec, LayerFactory factory);
+
+// Entries may come in any order, and are returned in that of their nodes. Refuses an unknown type or input, a
+// cycle, a shape that does not fit, a layer that feeds no loss, and a graph with no loss.
+std::vector<LoadedLayer> load_layers(Options& job, const LayerRegistry& registry, Graph& graph);
 
 // Layer and table names become parts of keys and of paths in a checkpoint.
 void require_plain_name(std::string_view name, const std::string& where);

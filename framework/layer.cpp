@@ -130,6 +130,10 @@ void Setup::output_has_sections() {
   graph_.data_.values[node().output.index].has_sections = true;
 }
 
+void Setup::spelled_as(std::string_view type, std::string_view keys) {
+  node().spelling = fmt::format("type = \"{}\"\n{}", type, keys);
+}
+
 Index Setup::tensor_ranks() const {
   return graph_.tensor_ranks();
 }

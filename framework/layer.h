@@ -80,6 +80,8 @@ class Setup {
   // For a layer that can run on a share of some columns. Its passes then take all widths from their tensors.
   void splits(Labels labels) { node().labels = std::move(labels); }
   void output_has_sections();
+  // Lets an export list the node by itself. The keys are lines of TOML.
+  void spelled_as(std::string_view type, std::string_view keys = {});
   Index tensor_ranks() const;
   Index expert_ranks() const;
   // At most one layer does.

@@ -27,7 +27,7 @@ class Analysis {
     for (int node = 0; node < nodes_; ++node) {
       visit_forward(node);
     }
-    for (int node = nodes_ - 1; node >= 0; --node) {
+    for (int node = nodes_ - 1; graph_.has_backward && node >= 0; --node) {
       visit_backward(node);
     }
     for (Lifetimes::Buffer& buffer : result_.buffers) {
@@ -41,6 +41,9 @@ class Analysis {
   int end_of_step() const { return 2 * nodes_; }
   int backward_of(int node) const { return 2 * nodes_ - 1 - node; }
   int after_side_work(int node) const {
+    if (!graph_.has_backward) {
+      return node;
+    }
     return backward_of(node) + (graph_.nodes[node].has_side_work ? kSideWorkLag : 0);
   }
 
@@ -127,7 +130,8 @@ class Analysis {
       extend(result_.of_value[node.output.index], after_side_work(index));
     }
     for (const ScratchInfo& scratch : node.scratch) {
-      const int first = scratch.lifetime == Lifetime::backward ? backward_of(index) : index;
+      const int first =
+          scratch.lifetime == Lifetime::backward && graph_.has_backward ? backward_of(index) : index;
       const int last = scratch.lifetime == Lifetime::forward ? index : after_side_work(index);
       result_.of_scratch[index].push_back(new_buffer({scratch.width, scratch.type, node.space, first, last}));
     }

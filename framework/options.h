@@ -37,6 +37,9 @@ class Options {
   // number from 0: "layers.encoder.blocks=8". VALUE is a TOML value, or else a bare string.
   void set(std::string_view assignment);
 
+  // If it is there.
+  void erase(std::string_view key);
+
   bool has(std::string_view key) const;
   bool has_text(std::string_view key) const;  // For a key that takes a number or a text.
   bool flag(std::string_view key, std::optional<bool> fallback = {});

@@ -138,6 +138,10 @@ Options Options::from_text(std::string_view toml, std::string_view origin) {
   return Options(root_node(toml, {printable(origin), working_directory()}));
 }
 
+void Options::erase(std::string_view key) {
+  node_->entries().erase(std::string(key));
+}
+
 void Options::set(std::string_view assignment) {
   const std::size_t equals_sign = find_equals_sign(assignment);
   const std::string_view key = trimmed(assignment.substr(0, equals_sign));

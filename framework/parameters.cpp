@@ -15,14 +15,18 @@ void ParameterStore::place(std::span<const Parameter> placed) {
   std::ranges::copy(placed, parameters_.begin());
 }
 
-void ParameterStore::initialize(RandomKey seed, StateShares shares) {
+void ParameterStore::allocate(StateShares shares) {
   layouts_ = ParameterLayout::of(parameters_, shares);
   values_.resize(size());
-  gradients_.resize(size());
   rounded_.resize(compute_type_ == DType::bf16 ? size() : 0);
   values_.fill_bytes(0);
-  gradients_.fill_bytes(0);
   rounded_.fill_bytes(0);
+}
+
+void ParameterStore::initialize(RandomKey seed, StateShares shares) {
+  allocate(shares);
+  gradients_.resize(size());
+  gradients_.fill_bytes(0);
   for (const Parameter& parameter : parameters_) {
     const RandomKey key = seed.with("parameter").with(parameter.name);
     fill(parameter, [&](Index place) { return parameter.initializer(key, place); });

@@ -15,7 +15,10 @@ class ParameterStore {
   Parameter& add(Parameter parameter);
   // Takes the same parameters as a rank's graph has them.
   void place(std::span<const Parameter> placed);
-  // Allocates and draws the first values, which depend on the seed and each parameter's name alone.
+  // Makes room for the values alone, which are zeros.
+  void allocate(StateShares shares = {});
+  // Allocates gradients too, and draws the first values, which depend on the seed and each parameter's name
+  // alone.
   void initialize(RandomKey seed, StateShares shares = {});
 
   // Those of all stages.

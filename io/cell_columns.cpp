@@ -5,6 +5,7 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/io/ids.h"
+#include "shoal/io/loose_cells.h"
 #include "shoal/io/row_finishing.h"
 #include "shoal/io/short_cell.h"
 
@@ -116,6 +117,8 @@ void CellColumns::append_column(std::size_t index, RowColumn& column, RowNotes* 
   for (row_ = rows_.begin; row_ < rows_.end; ++row_) {
     if (spec.type == Type::time) {
       column.times.push_back(reader.time(cells[row_]));
+    } else if (spec.type == Type::text) {
+      append_text(cells[row_], column);
     } else {
       reader.append_list(cells[row_], column);
       column.offsets.push_back(count_of(column.ids));
@@ -130,12 +133,13 @@ void CellColumns::append(Extent rows, RowBlock& block, RowNotes* notes) {
   std::size_t c = 0;
   try {
     for (; c < format_.columns.size(); ++c) {
-      if (format_.columns[c].is_decoded()) {
+      if (format_.columns[c].is_decoded() && layout_.places[c].size() == format_.columns[c].from.size()) {
         append_column(c, block.columns[c], notes == nullptr ? nullptr : &new_notes);
       }
     }
     block.rows += rows.size();
     row_ = rows.begin;
+    apply_constants(format_, block, rows_before);
     check_cross_sizes(format_, block, rows_before);
   } catch (const InputError& error) {
     format_.cut_back(rows_before, block);

@@ -55,6 +55,31 @@ void replace_file(const fs::path& file, std::string_view contents) {
   sync_path(folder);
 }
 
+DraftFile::DraftFile(const fs::path& file) {
+  std::error_code error;
+  file_ = fs::weakly_canonical(fs::absolute(file, error), error);
+  require(!error, "{}: cannot write there: {}", file.string(), error.message());
+  require(file_.has_filename() && (!fs::exists(file_, error) || fs::is_regular_file(file_, error)),
+          "{}: this is not a regular file, and cannot become one", file.string());
+  require(fs::is_directory(file_.parent_path(), error), "{}: there is no folder {}", file.string(),
+          file_.parent_path().string());
+  draft_ = file_.parent_path() / fmt::format(".tmp-{}-{}", ::getpid(), file_.filename().string());
+  fs::remove(draft_, error);
+}
+
+DraftFile::~DraftFile() {
+  std::error_code ignored;
+  fs::remove(draft_, ignored);
+}
+
+void DraftFile::commit() {
+  sync_path(draft_);
+  if (::rename(draft_.c_str(), file_.c_str()) != 0) {
+    fail_to("replace", file_, errno);
+  }
+  sync_path(file_.parent_path());
+}
+
 AppendFile::AppendFile(fs::path path)
     : path_(std::move(path)),
       descriptor_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {

@@ -1,6 +1,7 @@
 // How files of one example a row are read.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,8 @@ namespace shoal {
 
 // One field of the schema. docs/data.md describes the job keys behind it.
 struct ColumnSpec {
-  enum class Type : std::uint8_t { label, weight, number, bucket, id, id_list, cross, time };
+  // A `text` is no column of a job: it is copied to the output, and held as a bag of its bytes.
+  enum class Type : std::uint8_t { label, weight, number, bucket, id, id_list, cross, time, text };
 
   std::string name;  // By which layers read it.
   Type type = Type::id;
@@ -33,6 +35,8 @@ struct ColumnSpec {
   std::vector<float> boundaries;  // Of a bucket; rising.
   std::vector<std::size_t> of;    // Of a cross: places in RowFormat::columns.
   std::string from_key;           // The job key behind `from`, if it is not in [data.columns].
+  // The cell that an export has fixed it to. Files may then lack it, and may hold no other value.
+  std::optional<std::string> constant;
 
   // Of an event log's own columns.
   bool is_outcome = false;            // It is hidden from candidates.
@@ -49,6 +53,8 @@ struct ColumnSpec {
   bool is_numeric() const { return type <= Type::bucket; }
 };
 
+struct StoredSide;
+
 // A table of features that is joined by id.
 struct SideSpec {
   std::string name;
@@ -58,6 +64,7 @@ struct SideSpec {
   std::string delimiter;           // These three are as in RowFormat.
   std::optional<bool> header;
   std::optional<bool> multiline;
+  std::shared_ptr<const StoredSide> stored;  // If set, it stands in for the files.
 };
 
 struct RowFormat {
@@ -72,6 +79,16 @@ struct RowFormat {
   DecimalMark decimal_mark = DecimalMark::automatic;
   std::vector<SideSpec> sides;
   std::string table = "data";  // The job's table that has `delimiter` and `header`, for messages.
+  // Numbers of columns that training read and this format does not. A file that is too narrow by just those
+  // is taken to lack them.
+  std::vector<Index> spare_columns;
+
+  // Whether a file with so many columns does.
+  bool lacks_spare_columns(std::size_t width) const;
+  // The place, from 0, of a source that is a number. Past any row if the file lacks it.
+  std::size_t place_of(std::string_view number, std::size_t width) const;
+  // Leaves only the columns that are `needed`, with those that they are made from.
+  void keep_columns(std::vector<bool> needed);
 
   // Both have a field for each column, in the same order.
   BatchSchema schema() const;

@@ -1,5 +1,7 @@
 #include "shoal/io/row_header.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -18,6 +20,7 @@ struct Source {
   std::string_view from;
 
   bool has_name() const { return !is_column_number(from); }
+  bool is_optional() const { return spec->constant.has_value(); }
   // Of one without a name, from 0. Past any row if the number is 0 or huge.
   std::size_t place() const { return static_cast<std::size_t>(short_number(from) - 1); }
 };
@@ -39,7 +42,7 @@ std::vector<Source> sources_of(const RowFormat& format) {
 void move_to_named_header(DelimitedReader& reader, const RowFormat& format,
                           const std::vector<Source>& sources) {
   const auto is_missing = [&](const Source& source) {
-    return source.has_name() && columns_named(reader.cells(), source.from).empty();
+    return source.has_name() && !source.is_optional() && columns_named(reader.cells(), source.from).empty();
   };
   const Index names = std::ranges::count_if(sources, &Source::has_name);
   std::string refusal;
@@ -92,7 +95,7 @@ struct Likeness {
   Likeness(Cells cells, const std::vector<Source>& sources) {
     for (const Source& source : sources) {
       const std::string_view cell = source.place() < cells.size() ? cells[source.place()] : "";
-      if (cell.empty()) {
+      if (cell.empty() || source.spec->type == ColumnSpec::Type::text) {
         continue;
       }
       if (source.spec->is_numeric() || source.spec->type == ColumnSpec::Type::time) {
@@ -144,18 +147,22 @@ bool is_at_header(const DelimitedReader& reader, const RowFormat& format, const 
   return *format.header;
 }
 
-std::size_t place_of(const Source& source, const DelimitedReader& reader, std::size_t width) {
+// Nothing for an optional source that the file lacks.
+std::optional<std::size_t> place_of(const Source& source, const DelimitedReader& reader,
+                                    const RowFormat& format, std::size_t width) {
   if (!source.has_name()) {
-    require(source.place() < width, "{}: {} is {}, but the columns are numbered 1 to {}", reader.where(),
-            source.spec->job_key("from"), source.from, width);
-    return source.place();
+    const bool is_copied = source.spec->type == ColumnSpec::Type::text;
+    const std::size_t place = is_copied ? source.place() : format.place_of(source.from, width);
+    require(place < width || source.is_optional(), "{}: {} is {}, but the columns are numbered 1 to {}",
+            reader.where(), source.spec->job_key("from"), source.from, width);
+    return place < width ? std::optional(place) : std::nullopt;
   }
   const std::vector<std::size_t> places = columns_named(reader.cells(), source.from);
   if (places.size() > 1) {
     refuse("{}: {} may be column {} or {}; set {} to its number", reader.where(), excerpt(source.from),
            places[0] + 1, places[1] + 1, source.spec->job_key("from"));
   }
-  return places.front();
+  return places.empty() ? std::nullopt : std::optional(places.front());
 }
 
 }  // namespace
@@ -206,7 +213,13 @@ RowLayout find_row_layout(DelimitedReader& reader, const RowFormat& format) {
   layout.padded_width = reader.cells().size();
   layout.width = has_header ? layout.header.size() : layout.padded_width;
   for (const Source& source : sources) {
-    layout.places[source.spec - format.columns.data()].push_back(place_of(source, reader, layout.width));
+    if (const std::optional<std::size_t> place = place_of(source, reader, format, layout.width)) {
+      layout.places[source.spec - format.columns.data()].push_back(*place);
+    }
+  }
+  if (format.lacks_spare_columns(layout.width)) {
+    layout.warning = fmt::format("{} has {} columns, and is taken to lack column {} of the training files",
+                                 reader.name(), layout.width, fmt::join(format.spare_columns, " and "));
   }
   return layout;
 }

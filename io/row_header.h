@@ -10,7 +10,8 @@ namespace shoal {
 struct RowLayout {
   std::string delimiter;
   TextSpan preamble;  // What comes before the rows.
-  // For each column of the format, the cell of each source, from 0. None if the column is not decoded.
+  // For each column of the format, the cell of each source, from 0. None if the column is not decoded, or is
+  // fixed and absent.
   std::vector<std::vector<std::size_t>> places;
   std::size_t width = 0;            // The cells of the first row, without a header's empty ones at its end.
   std::size_t padded_width = 0;     // With them. 0 if the file is empty.

@@ -151,4 +151,10 @@ ParsedTime parse_time(std::string_view cell) {
   refuse("{} is not a time; write seconds since 1970 or a date such as 2024-01-31T15:30:00Z", excerpt(cell));
 }
 
+Timestamp parse_lone_time(std::string_view text) {
+  const ParsedTime parsed = parse_time(text);
+  require(!parsed.other_reading, "{} can be read in two ways; write a date as 2024-01-31", text);
+  return parsed.time;
+}
+
 }  // namespace shoal

@@ -36,4 +36,7 @@ struct ParsedTime {
 // cell, the cause and the fix, but no file.
 ParsedTime parse_time(std::string_view cell);
 
+// The same for a time that stands alone, and so must have one reading.
+Timestamp parse_lone_time(std::string_view text);
+
 }  // namespace shoal

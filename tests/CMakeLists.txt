@@ -38,8 +38,8 @@ shoal_tests(framework)
 shoal_tests(comm DISTRIBUTED)
 shoal_tests(optim DISTRIBUTED LINK shoal::optim)
 shoal_tests(io DISTRIBUTED LINK shoal::io deps::hdf5 deps::text deps::json)
-shoal_tests(layers DISTRIBUTED LINK shoal::bench)
-shoal_tests(apps DISTRIBUTED LINK shoal::engine)
+shoal_tests(layers DISTRIBUTED LINK shoal::bench deps::highway)
+shoal_tests(apps DISTRIBUTED LINK shoal::bench)
 
 add_subdirectory(fuzz)
 

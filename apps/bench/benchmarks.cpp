@@ -10,8 +10,10 @@
 #include "shoal/bench/embedding.h"
 #include "shoal/bench/moe.h"
 #include "shoal/bench/movielens.h"
+#include "shoal/bench/quantized.h"
 #include "shoal/bench/reading.h"
 #include "shoal/bench/sequence.h"
+#include "shoal/bench/serving.h"
 #include "shoal/framework/options.h"
 
 namespace shoal {
@@ -53,6 +55,16 @@ std::map<std::string, std::function<BenchmarkResult(Context&)>> benchmarks(const
       return time_moe(context, load);
     };
   };
+  const auto quantized = [](Precision precision) {
+    return [precision](Context& context) {
+      return time_quantized(context, precision);
+    };
+  };
+  const auto request = [](Served which) {
+    return [which](Context& context) {
+      return time_requests(context, which);
+    };
+  };
   return {
       {"attention-forward", attention(Histories::jagged, Direction::forward)},
       {"attention-backward", attention(Histories::jagged, Direction::backward)},
@@ -78,6 +90,11 @@ std::map<std::string, std::function<BenchmarkResult(Context&)>> benchmarks(const
       {"movielens", step_of(examples::movielens_hstu)},
       {"movielens-large", step_of(examples::movielens_hstu_large)},
       {"movielens-sasrec", step_of(examples::movielens_sasrec)},
+      {"quantized-int8", quantized(Precision::int8)},
+      {"quantized-int4", quantized(Precision::int4)},
+      {"request-dcn", request(Served::dcn)},
+      {"request-hstu", request(Served::hstu_ranking)},
+      {"request-retrieval", request(Served::hstu_retrieval)},
       {"read-parquet", reading(ReadingCase::parquet)},
       {"read-tsv", reading(ReadingCase::tsv)},
   };

@@ -25,18 +25,21 @@ std::optional<std::int64_t> criteo_cell(Index row, int column) {
   return is_count ? rank - 1 : RandomKey(2).with(column).bits32(static_cast<std::uint32_t>(rank));
 }
 
+std::string criteo_text(Index row, int column) {
+  const std::optional<std::int64_t> cell = criteo_cell(row, column);
+  if (!cell) {
+    return {};
+  }
+  return column <= kCriteoCounts ? fmt::to_string(*cell) : fmt::format("{:08x}", *cell);
+}
+
 void write_criteo_tsv(const std::string& path, Index rows) {
   std::ofstream file(path, std::ios::binary);
   fmt::memory_buffer line;
   for (Index row = 0; row < rows; ++row) {
     line.clear();
     for (int column = 0; column < kCriteoColumns; ++column) {
-      const std::optional<std::int64_t> cell = criteo_cell(row, column);
-      if (cell && column <= kCriteoCounts) {
-        fmt::format_to(fmt::appender(line), "{}", *cell);
-      } else if (cell) {
-        fmt::format_to(fmt::appender(line), "{:08x}", *cell);
-      }
+      line.append(criteo_text(row, column));
       line.push_back(column + 1 < kCriteoColumns ? '\t' : '\n');
     }
     file.write(line.data(), count_of(line));

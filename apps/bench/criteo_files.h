@@ -13,6 +13,7 @@ constexpr int kCriteoColumns = 40;
 
 // Columns count from 0. Nothing stands for an empty cell.
 std::optional<std::int64_t> criteo_cell(Index row, int column);
+std::string criteo_text(Index row, int column);
 
 void write_criteo_tsv(const std::string& path, Index rows);
 // With integers for the categories, and Snappy.

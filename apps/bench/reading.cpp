@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "shoal/bench/criteo_files.h"
+#include "shoal/bench/temporary_folder.h"
 #include "shoal/engine/row_data.h"
 #include "shoal/io/column_options.h"
 #include "shoal/io/stream/batch_stream.h"
@@ -22,31 +23,6 @@ label = { type = "label", from = "1" }
 counts = { type = "number", from = ["2..14"], log1p = true, standardize = true }
 categories = { type = "id", from = ["15..40"] }
 )";
-
-// Holds the data and the cache. All ranks must see it.
-class TemporaryFolder {
- public:
-  explicit TemporaryFolder(Communicator& ranks)
-      : is_owner_(ranks.rank() == 0), path_(std::filesystem::temp_directory_path() / "shoal-bench-XXXXXX") {
-    on_first_rank(ranks, [this] { ensure(mkdtemp(path_.data()) != nullptr, "cannot make {}", path_); });
-    broadcast(ranks, path_, 0);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-
-  ~TemporaryFolder() {
-    if (is_owner_) {
-      std::error_code ignored;
-      std::filesystem::remove_all(path_, ignored);
-    }
-  }
-
-  const std::string& path() const { return path_; }
-
- private:
-  bool is_owner_;
-  std::string path_;
-};
 
 std::string made_up_rows(Communicator& ranks, ReadingCase which, const std::string& folder) {
   std::string path = folder + "/rows";

@@ -25,7 +25,7 @@ void run(const Arguments& arguments, const World& world) {
 
 void add_bench(CLI::App& app, const World& world) {
   const auto arguments = std::make_shared<Arguments>();
-  CLI::App& command = *app.add_subcommand("bench", "Time the code that training runs");
+  CLI::App& command = *app.add_subcommand("bench", "Time the code that training and serving run");
   command.add_option("NAME", arguments->names, "Which benchmarks; all, if none is named");
   add_device_option(command, arguments->device);
   command.add_option("--data", arguments->data, "Files like Criteo's for read-tsv or read-parquet to read")

@@ -11,12 +11,17 @@ namespace shoal::cli {
 void add_init(CLI::App& app, const World& world);
 void add_train(CLI::App& app, const World& world);
 void add_eval(CLI::App& app, const World& world);
+void add_export(CLI::App& app, const World& world);
+void add_predict(CLI::App& app, const World& world);
 void add_inspect(CLI::App& app, const World& world);
 void add_plan(CLI::App& app, const World& world);
 void add_bench(CLI::App& app, const World& world);
 
 void add_device_option(CLI::App& command, DeviceChoice& choice);
 void add_set_option(CLI::App& command, std::vector<std::string>& assignments);
+// It may be repeated, and takes values with commas between them.
+CLI::Option* add_list_option(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                             const std::string& help);
 
 Job read_job(const std::string& file, const std::vector<std::string>& assignments);
 

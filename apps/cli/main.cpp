@@ -24,6 +24,11 @@ void add_set_option(CLI::App& command, std::vector<std::string>& assignments) {
       ->allow_extra_args(false);
 }
 
+CLI::Option* add_list_option(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                             const std::string& help) {
+  return command.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false);
+}
+
 Job read_job(const std::string& file, const std::vector<std::string>& assignments) {
   Options options = Options::from_file(file);
   for (const std::string& assignment : assignments) {
@@ -51,6 +56,8 @@ void run(int argc, char** argv, const World& world) {
   add_init(app, world);
   add_train(app, world);
   add_eval(app, world);
+  add_export(app, world);
+  add_predict(app, world);
   add_inspect(app, world);
   add_plan(app, world);
   add_bench(app, world);
@@ -65,7 +72,7 @@ void run(int argc, char** argv, const World& world) {
     refuse("{} (see --help)", error.what());
   }
   require(!app.get_subcommands().empty(),
-          "name a command: init, train, eval, inspect, plan or bench (see --help)");
+          "name a command: init, train, eval, export, predict, inspect, plan or bench (see --help)");
 }
 
 int run_and_report(int argc, char** argv) {

@@ -3,44 +3,14 @@
 #include <algorithm>
 
 namespace shoal {
-namespace {
-
-// The fields are in the order of `SampleRule::schema`, here and below.
-SampleView retrieval_view(const Events& tokens) {
-  const std::int64_t* next = tokens.words + tokens.width;
-  return {.length = tokens.count,
-          .fields = {tokens.words, next, tokens.words + 1, next + 1},
-          .stride = tokens.width};
-}
-
-SampleView ranking_view(const Events& tokens, Index candidates) {
-  return {.length = tokens.count,
-          .fields = {tokens.words + 1, tokens.words},
-          .targets = candidates,
-          .stride = tokens.width};
-}
-
-}  // namespace
 
 BatchFeeder::BatchFeeder(Context& context, const Graph& graph, const EventFeatures* features,
                          Index micro_batches, bool always_pad)
     : ranks_(context.data_group().host()),
       replicas_(context.replicas()),
       graph_(graph),
-      features_(features),
       micro_batches_(micro_batches),
-      of_events_(context.device(), graph.schema(), always_pad || context.is_on_gpus()) {
-  const auto builder_of = [&](View view, std::vector<Field> fields) {
-    const BatchSchema schema{std::move(fields), graph.longest_sequence(view), graph.schema().most_candidates};
-    return std::make_unique<BatchBuilder>(context.device(), schema, always_pad || context.is_on_gpus());
-  };
-  if (graph.schema().has_candidates()) {
-    of_candidates_ = builder_of(View::candidates, graph.schema().fields);
-  }
-  if (graph.data().assembly) {
-    of_assembled_ = builder_of(View::assembled, {graph.schema().fields.front()});
-  }
-}
+      packer_(graph, features, always_pad || context.is_on_gpus()) {}
 
 double BatchFeeder::cost_of(Index tokens, Index candidates) const {
   const std::array<Index, kViews> lengths{tokens, graph_.assembly().length(tokens - candidates, candidates),
@@ -93,79 +63,26 @@ void BatchFeeder::draw_targets(std::span<const Sample> global_batch, Index step)
   ranks_.all_reduce(drawn_targets_.data(), count_of(drawn_targets_), DType::i64, Reduction::sum);
 }
 
-// Takes `views_` and `runs_`, and leaves them empty.
-const Batch& BatchFeeder::build(BatchBuilder& builder, const StepFacts& facts, const BatchExtras& extras) {
-  if (features_ != nullptr) {
-    features_->describe(runs_, described_);
+const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
+  std::vector<Sample> members;
+  Index predicted = 0;
+  for (const Index number : global_batch) {
+    const Sample& sample = members.emplace_back(samples[number]);
+    predicted += graph_.schema().has_candidates() ? sample.asked : sample.length;
   }
-  const Batch& batch = builder.build(views_, share_, facts, described_, extras);
-  views_.clear();
-  runs_.clear();
-  return batch;
-}
-
-const Batch& BatchFeeder::build_for_retrieval(const StepFacts& facts) {
-  for (std::size_t i = 0; i < events_.size(); ++i) {
-    const Events tokens = events_[i].slice(0, events_[i].count - 1);
-    views_.push_back(retrieval_view(tokens));
-    runs_.push_back({samples_[i].events.user, tokens});
-  }
-  return build(of_events_, facts, {drawn_targets_});
-}
-
-const Batch& BatchFeeder::build_assembled(const StepFacts& facts) {
-  const Assembly assembly = graph_.assembly();
-  std::vector<SampleView> views;
-  assembled_times_.clear();
-  for (std::size_t i = 0; i < events_.size(); ++i) {
-    const Index history = events_[i].count - samples_[i].asked;
-    assembled_times_.insert(assembled_times_.end(), assembly.contextual, 0);
-    for (Index event = 0; event < events_[i].count; ++event) {
-      assembled_times_.push_back(events_[i].time(event));
-      if (assembly.interleaves && event < history) {
-        assembled_times_.push_back(events_[i].time(event));
-      }
-    }
-    views.push_back({.length = assembly.length(history, samples_[i].asked), .targets = samples_[i].asked});
-  }
-  const std::int64_t* times = assembled_times_.data();
-  for (SampleView& view : views) {
-    view.fields.front() = times;
-    times += view.length;
-  }
-  return of_assembled_->build(views, share_, facts);
-}
-
-const Batch& BatchFeeder::build_for_ranking(const StepFacts& facts) {
+  const StepFacts facts{step, 1.0F / static_cast<float>(predicted)};
+  fetch(samples.store(), members);
+  draw_targets(members, step);
+  std::vector<TokenRun> runs;
   for (std::size_t i = 0; i < events_.size(); ++i) {
     const Events candidates = events_[i].slice(events_[i].count - samples_[i].asked, samples_[i].asked);
     // One request ranks them all, at the time of the first. The later times would tell of the future.
     for (Index event = 1; event < candidates.count; ++event) {
       words_[candidates.slice(event, 1).words - words_.data() + 1] = candidates.time(0);
     }
-    views_.push_back(ranking_view(candidates, candidates.count));
-    runs_.push_back({samples_[i].events.user, candidates});
+    runs.push_back({samples_[i].events.user, events_[i], candidates.count});
   }
-  const BatchExtras extras{.assembled = of_assembled_ ? &build_assembled(facts) : nullptr,
-                           .candidates = &build(*of_candidates_, facts)};
-  for (std::size_t i = 0; i < events_.size(); ++i) {
-    views_.push_back(ranking_view(events_[i], samples_[i].asked));
-    runs_.push_back({samples_[i].events.user, events_[i], samples_[i].asked});
-  }
-  return build(of_events_, facts, extras);
-}
-
-const Batch& BatchFeeder::feed(const EventSamples& samples, std::span<const Index> global_batch, Index step) {
-  std::vector<Sample> members;
-  Index predicted = 0;
-  for (const Index number : global_batch) {
-    const Sample& sample = members.emplace_back(samples[number]);
-    predicted += of_candidates_ ? sample.asked : sample.length;
-  }
-  const StepFacts facts{step, 1.0F / static_cast<float>(predicted)};
-  fetch(samples.store(), members);
-  draw_targets(members, step);
-  return of_candidates_ ? build_for_ranking(facts) : build_for_retrieval(facts);
+  return packer_.pack(runs, share_, facts, drawn_targets_);
 }
 
 }  // namespace shoal

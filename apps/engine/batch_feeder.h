@@ -1,9 +1,8 @@
 #pragma once
 
 #include "shoal/engine/context.h"
-#include "shoal/framework/batch_builder.h"
+#include "shoal/engine/event_packer.h"
 #include "shoal/io/events/event_samples.h"
-#include "shoal/io/side/event_features.h"
 
 namespace shoal {
 
@@ -26,18 +25,12 @@ class BatchFeeder {
   double cost_of(Index tokens, Index candidates) const;
   void fetch(const EventStore& store, std::span<const Sample> global_batch);
   void draw_targets(std::span<const Sample> global_batch, Index step);
-  const Batch& build_for_retrieval(const StepFacts& facts);
-  const Batch& build_for_ranking(const StepFacts& facts);
-  const Batch& build_assembled(const StepFacts& facts);
-  const Batch& build(BatchBuilder& builder, const StepFacts& facts, const BatchExtras& extras = {});
 
   Communicator& ranks_;  // Along the data axis.
   const Replicas& replicas_;
   const Graph& graph_;
-  const EventFeatures* features_;
   Index micro_batches_;
-  BatchBuilder of_events_;
-  std::unique_ptr<BatchBuilder> of_assembled_, of_candidates_;
+  EventPacker packer_;
 
   BatchShare share_{0};
   std::vector<std::int64_t> words_;
@@ -45,12 +38,8 @@ class BatchFeeder {
   std::vector<Index> places_;
   std::vector<Sample> samples_;
   std::vector<Events> events_;
-  std::vector<TokenRun> runs_;
-  std::vector<SampleView> views_;
 
   std::vector<Id> drawn_targets_;
-  std::vector<std::int64_t> assembled_times_;
-  RowBlock described_;
 };
 
 }  // namespace shoal

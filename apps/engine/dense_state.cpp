@@ -54,14 +54,6 @@ class Gatherer {
   bool is_spread_;
 };
 
-DenseRecord record_of(const Parameter& parameter, const CheckpointReader& checkpoint) {
-  std::optional<DenseRecord> record = checkpoint.dense(parameter.name);
-  if (!record || record->shape != parameter.shape) {
-    refuse("the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
-  }
-  return std::move(*record);
-}
-
 void load_states(const DenseRecord& record, const Parameter& parameter, DenseOptimizer& optimizer) {
   const std::vector<std::string> states = optimizer.rule().state_names();
   const bool same_state =
@@ -99,16 +91,24 @@ std::vector<DenseRecord> gather_dense(Context& context, Model& model) {
   return records;
 }
 
+DenseRecord saved_record(const Parameter& parameter, const CheckpointReader& checkpoint) {
+  std::optional<DenseRecord> record = checkpoint.dense(parameter.name);
+  if (!record || record->shape != parameter.shape) {
+    refuse("the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
+  }
+  return std::move(*record);
+}
+
 // One at a time, since all of them may be many times a rank's share.
 void load_dense(const CheckpointReader& checkpoint, Model& model) {
   ParameterStore& store = model.graph().parameters();
   for (const Parameter& parameter : store.all()) {
-    const DenseRecord record = record_of(parameter, checkpoint);
+    const DenseRecord record = saved_record(parameter, checkpoint);
     store.assign(parameter, record.values);
     load_states(record, parameter, model.optimizer_of(parameter));
   }
   for (const Parameter& statistic : model.graph().statistics().all()) {
-    model.graph().statistics().assign(statistic, record_of(statistic, checkpoint).values);
+    model.graph().statistics().assign(statistic, saved_record(statistic, checkpoint).values);
   }
 }
 

@@ -10,5 +10,7 @@ namespace shoal {
 std::vector<DenseRecord> gather_dense(Context& context, Model& model);
 // Takes this rank's pieces. Does not communicate.
 void load_dense(const CheckpointReader& checkpoint, Model& model);
+// Refuses one that is absent, or of another shape.
+DenseRecord saved_record(const Parameter& parameter, const CheckpointReader& checkpoint);
 
 }  // namespace shoal

@@ -84,7 +84,7 @@ class EventBatches final : public TrainingBatches {
 // `samples` are those of `data`.
 class EventEvaluator final : public Evaluator {
  public:
-  EventEvaluator(Context& context, const Job& job, Model& model, std::shared_ptr<const Dataset> data,
+  EventEvaluator(Context& context, const Job& job, Scorer& model, std::shared_ptr<const Dataset> data,
                  const EventSamples& samples)
       : data_(std::move(data)), samples_(samples), retrieval_(context, job, model, data_->features()) {}
 
@@ -96,7 +96,7 @@ class EventEvaluator final : public Evaluator {
   RetrievalEvaluator retrieval_;
 };
 
-std::unique_ptr<Evaluator> evaluator_of(Context& context, const Job& job, Model& model,
+std::unique_ptr<Evaluator> evaluator_of(Context& context, const Job& job, Scorer& model,
                                         const std::shared_ptr<const Dataset>& data,
                                         const EventSamples& samples) {
   if (!job.data.samples.is_ranking()) {
@@ -125,7 +125,7 @@ void require_training_samples(const Dataset& data, const SampleRule& rule) {
 
 }  // namespace
 
-JobData open_events(Context& context, const Job& job, Model& model, Purpose purpose,
+JobData open_events(Context& context, const Job& job, Scorer& model, Purpose purpose,
                     const std::optional<RunState>& saved) {
   RowFinisher::MomentsOf saved_moments;
   if (saved) {

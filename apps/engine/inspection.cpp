@@ -6,8 +6,9 @@
 #include <algorithm>
 
 #include "shoal/engine/data_report.h"
+#include "shoal/engine/serving/model_report.h"
 #include "shoal/framework/error.h"
-#include "shoal/io/checkpoint.h"
+#include "shoal/io/model_file.h"
 
 namespace shoal {
 namespace {
@@ -67,6 +68,16 @@ bool means_checkpoint(const std::filesystem::path& path) {
          });
 }
 
+Json describe(const InspectRequest& request) {
+  if (request.paths.size() == 1 && means_model(request.paths.front())) {
+    return describe_model(request.paths.front(), request.verify);
+  }
+  if (request.paths.size() == 1 && means_checkpoint(request.paths.front())) {
+    return describe_checkpoint(request.paths.front(), request.verify);
+  }
+  return describe_data(request.paths, request.delimiter, request.rows);
+}
+
 // Names in files need not be valid UTF-8.
 std::string dump(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -96,9 +107,7 @@ std::string as_text(const Json& report) {
 }  // namespace
 
 std::string inspect(const InspectRequest& request) {
-  const bool is_checkpoint = request.paths.size() == 1 && means_checkpoint(request.paths.front());
-  const Json report = is_checkpoint ? describe_checkpoint(request.paths.front(), request.verify)
-                                    : describe_data(request.paths, request.delimiter, request.rows);
+  const Json report = describe(request);
   return request.as_json ? dump(report) : as_text(report);
 }
 

@@ -25,16 +25,14 @@ std::optional<std::int64_t> read_cut_off(Options& options, std::string_view key)
     return {};
   }
   const std::string text = options.spelling(key);
-  ParsedTime parsed;
+  Timestamp time;
   try {
-    parsed = parse_time(text);
+    time = parse_lone_time(text);
   } catch (const InputError& error) {
     refuse("{}: {}", options.where(key), error.what());
   }
-  require(!parsed.other_reading, "{}: {} can be read in two ways; write a date as 2024-01-31",
-          options.where(key), text);
-  require(parsed.time.nanoseconds == 0, "{}: {} is not a whole second", options.where(key), text);
-  return parsed.time.seconds;
+  require(time.nanoseconds == 0, "{}: {} is not a whole second", options.where(key), text);
+  return time.seconds;
 }
 
 SampleRule read_sample_rule(Options& options, bool has_test_log) {

@@ -5,7 +5,7 @@
 
 namespace shoal {
 
-JobData open_data(Context& context, const Job& job, Model& model, Purpose purpose,
+JobData open_data(Context& context, const Job& job, Scorer& model, Purpose purpose,
                   const std::optional<RunState>& saved) {
   require(purpose == Purpose::evaluate || !job.data.train.empty(),
           "no data to train on: name a file with --set data.train=FILE, or in [data]");

@@ -70,7 +70,7 @@ constexpr const char* kValidationFingerprint = "validation_fingerprint";
 
 // Collective. Reads and checks the job's files. `saved` is the state of the run that goes on or is evaluated,
 // if there is one. The job and the model must outlive the result.
-JobData open_data(Context& context, const Job& job, Model& model, Purpose purpose,
+JobData open_data(Context& context, const Job& job, Scorer& model, Purpose purpose,
                   const std::optional<RunState>& saved = {});
 
 }  // namespace shoal

@@ -79,7 +79,7 @@ Model::Model(Context& context, Job& job)
   graph_.provide(heads_);
   graph_.provide(row_heads_);
   graph_.provide(mixtures_);
-  load_layers(job.options, builtin_layers(), graph_);
+  layers_ = load_layers(job.options, builtin_layers(), graph_);
   require(job.mesh.expert == 1 || !mixtures_.tallies().empty(),
           R"({}: no layer is of type "moe", so there are no experts to spread)",
           job.options.table("mesh").where("expert"));

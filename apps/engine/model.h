@@ -5,6 +5,7 @@
 #include "shoal/engine/context.h"
 #include "shoal/engine/job.h"
 #include "shoal/engine/loss_history.h"
+#include "shoal/engine/scorer.h"
 #include "shoal/layers/embedding/embeddings.h"
 #include "shoal/layers/loss/retrieval_head.h"
 #include "shoal/layers/loss/row_heads.h"
@@ -15,32 +16,28 @@ namespace shoal {
 
 // One rank's part of a job's tables, layers and optimizers. Its passes are collective, and queue work on
 // the device without waiting for it.
-class Model {
+class Model final : public Scorer {
  public:
   // Does not communicate. Refuses a job with a key that nobody knows. In a rehearsal it only
   // declares its layers and tables, and has no passes.
   Model(Context& context, Job& job);
-  Model(const Model&) = delete;
-  Model& operator=(const Model&) = delete;
-  ~Model() = default;
 
   // Gives a row for each item to every table that keeps every id.
-  void set_catalogue(const std::vector<Id>& items, const std::vector<float>& shares = {});
+  void set_catalogue(const std::vector<Id>& items, const std::vector<float>& shares) override;
 
   // Forward, backward and update. On one GPU it replays as a CUDA graph. `next` is the batch of the next
   // step, if there is one.
   void train_step(const Batch& batch, const Batch* next = nullptr);
   // The same without the update. Returns the gradients of each table's rows at their owners.
   std::span<const RowGradients> find_gradients(const Batch& batch);
-  // Forward alone, which changes nothing. The graph is left with the values of the last micro-batch.
-  void infer(const Batch& batch);
+  void infer(const Batch& batch) override;
 
   // These wait for the device, and give every rank the same answer.
   std::vector<double> latest_losses(Index step, Index count) const;
   // Whether the squares of the weights, and the output for this batch, are finite.
   bool is_sound(const Batch& batch);
 
-  Graph& graph() { return graph_; }
+  Graph& graph() override { return graph_; }
   StageRunner& stages() { return stages_; }
   Embeddings& embeddings() { return embeddings_; }
   // As the job has them, where a rehearsal's tables are cut down.
@@ -53,7 +50,10 @@ class Model {
   Mixtures& mixtures() { return mixtures_; }
   // The first loss of a job that retrieves, and all of one that ranks.
   const RetrievalHead& head() const { return heads_.front(); }
-  const RowHeads& row_heads() const { return row_heads_; }
+  const RowHeads& row_heads() const override { return row_heads_; }
+  Tensor queries() const override { return graph_.pinned(head().queries); }
+  std::unique_ptr<RankedRows> ranked_rows() override { return ranked_rows_of(*head().items); }
+  const std::vector<LoadedLayer>& layers() const { return layers_; }
 
  private:
   // One for each layout of the parameters.
@@ -79,6 +79,7 @@ class Model {
   RowHeads row_heads_;
   Mixtures mixtures_;
   Graph graph_;
+  std::vector<LoadedLayer> layers_;
   StageRunner stages_;
   UpdateRule rule_;
   std::vector<TableSpec> table_specs_;

@@ -4,8 +4,6 @@
 #include "shoal/framework/atomic.h"
 #include "shoal/framework/gemm.h"
 #include "shoal/layers/dense/row_norms.h"
-#include "shoal/layers/embedding/admission.h"
-#include "shoal/layers/embedding/row_gather.h"
 #include "shoal/layers/loss/retrieval_head.h"
 
 namespace shoal {
@@ -85,12 +83,11 @@ struct CountRivals {
 
 }  // namespace
 
-Ranker::Ranker(Device& device, Communicator& owners, const Lookup& items, Index block_scores)
+Ranker::Ranker(Device& device, Communicator& owners, std::unique_ptr<RankedRows> items, Index block_scores)
     : device_(device),
       owners_(owners),
-      items_(items),
+      items_(std::move(items)),
       block_scores_(block_scores),
-      weights_(items.table()),
       queries_(device),
       target_rows_(device),
       targets_(device),
@@ -104,9 +101,7 @@ Ranker::Ranker(Device& device, Communicator& owners, const Lookup& items, Index 
 std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Index first_query,
                                 const Questions& questions) {
   const Index count = count_of(questions.targets);
-  Table& table = items_.table();
-  table.settle();
-  const Index dim = table.spec().dim;
+  const Index dim = items_->dim();
 
   // A sum of zeros and one contribution gathers shares of any size.
   const Tensor queries = queries_.resize(count, dim);
@@ -123,16 +118,10 @@ std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Ind
   query_of.insert(query_of.end(), questions.query_of_excluded.begin(), questions.query_of_excluded.end());
   ids_.assign(ids);
   query_of_.assign(query_of);
-  const Admission asked{&table, {ids_.data(), ids_.size()}, slots_.resize(ids_.size())};
-  find_rows(device_, {&asked, 1});
-  if (!items_.is_original()) {
-    slots_.fill_bytes(0xff);
-  }
+  items_->find(ids_.data(), ids_.size(), slots_.resize(ids_.size()));
 
   const Tensor targets = targets_.resize_packed(count, 2);
-  const RowGather gather{table.store().arrays().weights, Rows::of(target_rows_.resize(count, dim)), count,
-                         slots_.data()};
-  gather_rows(device_, {&gather, 1});
+  items_->gather(slots_.data(), target_rows_.resize(count, dim));
   for_packed_rows(device_, count, ScoreTargets{queries, target_rows_.view(), slots_.data(), targets});
   owners_.all_reduce(targets.data, 2 * count, DType::f32, Reduction::sum);
 
@@ -147,9 +136,7 @@ std::vector<Index> Ranker::rank(const Tensor& encoded, const Jagged& jagged, Ind
     const CountRivals counting{scores, targets, slots, rivals_.data()};
     for_rows(device_, count * counting.stripes(), counting);
   };
-  if (items_.is_original()) {
-    weights_.visit(ceil_div(block_scores_, larger(count, dim)), count_rivals);
-  }
+  items_->visit(ceil_div(block_scores_, larger(count, dim)), count_rivals);
   owners_.all_reduce(rivals_.data(), count, DType::i32, Reduction::sum);
 
   owners_.await();

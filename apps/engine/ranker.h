@@ -1,10 +1,9 @@
 #pragma once
 
 #include "shoal/comm/communicator.h"
+#include "shoal/engine/ranked_rows.h"
 #include "shoal/framework/batch.h"
 #include "shoal/framework/tensor_buffer.h"
-#include "shoal/layers/embedding/lookup.h"
-#include "shoal/layers/embedding/table_contents.h"
 
 namespace shoal {
 
@@ -22,7 +21,8 @@ class Ranker {
     std::vector<std::int32_t> query_of_excluded;
   };
 
-  Ranker(Device& device, Communicator& owners, const Lookup& items, Index block_scores = kBlockScores);
+  Ranker(Device& device, Communicator& owners, std::unique_ptr<RankedRows> items,
+         Index block_scores = kBlockScores);
 
   // Collective. This rank's queries are the last tokens of its sequences in `encoded`, and are numbered
   // from `first_query`. Rank 1 is best; a tie counts against the target.
@@ -32,9 +32,8 @@ class Ranker {
  private:
   Device& device_;
   Communicator& owners_;
-  const Lookup& items_;
+  std::unique_ptr<RankedRows> items_;
   Index block_scores_;
-  WeightBlocks weights_;
   TensorBuffer queries_, target_rows_, targets_, units_, scores_;
   Array<Id> ids_;
   Array<std::int32_t> slots_, query_of_, rivals_;

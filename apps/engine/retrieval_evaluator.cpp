@@ -35,14 +35,14 @@ Metrics retrieval_metrics(std::span<const Index> ranks, std::span<const Index> t
   return metrics;
 }
 
-RetrievalEvaluator::RetrievalEvaluator(Context& context, const Job& job, Model& model,
+RetrievalEvaluator::RetrievalEvaluator(Context& context, const Job& job, Scorer& model,
                                        const EventFeatures* features)
     : ranks_(context.data_group().host()),
       has_queries_(context.speaks_for_share()),
       job_(job),
       model_(model),
       feeder_(context, model.graph(), features),
-      ranker_(context.device(), context.groups().all().device(), *model.head().items) {}
+      ranker_(context.device(), context.groups().all().device(), model.ranked_rows()) {}
 
 // Queries are numbered by their seats.
 Ranker::Questions RetrievalEvaluator::gather_questions(Index first_query) const {
@@ -69,9 +69,9 @@ std::vector<Index> RetrievalEvaluator::ranks(const EventSamples& samples) {
 
     const Index first_query = feeder_.share().parts().front().mine.begin;
     const Ranker::Questions questions = gather_questions(first_query);
-    std::vector<Index> found = has_queries_ ? ranker_.rank(model_.graph().pinned(model_.head().queries),
-                                                           batch.jagged, first_query, questions)
-                                            : ranker_.rank({}, {}, 0, questions);
+    std::vector<Index> found = has_queries_
+                                   ? ranker_.rank(model_.queries(), batch.jagged, first_query, questions)
+                                   : ranker_.rank({}, {}, 0, questions);
     for (std::size_t i = 0; i < questions.excluded.size(); ++i) {
       if (const std::int32_t query = questions.query_of_excluded[i];
           questions.excluded[i] == questions.targets[query]) {

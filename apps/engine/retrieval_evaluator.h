@@ -1,9 +1,10 @@
 #pragma once
 
 #include "shoal/engine/batch_feeder.h"
+#include "shoal/engine/job.h"
 #include "shoal/engine/metrics.h"
-#include "shoal/engine/model.h"
 #include "shoal/engine/ranker.h"
+#include "shoal/engine/scorer.h"
 
 namespace shoal {
 
@@ -13,7 +14,8 @@ Metrics retrieval_metrics(std::span<const Index> ranks, std::span<const Index> t
 // Ranks every item of the model's table for each sample. Every rank gets the same answer.
 class RetrievalEvaluator {
  public:
-  RetrievalEvaluator(Context& context, const Job& job, Model& model, const EventFeatures* features = nullptr);
+  RetrievalEvaluator(Context& context, const Job& job, Scorer& model,
+                     const EventFeatures* features = nullptr);
 
   // From 1. A target that is unknown, excluded or below kDeepestRank has the rank after that.
   std::vector<Index> ranks(const EventSamples& samples);
@@ -25,7 +27,7 @@ class RetrievalEvaluator {
   Communicator& ranks_;  // Along the data axis.
   bool has_queries_;
   const Job& job_;
-  Model& model_;
+  Scorer& model_;
   BatchFeeder feeder_;
   Ranker ranker_;
 };

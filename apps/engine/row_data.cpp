@@ -23,7 +23,7 @@ std::string counted(Index count, std::string_view noun) {
 
 class RowOpener {
  public:
-  RowOpener(Context& context, const Job& job, Model& model, const std::optional<RunState>& saved)
+  RowOpener(Context& context, const Job& job, Scorer& model, const std::optional<RunState>& saved)
       : context_(context), job_(job), model_(model), saved_(saved) {
     const int threads = job.data.threads > 0 ? job.data.threads : usual_read_threads(context.device());
     Group& group = context.groups().all();
@@ -219,7 +219,7 @@ class RowOpener {
 
   Context& context_;
   const Job& job_;
-  Model& model_;
+  Scorer& model_;
   const std::optional<RunState>& saved_;
   std::shared_ptr<Readers> readers_;
   std::shared_ptr<const std::vector<SideTable>> sides_;
@@ -230,7 +230,7 @@ class RowOpener {
 
 }  // namespace
 
-JobData open_rows(Context& context, const Job& job, Model& model, Purpose purpose,
+JobData open_rows(Context& context, const Job& job, Scorer& model, Purpose purpose,
                   const std::optional<RunState>& saved) {
   return RowOpener(context, job, model, saved).open(purpose);
 }

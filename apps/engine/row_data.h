@@ -5,7 +5,7 @@
 namespace shoal {
 
 // `open_data` for files of one example a row. To evaluate, it reads the test files alone.
-JobData open_rows(Context& context, const Job& job, Model& model, Purpose purpose,
+JobData open_rows(Context& context, const Job& job, Scorer& model, Purpose purpose,
                   const std::optional<RunState>& saved);
 
 // How many threads a rank reads with, unless the job says.

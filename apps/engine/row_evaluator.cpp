@@ -53,7 +53,7 @@ std::vector<std::optional<Id>> read_groups(Device& device, const Bags& bags, Ind
 
 class RowEvaluator final : public Evaluator {
  public:
-  RowEvaluator(Context& context, const Job& job, Model& model, RowPass pass)
+  RowEvaluator(Context& context, const Job& job, Scorer& model, RowPass pass)
       : context_(context), job_(job), model_(model), heads_(model.row_heads()), pass_(std::move(pass)) {
     require(job.eval.group_field < 0 || has(RowHead::Kind::binary),
             "eval.group_by: this needs a binary_cross_entropy layer");
@@ -115,7 +115,7 @@ class RowEvaluator final : public Evaluator {
 
   Context& context_;
   const Job& job_;
-  Model& model_;
+  Scorer& model_;
   const RowHeads& heads_;
   RowPass pass_;
   bool has_warned_ = false;
@@ -123,11 +123,11 @@ class RowEvaluator final : public Evaluator {
 
 }  // namespace
 
-std::unique_ptr<Evaluator> make_row_evaluator(Context& context, const Job& job, Model& model, RowPass pass) {
+std::unique_ptr<Evaluator> make_row_evaluator(Context& context, const Job& job, Scorer& model, RowPass pass) {
   return std::make_unique<RowEvaluator>(context, job, model, std::move(pass));
 }
 
-std::vector<std::string> row_metric_names(const Job& job, const Model& model) {
+std::vector<std::string> row_metric_names(const Job& job, const Scorer& model) {
   const std::unique_ptr<Communicator> alone = make_solo_communicator();
   return names_of(join_metrics(model.row_heads(), make_tallies(job, model.row_heads(), *alone)));
 }

@@ -9,9 +9,9 @@ using RowPass = std::function<void(const std::function<void(const Batch&)>& visi
 
 // Scores every head of a model on rows or on candidates. Refuses keys of `[eval]` that no head has a use for.
 // Does not communicate.
-std::unique_ptr<Evaluator> make_row_evaluator(Context& context, const Job& job, Model& model, RowPass pass);
+std::unique_ptr<Evaluator> make_row_evaluator(Context& context, const Job& job, Scorer& model, RowPass pass);
 
 // The names of the metrics that it gives.
-std::vector<std::string> row_metric_names(const Job& job, const Model& model);
+std::vector<std::string> row_metric_names(const Job& job, const Scorer& model);
 
 }  // namespace shoal

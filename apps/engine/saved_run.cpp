@@ -18,21 +18,10 @@ Options changed_job(const CheckpointReader& checkpoint, const std::string& origi
   return options;
 }
 
-// The saved mesh gives way, whole, if it does not fit the ranks or the user sets a key of another.
-Job job_on(int ranks, const CheckpointReader& checkpoint, const std::string& origin,
-           std::vector<std::string> assignments) {
-  const bool is_given = std::ranges::any_of(
-      assignments, [](const std::string& assignment) { return assignment.starts_with("mesh."); });
-  if (is_given || MeshKeys(changed_job(checkpoint, origin, {}).table("mesh")).misfit(ranks)) {
-    assignments.insert(assignments.begin(), "mesh={}");
-  }
-  return Job(changed_job(checkpoint, origin, assignments));
-}
-
 struct SavedRun {
   SavedRun(Context& context, const std::filesystem::path& step_folder, Job changed)
       : checkpoint(step_folder), job(std::move(changed)), model(context, job) {
-    compare_jobs(job.options, changed_job(checkpoint, step_folder.string(), {}), Reuse::evaluate);
+    require_saved_model(job, checkpoint, step_folder.string());
   }
 
   // Collective.
@@ -49,6 +38,20 @@ struct SavedRun {
 };
 
 }  // namespace
+
+Job saved_job(int ranks, const CheckpointReader& checkpoint, const std::string& origin,
+              std::vector<std::string> assignments) {
+  const bool is_given = std::ranges::any_of(
+      assignments, [](const std::string& assignment) { return assignment.starts_with("mesh."); });
+  if (is_given || MeshKeys(changed_job(checkpoint, origin, {}).table("mesh")).misfit(ranks)) {
+    assignments.insert(assignments.begin(), "mesh={}");
+  }
+  return Job(changed_job(checkpoint, origin, assignments));
+}
+
+void require_saved_model(const Job& job, const CheckpointReader& checkpoint, const std::string& origin) {
+  compare_jobs(job.options, changed_job(checkpoint, origin, {}), Reuse::evaluate);
+}
 
 std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesystem::path& path) {
   std::string found;
@@ -67,7 +70,7 @@ std::string evaluate_checkpoint(Communicator& ranks, Device& device, const std::
   std::unique_ptr<Job> job;
   collectively(ranks, [&] {
     job = std::make_unique<Job>(
-        job_on(ranks.size(), CheckpointReader(step_folder), step_folder.string(), assignments));
+        saved_job(ranks.size(), CheckpointReader(step_folder), step_folder.string(), assignments));
   });
   Context context(ranks, device, job->mesh);
   std::unique_ptr<SavedRun> run;

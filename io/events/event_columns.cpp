@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 #include "shoal/framework/error.h"
 #include "shoal/io/events/event_values.h"
@@ -184,6 +185,12 @@ class ColumnFinder {
 
   std::size_t find(const EventValues::Source& source) const {
     const std::string key = source.spec->job_key("from");
+    const bool is_absent = is_column_number(source.from)
+                               ? std::cmp_greater(short_number(source.from), padded_width_)
+                               : columns_named(cells_, source.from).empty();
+    if (source.spec->constant && is_absent) {
+      return EventColumns::kAbsent;
+    }
     if (is_column_number(source.from)) {
       // A value may be missing in the first row.
       return by_number(key, source.from, padded_width_);

@@ -13,6 +13,8 @@
 namespace shoal {
 
 struct EventColumns {
+  static constexpr std::size_t kAbsent = -1;  // The place of a fixed column that the file lacks.
+
   std::size_t user = 0;  // From 0.
   std::size_t item = 0;
   std::size_t time = 0;

@@ -23,8 +23,9 @@ struct EventLogFormat {
   std::optional<bool> header;     // Unset: found from the file.
   std::optional<bool> multiline;  // As in RowFormat.
   Ties ties = Ties::shuffle;
-  std::uint64_t seed = 0;  // Of the shuffle of ties.
-  RowFormat features;      // The decoded ones are further columns of the log.
+  std::uint64_t seed = 0;     // Of the shuffle of ties.
+  RowFormat features;         // The decoded ones are further columns of the log.
+  bool keeps_places = false;  // Each event gets one more word: a number that rises through the files.
 };
 
 // Consecutive events of one user, oldest first. Each is `width` words: its item, its time in seconds, and
@@ -39,6 +40,7 @@ struct Events {
   Id item(Index event) const { return words[event * width]; }
   std::int64_t time(Index event) const { return words[event * width + 1]; }
   const std::int64_t* values(Index event) const { return words + event * width + kLeastWidth; }
+  Index place(Index event) const { return words[(event + 1) * width - 1]; }
   std::span<const std::int64_t> all_words() const { return {words, static_cast<std::size_t>(count * width)}; }
   Events slice(Index first, Index size) const { return {words + first * width, size, width}; }
 
@@ -59,6 +61,9 @@ struct Events {
 
 // Is given all events of a user, and does not communicate.
 using TakeUser = std::function<void(Id user, const Events& events)>;
+
+// Is given an event's place, and the text of its user, item, time and further sources.
+using EchoEvent = std::function<void(Index place, std::span<const std::string> cells)>;
 
 // The spelling of each item whose id is a hash of text.
 using ItemNames = std::unordered_map<Id, std::string>;

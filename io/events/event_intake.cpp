@@ -23,8 +23,14 @@ void LogFindings::name_item(Id item, std::string_view text) {
 }
 
 EventIntake::EventIntake(const EventLogFormat& format, UserBuckets& buckets)
+    : EventIntake(format, EchoEvent()) {
+  buckets_ = &buckets;
+}
+
+EventIntake::EventIntake(const EventLogFormat& format, EchoEvent echo)
     : format_(format),
-      buckets_(buckets),
+      echo_(std::move(echo)),
+      echoed_(kFirstValue + EventValues(format.features).sources().size()),
       values_(format.features, findings_.notes, [this] { return where_(); }),
       record_(RawEvent::kWords + values_.values().words()) {}
 
@@ -78,7 +84,9 @@ Id EventIntake::id_of(std::size_t role, std::string_view cell) {
 }
 
 void EventIntake::set(std::size_t role, std::string_view cell) {
-  if (role >= kFirstValue) {
+  if (echo_) {
+    echoed_[role] = cell;
+  } else if (role >= kFirstValue) {
     values_.read(role - kFirstValue, cell, record_.data() + RawEvent::kWords);
   } else if (role == kTime) {
     const ParsedTime parsed = parse_time(cell);
@@ -91,8 +99,15 @@ void EventIntake::set(std::size_t role, std::string_view cell) {
   }
 }
 
+void EventIntake::set_id(std::size_t role, Id id) {
+  (role == kUser ? event_.user : event_.item) = id;
+  if (echo_) {
+    echoed_[role] = std::to_string(id);
+  }
+}
+
 void EventIntake::set_real(std::size_t role, double value, std::string_view as_text) {
-  if (role >= kFirstValue) {
+  if (role >= kFirstValue && !echo_) {
     values_.read(role - kFirstValue, value, as_text, record_.data() + RawEvent::kWords);
   } else {
     set(role, as_text);
@@ -107,15 +122,16 @@ void EventIntake::set_no_time() {
 void EventIntake::add_event(bool is_from_list) {
   event_.keeps_place = is_from_list || format_.ties == Ties::file_order;
   event_.write_to(record_.data());
-  buckets_.add(record_.data());
+  echo_ ? echo_(static_cast<Index>(event_.place), echoed_) : buckets_->add(record_.data());
   ++event_.place;
   ++events_;
   findings_.timeless_events += has_time_ ? 0 : 1;
 }
 
 bool EventIntake::is_id(std::size_t role) const {
-  return role < kFirstValue ? role != kTime
-                            : !values_.values().sources()[role - kFirstValue].spec->is_numeric();
+  return role < kFirstValue
+             ? role != kTime
+             : values_.values().sources()[role - kFirstValue].spec->type == ColumnSpec::Type::id;
 }
 
 bool EventIntake::is_outcome(std::size_t role) const {

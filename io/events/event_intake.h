@@ -28,6 +28,8 @@ class EventIntake {
   static constexpr std::array<std::string_view, kFirstValue> kNouns{"user", "item", "time"};
 
   EventIntake(const EventLogFormat& format, UserBuckets& buckets);
+  // One that only passes the cells on.
+  EventIntake(const EventLogFormat& format, EchoEvent echo);
   EventIntake(const EventIntake&) = delete;
   EventIntake& operator=(const EventIntake&) = delete;
   ~EventIntake() = default;
@@ -39,7 +41,7 @@ class EventIntake {
 
   void set(std::size_t role, std::string_view cell);
   void set_real(std::size_t role, double value, std::string_view as_text);
-  void set_id(std::size_t role, Id id) { (role == kUser ? event_.user : event_.item) = id; }
+  void set_id(std::size_t role, Id id);
   void set_no_time();
   // One from a list keeps its place among the events of its time.
   void add_event(bool is_from_list = false);
@@ -60,7 +62,9 @@ class EventIntake {
   void check_text_id(std::size_t role, std::string_view text);
 
   const EventLogFormat& format_;
-  UserBuckets& buckets_;
+  UserBuckets* buckets_ = nullptr;
+  EchoEvent echo_;
+  std::vector<std::string> echoed_;
   LogFindings findings_;
   Locator where_;
   ValueReader values_;

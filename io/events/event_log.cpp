@@ -208,4 +208,10 @@ LogSummary read_event_log(Communicator& ranks, const std::vector<std::string>& p
   return summary;
 }
 
+void echo_event_log(const std::vector<std::string>& patterns, const EventLogFormat& format,
+                    const EchoEvent& echo) {
+  EventIntake intake(format, echo);
+  read_parts(expand_file_patterns(patterns), *make_solo_communicator(), intake);
+}
+
 }  // namespace shoal

@@ -32,4 +32,8 @@ struct LogSummary {
 LogSummary read_event_log(Communicator& ranks, const std::vector<std::string>& patterns,
                           const EventLogFormat& format, const EventMemory& memory, const TakeUser& take);
 
+// Goes through a log in the order of its files, on the calling rank alone. It reads no cell's meaning.
+void echo_event_log(const std::vector<std::string>& patterns, const EventLogFormat& format,
+                    const EchoEvent& echo);
+
 }  // namespace shoal

@@ -14,7 +14,8 @@ EventSorter::EventSorter(const EventLogFormat& format, RowReading reading)
     : ties_(RandomKey(format.seed).with("ties")),
       reading_(std::move(reading)),
       values_(format.features),
-      record_words_(RawEvent::kWords + values_.words()) {}
+      record_words_(RawEvent::kWords + values_.words()),
+      keeps_places_(format.keeps_places) {}
 
 // A counting sort into piles that seldom hold more than one user.
 void EventSorter::place_keys(std::span<const std::int64_t> records) {
@@ -40,7 +41,7 @@ void EventSorter::place_keys(std::span<const std::int64_t> records) {
 }
 
 void EventSorter::hand_over(std::span<const Key> keys, const std::int64_t* records, const TakeUser& take) {
-  const Index width = Events::kLeastWidth + values_.words();
+  const Index width = Events::kLeastWidth + values_.words() + (keeps_places_ ? 1 : 0);
   words_.resize(keys.size() * width);
   std::int64_t* words = words_.data();
   for (const Key& key : keys) {
@@ -50,6 +51,9 @@ void EventSorter::hand_over(std::span<const Key> keys, const std::int64_t* recor
     if (width > Events::kLeastWidth) {
       std::copy_n(record + RawEvent::kWords, values_.words(), words + Events::kLeastWidth);
       values_.settle(reading_, words + Events::kLeastWidth);
+    }
+    if (keeps_places_) {
+      words[width - 1] = static_cast<Index>(RawEvent::of(record).place);
     }
     words += width;
   }

@@ -31,6 +31,7 @@ class EventSorter {
   RowReading reading_;
   EventValues values_;
   Index record_words_;
+  bool keeps_places_;
   std::vector<Key> keys_;
   std::vector<std::uint32_t> ends_;  // Of each pile of keys.
   std::vector<std::int64_t> words_;

@@ -7,6 +7,7 @@
 #include "shoal/comm/lists.h"
 #include "shoal/framework/error.h"
 #include "shoal/io/ids.h"
+#include "shoal/io/loose_cells.h"
 #include "shoal/io/text.h"
 
 namespace shoal {
@@ -119,6 +120,20 @@ std::vector<std::string> ValueReader::warn_of_unseen_actions(Communicator& ranks
 
 void ValueReader::read(std::size_t source, std::string_view cell, std::int64_t* words) {
   const ColumnSpec& spec = *values_.sources()[source].spec;
+  if (!spec.constant) {
+    store(source, cell, words);
+    return;
+  }
+  store(source, cell.empty() ? *spec.constant : cell, words);
+  const std::int64_t given = words[source];
+  store(source, *spec.constant, words);
+  if (words[source] != given) {
+    refuse_other_than_constant(spec);
+  }
+}
+
+void ValueReader::store(std::size_t source, std::string_view cell, std::int64_t* words) {
+  const ColumnSpec& spec = *values_.sources()[source].spec;
   if (names_an_action(spec)) {
     const float label = is_positive_action(source, cell) ? 1 : 0;
     words[source] = word_of(label, label);
@@ -136,7 +151,7 @@ void ValueReader::read(std::size_t source, std::string_view cell, std::int64_t* 
 
 void ValueReader::read(std::size_t source, double value, std::string_view as_text, std::int64_t* words) {
   const ColumnSpec& spec = *values_.sources()[source].spec;
-  if (!spec.is_numeric() || names_an_action(spec)) {
+  if (!spec.is_numeric() || names_an_action(spec) || spec.constant) {
     read(source, as_text, words);
     return;
   }

@@ -52,6 +52,7 @@ class ValueReader {
   std::vector<std::string> warn_of_unseen_actions(Communicator& ranks) const;
 
  private:
+  void store(std::size_t source, std::string_view cell, std::int64_t* words);
   bool is_positive_action(std::size_t source, std::string_view cell);
 
   EventValues values_;

@@ -62,7 +62,9 @@ class FileReader {
     columns_ = std::move(*columns);
     places_ = columns_.in_role_order();
     // Where the first row ends in a missing value.
-    columns_.width = std::max(columns_.width, std::ranges::max(places_) + 1);
+    for (const std::size_t place : places_) {
+      columns_.width = std::max(columns_.width, place == EventColumns::kAbsent ? 0 : place + 1);
+    }
     if (columns_.header.empty()) {
       add_row();
     }

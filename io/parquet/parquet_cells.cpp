@@ -7,6 +7,7 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/io/ids.h"
+#include "shoal/io/loose_cells.h"
 #include "shoal/io/short_cell.h"
 
 namespace shoal {
@@ -212,6 +213,20 @@ void ParquetCells::append_ids(WordIds& words, RowColumn& column) {
       }
     }
     column.offsets.push_back(count_of(column.ids));
+  }
+}
+
+void ParquetCells::append_texts(RowColumn& column) {
+  std::string text;
+  for (row_ = rows_.begin; row_ < rows_.end; ++row_) {
+    text.clear();
+    const Extent places = entry_ ? Extent{*entry_, *entry_ + 1} : Extent{0, values_.length(row_)};
+    for (Index place = places.begin; place < places.end; ++place) {
+      const std::optional<Index> value = values_.value_at(row_, place);
+      text += place > places.begin ? "|" : "";
+      text += value ? values_.text(*value, buffer_) : "";
+    }
+    append_text(text, column);
   }
 }
 

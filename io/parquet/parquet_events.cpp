@@ -28,6 +28,10 @@ class EventReader {
                                 file.name()));
         continue;
       }
+      if (places[role] == EventColumns::kAbsent) {
+        intake.set(role, {});
+        continue;
+      }
       const bool is_list =
           has_lists_ && role != EventIntake::kUser && file.columns()[places[role]].list_depth > 0;
       // The history would show the candidates' own outcome.

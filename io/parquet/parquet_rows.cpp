@@ -3,6 +3,7 @@
 #include <set>
 
 #include "shoal/framework/error.h"
+#include "shoal/io/loose_cells.h"
 #include "shoal/io/row_finishing.h"
 #include "shoal/io/text.h"
 
@@ -87,12 +88,13 @@ void ParquetGroup::append(Extent rows, RowBlock& block, RowNotes* notes) {
   std::size_t c = 0;
   try {
     for (; c < format.columns.size(); ++c) {
-      if (format.columns[c].is_decoded()) {
+      if (!rows_.sources_[c].empty()) {
         append_column(c, rows, block.columns[c], notes == nullptr ? nullptr : &new_notes);
       }
     }
     block.rows += rows.size();
     row_ = rows.begin;
+    apply_constants(format, block, rows_before);
     check_cross_sizes(format, block, rows_before);
   } catch (const InputError& error) {
     format.cut_back(rows_before, block);
@@ -127,6 +129,8 @@ void ParquetGroup::append_column(std::size_t index, Extent rows, RowColumn& colu
     }
   } else if (spec.type == ColumnSpec::Type::time) {
     cells_of(sources.front()).append_times(column.times, notes == nullptr ? nullptr : &notes->times, locate);
+  } else if (spec.type == ColumnSpec::Type::text) {
+    cells_of(sources.front()).append_texts(column);
   } else if (spec.weights_from.empty()) {
     cells_of(sources.front()).append_ids(word_ids_[index], column);
   } else {

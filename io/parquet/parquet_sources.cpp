@@ -1,5 +1,7 @@
 #include "shoal/io/parquet/parquet_sources.h"
 
+#include <algorithm>
+
 #include "shoal/framework/error.h"
 #include "shoal/io/header_names.h"
 #include "shoal/io/text.h"
@@ -11,16 +13,21 @@ using Stored = ParquetColumn::Type;
 
 class SourceFinder {
  public:
-  explicit SourceFinder(const ParquetFile& file) : file_(file), names_(file.column_names()) {}
+  SourceFinder(const ParquetFile& file, const RowFormat& format)
+      : file_(file), format_(format), names_(file.column_names()) {}
 
   std::vector<ParquetSource> sources_of(const ColumnSpec& spec) const {
     std::vector<ParquetSource> sources;
+    if (spec.constant &&
+        !std::ranges::all_of(spec.from, [this](const std::string& from) { return has(from); })) {
+      return sources;
+    }
     for (const std::string& from : spec.from) {
-      sources.push_back(find(from, spec.job_key("from")));
+      sources.push_back(find(from, spec, "from"));
       check_type(spec, sources.back());
     }
     if (!spec.weights_from.empty()) {
-      sources.push_back(find(spec.weights_from, spec.job_key("weights_from")));
+      sources.push_back(find(spec.weights_from, spec, "weights_from"));
       const ParquetColumn& weights = file_.columns()[sources.back().column];
       const bool has_numbers = weights.type <= Stored::decimal && !sources.back().entry;
       require(has_numbers, "{}: {} must hold numbers, but {} is a {}", file_.name(),
@@ -39,12 +46,19 @@ class SourceFinder {
     return places.empty() ? std::nullopt : std::optional(places.front());
   }
 
-  ParquetSource find(std::string_view from, const std::string& key) const {
+  bool has(std::string_view from) const {
+    return is_column_number(from) ? format_.place_of(from, names_.size()) < names_.size()
+                                  : !columns_named(names_, from).empty();
+  }
+
+  ParquetSource find(std::string_view from, const ColumnSpec& spec, std::string_view word) const {
+    const std::string key = spec.job_key(word);
     if (is_column_number(from)) {
-      const Index number = short_number(from);
-      require(number >= 1 && number <= count_of(names_), "{}: {} is {}, but the columns are numbered 1 to {}",
-              file_.name(), key, from, names_.size());
-      return {static_cast<std::size_t>(number - 1)};
+      const std::size_t place = spec.type == ColumnSpec::Type::text ? short_number(from) - 1
+                                                                    : format_.place_of(from, names_.size());
+      require(place < names_.size(), "{}: {} is {}, but the columns are numbered 1 to {}", file_.name(), key,
+              from, names_.size());
+      return {place};
     }
     if (const std::optional<std::size_t> column = named(from, key)) {
       return {*column};
@@ -87,6 +101,7 @@ class SourceFinder {
   }
 
   const ParquetFile& file_;
+  const RowFormat& format_;
   std::vector<std::string_view> names_;
 };
 
@@ -94,7 +109,7 @@ class SourceFinder {
 
 std::vector<std::vector<ParquetSource>> find_parquet_sources(const ParquetFile& file,
                                                              const RowFormat& format) {
-  const SourceFinder finder(file);
+  const SourceFinder finder(file, format);
   std::vector<std::vector<ParquetSource>> sources;
   for (const ColumnSpec& spec : format.columns) {
     sources.push_back(spec.is_decoded() ? finder.sources_of(spec) : std::vector<ParquetSource>());

@@ -13,6 +13,16 @@ namespace {
 
 using Type = ColumnSpec::Type;
 
+std::vector<std::size_t> places_of(const RowFormat& format, const SideSpec& side) {
+  std::vector<std::size_t> places;
+  for (std::size_t place = 0; place < format.columns.size(); ++place) {
+    if (format.columns[place].side == side.name) {
+      places.push_back(place);
+    }
+  }
+  return places;
+}
+
 // The side's columns and then its key, as a decoder of its files takes them.
 RowFormat format_of_files(const RowFormat& format, const SideSpec& side,
                           std::span<const std::size_t> places) {
@@ -27,6 +37,23 @@ RowFormat format_of_files(const RowFormat& format, const SideSpec& side,
   }
   own.columns.push_back({.name = "key", .from = {side.key}, .from_key = own.table + ".key"});
   return own;
+}
+
+SideRows rows_of(const SideSpec& side, const RowFormat& own) {
+  if (!side.stored) {
+    return read_side_rows(side.files, own);
+  }
+  const std::vector<Id>& keys = side.stored->keys;
+  SideRows rows{{count_of(keys)}};
+  for (std::size_t c = 0; c + 1 < own.columns.size(); ++c) {
+    rows.block.columns.push_back(side.stored->columns.at(own.columns[c].name));
+  }
+  RowColumn& key_column = rows.block.columns.emplace_back(RowColumn{.ids = keys});
+  for (Index row = 0; row < count_of(keys); ++row) {
+    key_column.offsets.push_back(row + 1);
+    rows.row_of_key.emplace(keys[row], row);
+  }
+  return rows;
 }
 
 std::uint32_t bits_of(float number) {
@@ -77,19 +104,25 @@ void swap_values(RowColumn& a, RowColumn& b) {
 
 SideTable::SideTable(const RowFormat& format, const SideSpec& side)
     : spec_(side),
+      places_(places_of(format, side)),
       key_place_(std::ranges::find(format.columns, side.on, &ColumnSpec::name) - format.columns.begin()) {
-  for (std::size_t place = 0; place < format.columns.size(); ++place) {
-    if (format.columns[place].side == side.name) {
-      places_.push_back(place);
-    }
-  }
   const RowFormat own = format_of_files(format, side, places_);
-  rows_ = read_side_rows(side.files, own);
+  rows_ = rows_of(side, own);
   statistics_ = NumberStatistics(own);
   statistics_.add(own, rows_.block);
   fingerprint_ = fingerprint_of(rows_.block);
   rows_.block.columns.pop_back();
   append_missing_row(rows_.block);
+}
+
+StoredSide SideTable::store(const RowFormat& format, const SideSpec& side) {
+  const RowFormat own = format_of_files(format, side, places_of(format, side));
+  RowBlock block = rows_of(side, own).block;
+  StoredSide stored{std::move(block.columns.back().ids)};
+  for (std::size_t c = 0; c + 1 < own.columns.size(); ++c) {
+    stored.columns[own.columns[c].name] = std::move(block.columns[c]);
+  }
+  return stored;
 }
 
 Index SideTable::row_of(Id key) const {

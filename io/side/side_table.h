@@ -15,6 +15,9 @@ class SideTable {
   // Reads the files of one of the format's sides.
   SideTable(const RowFormat& format, const SideSpec& side);
 
+  // Reads them to be kept.
+  static StoredSide store(const RowFormat& format, const SideSpec& side);
+
   const SideSpec& spec() const { return spec_; }
   bool has(Id key) const { return rows_.row_of_key.contains(key); }
 

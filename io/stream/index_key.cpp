@@ -41,17 +41,18 @@ std::string index_key(const RowFormat& format, const RowReading& reading) {
   std::string key;
   const auto& [times, decimal_commas] = reading;
   const auto& [day_first, compact_dates] = times;
-  const auto& [columns, delimiter, header, multiline, skips_bad_rows, decimal_mark, sides, table] =
-      format;  // Side files are joined later.
+  const auto& [columns, delimiter, header, multiline, skips_bad_rows, decimal_mark, sides, table,
+               spare_columns] = format;  // Side files are joined later.
   spell_all(key, kIndexVersion, day_first, compact_dates, decimal_commas);
-  spell_all(key, delimiter, header, multiline, skips_bad_rows, decimal_mark, table, count_of(columns));
+  spell_all(key, delimiter, header, multiline, skips_bad_rows, decimal_mark, table, spare_columns,
+            count_of(columns));
   for (const ColumnSpec& column : columns) {
     // The last three are for event logs, which have no index.
     const auto& [name, type, from, separator, weight_separator, weights_from, missing, side, group, place,
-                 positive_from, default_value, log1p, standardize, boundaries, of, from_key, is_outcome,
-                 positive, positive_bits] = column;
+                 positive_from, default_value, log1p, standardize, boundaries, of, from_key, constant,
+                 is_outcome, positive, positive_bits] = column;
     spell_all(key, name, type, from, separator, weight_separator, weights_from, missing, side, group, place,
-              positive_from, default_value, log1p, standardize, boundaries, of, from_key);
+              positive_from, default_value, log1p, standardize, boundaries, of, from_key, constant);
   }
   return key;
 }

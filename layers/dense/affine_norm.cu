@@ -101,6 +101,8 @@ AffineNorm::AffineNorm(Setup& setup, float epsilon, Output output)
   weight_ = &setup.parameter("weight", {width}, {Initializer::Kind::ones});
   bias_ = &setup.parameter("bias", {width}, {});
   setup.output(width);
+  setup.spelled_as(gates_ ? "swish_norm" : "layer_norm",
+                   fmt::format("{}epsilon = {}\n", gates_ ? "" : "affine = true\n", epsilon));
   setup.keep_input(0);
 }
 

@@ -42,6 +42,7 @@ class Concat final : public Layer {
                   kMostWidth);
     setup.output(width);
     setup.joins_inputs();
+    setup.spelled_as("concat");
     setup.splits({.linearity = Signature::Linearity::in_all});
   }
 

@@ -129,6 +129,9 @@ Activation::Activation(Setup& setup, Function function, float dropout_rate, floa
   setup.splits({.inputs = "cc", .output = 'c'});
   if (has_residual_) {
     setup.passes_gradient_to(1);
+  } else if (factor == 1) {
+    constexpr std::array kTypes{"dropout", "relu", "silu", "sigmoid", "tanh"};  // As in Function.
+    setup.spelled_as(kTypes[static_cast<std::size_t>(function)]);
   }
   if (function != Function::identity) {
     setup.keep_input(0);

@@ -49,6 +49,10 @@ Linear::Linear(Setup& setup, const Config& config)
   ensure(!(has_residual_ && relu_), "a linear layer has a residual or a ReLU, not both");
   setup.works_on_any_rows();
   setup.expect_inputs(has_residual_ ? 2 : 1);
+  if (!has_residual_) {
+    setup.spelled_as(relu_ ? "linear_relu" : "linear",
+                     fmt::format("dim = {}\nbias = {}\n", config.width, config.bias.has_value()));
+  }
   Parameter& weight = setup.parameter("weight", {setup.input_width(0), config.width}, config.weight);
   weight.is_overwritten = weight.rows() * weight.cols() >= kLargeWeight;
   // A ReLU cannot act on a term of the sum.

@@ -39,6 +39,7 @@ Projection::Projection(Setup& setup, bool has_bias) {
     bias_ = &setup.parameter("bias", {1}, {});
   }
   setup.output(1, DType::f32);
+  setup.spelled_as("linear", fmt::format("dim = 1\nbias = {}\n", has_bias));
   setup.keep_input(0);
 }
 

@@ -33,12 +33,7 @@ struct ExpectedCounts {
     if (shares == nullptr) {
       return 0;
     }
-    Index low = 0;
-    for (Index high = catalogue_size; high - low > 1;) {
-      const Index middle = (low + high) / 2;
-      (catalogue[middle] <= id ? low : high) = middle;
-    }
-    return logf(of_uniform + in_batch * shares[low]);
+    return logf(of_uniform + in_batch * shares[last_up_to(catalogue, catalogue_size, id)]);
   }
 };
 

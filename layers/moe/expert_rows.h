@@ -4,16 +4,6 @@
 
 namespace shoal {
 
-// Of a rising list that begins at 0, the last entry that is at most `value`.
-SHOAL_HOST_DEVICE std::int32_t last_up_to(const std::int32_t* list, std::int32_t count, Index value) {
-  std::int32_t low = 0;
-  for (std::int32_t high = count; high - low > 1;) {
-    const std::int32_t middle = (low + high) / 2;
-    (list[middle] <= value ? low : high) = middle;
-  }
-  return low;
-}
-
 // Gives each assignment a place: a row of the matrices that the experts work on. An expert's places are
 // consecutive and begin at a multiple of a block, so that no tile of a product has two experts. Only the
 // device knows the counts.

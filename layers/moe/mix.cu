@@ -98,6 +98,9 @@ Mix::Mix(Setup& setup, Index width, Members members) : members_(members) {
              members.common.end * width == setup.input_width(1),
          "the gate '{}' does not fit its experts", setup.name());
   setup.output(width);
+  setup.spelled_as("mix",
+                   fmt::format("dim = {}\nown = [{}, {}]\ncommon = [{}, {}]\n", width, members.own.begin,
+                               members.own.end, members.common.begin, members.common.end));
   setup.keep_input(1);
   setup.has_no_side_work();
   shares_ = setup.scratch(count, Lifetime::saved, DType::f32);

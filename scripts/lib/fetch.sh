@@ -47,7 +47,7 @@ fetch_tools() {
 
 fetch_libraries() {
   conda_create "$deps/libraries" fmt=9 tomlplusplus=3 cli11=2 nlohmann_json=3 fast_float xxhash zlib \
-    liblzma-devel zstd 'openblas * openmp*' gtest gmock ||
+    liblzma-devel zstd 'openblas * openmp*' libhwy gtest gmock ||
     die "could not fetch the libraries. The first build needs the network: run it on a login node."
   # This name leads to LLVM's OpenMP. Without it, OpenBLAS and Shoal share the compiler's own.
   rm -f "$deps/libraries/lib/libgomp.so.1"

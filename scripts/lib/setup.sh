@@ -11,7 +11,7 @@ PATH=$deps/bin:$PATH
 debian_packages=(
   g++ cmake ninja-build libopenmpi-dev openmpi-bin libhdf5-dev libfmt-dev libtomlplusplus-dev libcli11-dev
   nlohmann-json3-dev libfast-float-dev libxxhash-dev zlib1g-dev liblzma-dev libzstd-dev libopenblas-openmp-dev
-  libgtest-dev libgmock-dev python3-pytest python3-h5py python3-numpy
+  libhwy-dev libgtest-dev libgmock-dev python3-pytest python3-h5py python3-numpy
 )
 
 # The value of a variable in the build folder's CMake cache.

@@ -54,7 +54,7 @@ TEST_P(DistributedRanker, CountsBetterItemsOfAllRanksInBlocks) {
   const Array<std::int32_t> offsets(device(), std::vector<std::int32_t>{0, 1, 2, 3});
   const Jagged jagged{mine.size(), mine.size(), 1, offsets.data()};
   for (const Index block_scores : {Index{35}, Ranker::kBlockScores}) {
-    Ranker ranker(device(), group().device(), shard, block_scores);
+    Ranker ranker(device(), group().device(), ranked_rows_of(shard), block_scores);
     EXPECT_EQ(ranker.rank(queries.tensor.slice(mine.begin, mine.size()), jagged, mine.begin, questions),
               want);
   }

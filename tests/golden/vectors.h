@@ -41,6 +41,15 @@ class Vectors {
     return {sizes.begin(), sizes.end()};
   }
 
+  std::size_t element_bytes(const std::string& name) const {
+    const hid_t dataset = H5Dopen2(group_, name.c_str(), H5P_DEFAULT);
+    const hid_t type = H5Dget_type(dataset);
+    const std::size_t bytes = H5Tget_size(type);
+    H5Tclose(type);
+    H5Dclose(dataset);
+    return bytes;
+  }
+
   double number(const char* name) const {
     const hid_t attribute = H5Aopen(group_, name, H5P_DEFAULT);
     double value = 0;
