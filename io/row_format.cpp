@@ -53,7 +53,7 @@ std::size_t RowFormat::place_of(std::string_view number, std::size_t width) cons
   return static_cast<std::size_t>(wanted - 1 - absent);
 }
 
-void RowFormat::keep_columns(std::vector<bool> needed) {
+void RowFormat::keep_columns(std::vector<bool> needed, bool is_of_events) {
   const auto is_needed = [&](const ColumnSpec& column) {
     return needed[&column - columns.data()];
   };
@@ -70,7 +70,7 @@ void RowFormat::keep_columns(std::vector<bool> needed) {
   std::vector<std::size_t> new_places;
   for (const ColumnSpec& column : columns) {
     new_places.push_back(kept.size());
-    if (is_needed(column) || std::ranges::count(sides, column.name, &SideSpec::on) > 0) {
+    if (is_needed(column) || (!is_of_events && std::ranges::count(sides, column.name, &SideSpec::on) > 0)) {
       kept.push_back(column);
     }
   }

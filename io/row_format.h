@@ -87,8 +87,9 @@ struct RowFormat {
   bool lacks_spare_columns(std::size_t width) const;
   // The place, from 0, of a source that is a number. Past any row if the file lacks it.
   std::size_t place_of(std::string_view number, std::size_t width) const;
-  // Leaves only the columns that are `needed`, with those that they are made from.
-  void keep_columns(std::vector<bool> needed);
+  // Leaves only the columns that are `needed`, with those that they are made from. The sides of an event log
+  // join its fields, even where a column has the same name.
+  void keep_columns(std::vector<bool> needed, bool is_of_events);
 
   // Both have a field for each column, in the same order.
   BatchSchema schema() const;

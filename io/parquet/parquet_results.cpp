@@ -21,7 +21,8 @@ parquet::schema::NodePtr node_of(const ResultColumn& column) {
     return parquet::schema::PrimitiveNode::Make(name, parquet::Repetition::REQUIRED,
                                                 parquet::LogicalType::String(), parquet::Type::BYTE_ARRAY);
   }
-  return column.type == Type::integer ? parquet::schema::Int64(name) : parquet::schema::Float(name);
+  return column.type == Type::integer ? parquet::schema::Int64(name, parquet::Repetition::REQUIRED)
+                                      : parquet::schema::Float(name, parquet::Repetition::REQUIRED);
 }
 
 template <class Writer>

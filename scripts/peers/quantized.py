@@ -92,7 +92,9 @@ def check(shoal: str, folder: Path) -> None:
     for precision in ("fp32", "fp16", "fp8", "int8", "int4", "int2"):
         run("export", folder / "run", model, "--precision", precision, "--outputs", "embedded")
         ours = np.loadtxt(run("predict", model, data, "--device", "cpu").splitlines()[1:], delimiter=",")
-        error = float(np.abs(sums_in_fbgemm(model, precision, bags).numpy() - ours).max() / np.abs(ours).max())
+        error = float(
+            np.abs(sums_in_fbgemm(model, precision, bags).numpy() - ours).max() / np.abs(ours).max()
+        )
         print(json.dumps({"name": f"same-sums-{precision}", "largest_difference": error}))
         if not error < 1e-5:
             sys.exit(f"FBGEMM makes other sums of the {precision} rows")

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 
-pytest.register_assert_rewrite("mesh_jobs", "tables_job")
+pytest.register_assert_rewrite("mesh_jobs", "model_jobs", "tables_job")
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "apps" / "examples"
 HSTU = EXAMPLES / "movielens_hstu.toml"

@@ -25,7 +25,8 @@ void expect_nearest_even(std::uint32_t last, const Decode& decode, const Encode&
 }
 
 TEST(RowCoding, RoundsToTheNearestHalf) {
-  expect_nearest_even(0x7bff, [](std::uint32_t code) { return from_fp16(code); }, to_fp16);
+  expect_nearest_even(
+      0x7bff, [](std::uint32_t code) { return from_fp16(code); }, [](float value) { return to_fp16(value); });
   EXPECT_EQ(from_fp16(1), 0x1p-24F);
   EXPECT_EQ(from_fp16(0xfbff), -65504);
   EXPECT_EQ(to_fp16(65519.99F), 0x7bff);

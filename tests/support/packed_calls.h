@@ -70,8 +70,8 @@ inline std::vector<float> look_up(Device& device, TableBatch& tables, const Tabl
     } else if (settings.output == OutputType::fp32) {
       values[i] = RowCoding::read<float>(bytes.data(), i);
     } else {
-      values[i] = (settings.output == OutputType::fp16 ? from_fp16 : from_bf16)(
-          RowCoding::read<std::uint16_t>(bytes.data(), i));
+      const auto half = RowCoding::read<std::uint16_t>(bytes.data(), i);
+      values[i] = settings.output == OutputType::fp16 ? from_fp16(half) : from_bf16(half);
     }
   }
   return values;

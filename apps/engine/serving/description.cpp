@@ -184,7 +184,7 @@ Program Description::narrowed(std::vector<std::string> values) const {
       answers.insert(short_number(column.from.front()));
     }
   }
-  format.keep_columns(needed);
+  format.keep_columns(needed, !job_.data.rows);
   for (const ColumnSpec& column : format.columns) {
     std::ranges::for_each(column.from, [&](const std::string& from) {
       answers.erase(column.is_decoded() ? short_number(from) : 0);
