@@ -13,6 +13,11 @@ void Replayer::run(const Shape& shape, const std::function<void()>& step) {
       entry.second.reset();
     }
   }
+  // A server meets ever more shapes.
+  constexpr std::size_t kMostShapes = 1024;
+  if (seen_.size() >= kMostShapes && !seen_.contains(shape)) {
+    seen_.clear();
+  }
   const auto [entry, is_new] = seen_.try_emplace(shape);
   if (is_new) {
     step();

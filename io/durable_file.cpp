@@ -57,6 +57,10 @@ void replace_file(const fs::path& file, std::string_view contents) {
 
 DraftFile::DraftFile(const fs::path& file) {
   std::error_code error;
+  // Such a link may lead to a file that a shell has opened, and holds earlier output.
+  const fs::path folder = fs::absolute(file, error).parent_path();
+  require(folder != "/dev" && folder != "/dev/fd" && !folder.string().starts_with("/proc/"),
+          "{}: this is not a regular file, and cannot become one", file.string());
   file_ = fs::weakly_canonical(fs::absolute(file, error), error);
   require(!error, "{}: cannot write there: {}", file.string(), error.message());
   require(file_.has_filename() && (!fs::exists(file_, error) || fs::is_regular_file(file_, error)),
@@ -73,6 +77,10 @@ DraftFile::~DraftFile() {
 }
 
 void DraftFile::commit() {
+  std::error_code absent;
+  if (const fs::file_status earlier = fs::status(file_, absent); !absent) {
+    fs::permissions(draft_, earlier.permissions(), absent);
+  }
   sync_path(draft_);
   if (::rename(draft_.c_str(), file_.c_str()) != 0) {
     fail_to("replace", file_, errno);

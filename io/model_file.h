@@ -38,6 +38,7 @@ struct RowNames {
   }
 };
 
+bool starts_like_hdf5(const std::filesystem::path& path);
 // Whether a command's argument stands for a model, whole or not, and so for no checkpoint or data.
 bool means_model(const std::filesystem::path& path);
 

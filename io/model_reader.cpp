@@ -13,13 +13,6 @@ using model_format::table_path;
 
 constexpr Index kPieceBytes = Index{4} << 20;
 
-bool starts_like_hdf5(const fs::path& path) {
-  constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
-  std::string start(kSignature.size(), ' ');
-  std::ifstream(path, std::ios::binary).read(start.data(), count_of(start));
-  return start == kSignature;
-}
-
 hdf5::File open_model(const fs::path& path) {
   std::error_code ignored;
   require(fs::exists(path, ignored), "{}: no such file", path.string());
@@ -94,6 +87,13 @@ RowColumn read_side_column(const hdf5::File& file, const std::string& path, Inde
 }
 
 }  // namespace
+
+bool starts_like_hdf5(const fs::path& path) {
+  constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
+  std::string start(kSignature.size(), ' ');
+  std::ifstream(path, std::ios::binary).read(start.data(), count_of(start));
+  return start == kSignature;
+}
 
 bool means_model(const fs::path& path) {
   std::error_code ignored;

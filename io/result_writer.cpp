@@ -109,6 +109,8 @@ class CsvWriter final : public ResultWriter {
 std::unique_ptr<ResultWriter> open_results(const std::filesystem::path& path,
                                            const std::vector<ResultColumn>& columns, bool verbatim) {
   const std::string ending = lower_case(path.extension().string());
+  require(ending != ".gz" && ending != ".xz" && ending != ".zst" && ending != ".bz2" && ending != ".zip",
+          "{}: results are not compressed; pipe the standard output instead", path.string());
   if (ending == ".parquet" || ending == ".pq") {
     return open_parquet_results(path, columns);
   }

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "shoal/io/text.h"
-
 namespace shoal {
 namespace {
 
@@ -32,25 +30,6 @@ Field field_of(const ColumnSpec& column) {
 
 std::string ColumnSpec::job_key(std::string_view word) const {
   return word == "from" && !from_key.empty() ? from_key : fmt::format("data.columns.{}.{}", key(), word);
-}
-
-bool RowFormat::lacks_spare_columns(std::size_t width) const {
-  Index last = 0;
-  for (const ColumnSpec& column : columns) {
-    for (const std::string& from : column.from) {
-      last = std::max(last, column.is_decoded() && column.type != Type::text ? short_number(from) : 0);
-    }
-  }
-  const Index spare = std::ranges::count_if(spare_columns, [&](Index number) { return number < last; });
-  return spare > 0 && static_cast<Index>(width) == last - spare;
-}
-
-std::size_t RowFormat::place_of(std::string_view number, std::size_t width) const {
-  const Index wanted = short_number(number);
-  const Index absent = lacks_spare_columns(width)
-                           ? std::ranges::count_if(spare_columns, [&](Index spare) { return spare < wanted; })
-                           : 0;
-  return static_cast<std::size_t>(wanted - 1 - absent);
 }
 
 void RowFormat::keep_columns(std::vector<bool> needed, bool is_of_events) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shoal/framework/row_block.h"
+#include "shoal/io/spare_columns.h"
 
 namespace shoal {
 
@@ -79,14 +80,10 @@ struct RowFormat {
   DecimalMark decimal_mark = DecimalMark::automatic;
   std::vector<SideSpec> sides;
   std::string table = "data";  // The job's table that has `delimiter` and `header`, for messages.
-  // Numbers of columns that training read and this format does not. A file that is too narrow by just those
-  // is taken to lack them.
-  std::vector<Index> spare_columns;
+  // These two are for predictions, which must stand beside the right rows.
+  SpareColumns spare;
+  bool warns_of_empty_rows = false;
 
-  // Whether a file with so many columns does.
-  bool lacks_spare_columns(std::size_t width) const;
-  // The place, from 0, of a source that is a number. Past any row if the file lacks it.
-  std::size_t place_of(std::string_view number, std::size_t width) const;
   // Leaves only the columns that are `needed`, with those that they are made from. The sides of an event log
   // join its fields, even where a column has the same name.
   void keep_columns(std::vector<bool> needed, bool is_of_events);

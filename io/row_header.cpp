@@ -1,7 +1,5 @@
 #include "shoal/io/row_header.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <limits>
 
@@ -152,7 +150,8 @@ std::optional<std::size_t> place_of(const Source& source, const DelimitedReader&
                                     const RowFormat& format, std::size_t width) {
   if (!source.has_name()) {
     const bool is_copied = source.spec->type == ColumnSpec::Type::text;
-    const std::size_t place = is_copied ? source.place() : format.place_of(source.from, width);
+    const std::size_t place =
+        is_copied ? source.place() : format.spare.place_of(short_number(source.from), width);
     require(place < width || source.is_optional(), "{}: {} is {}, but the columns are numbered 1 to {}",
             reader.where(), source.spec->job_key("from"), source.from, width);
     return place < width ? std::optional(place) : std::nullopt;
@@ -217,9 +216,17 @@ RowLayout find_row_layout(DelimitedReader& reader, const RowFormat& format) {
       layout.places[source.spec - format.columns.data()].push_back(*place);
     }
   }
-  if (format.lacks_spare_columns(layout.width)) {
-    layout.warning = fmt::format("{} has {} columns, and is taken to lack column {} of the training files",
-                                 reader.name(), layout.width, fmt::join(format.spare_columns, " and "));
+  const auto first_cells = [&](std::size_t place) {
+    constexpr std::size_t kEnough = 100;
+    std::vector<std::string> cells;
+    for (bool has_row = !has_header || reader.next(); has_row && cells.size() < kEnough;
+         has_row = reader.next()) {
+      cells.emplace_back(place < reader.cells().size() ? reader.cells()[place] : "");
+    }
+    return cells;
+  };
+  if (std::string warning = format.spare.check(reader.name(), layout.width, first_cells); !warning.empty()) {
+    layout.warning = std::move(warning);
   }
   return layout;
 }

@@ -23,6 +23,9 @@ struct RowReading {
 // read alike where they show nothing themselves.
 using Precedents = std::map<std::string, std::int64_t>;
 
+// Among them: the columns of the first text file.
+constexpr const char* kTrainedWidth = "reading.width";
+
 struct RowNotes {
   TimeSurvey times;
   std::map<std::string, DecimalSurvey> decimals;  // By column.

@@ -161,6 +161,12 @@ class Parser {
 
   void add_cells(Cells cells, Index line) {
     const std::size_t filled = filled_width(cells);
+    if (filled == 0 && cells.size() > 1 && format_.warns_of_empty_rows && notes_ != nullptr) {
+      notes_->oddities.try_emplace(" empty rows",
+                                   fmt::format("{}, line {}: rows with only empty cells get no results; copy "
+                                               "a key with --columns to match the others",
+                                               name_, line));
+    }
     // Files that were joined with cat repeat their header.
     if (filled == 0 || std::ranges::equal(cells.first(filled), layout_.header)) {
       return;

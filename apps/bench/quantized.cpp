@@ -30,11 +30,12 @@ class Lookups {
     offsets_.assign(offsets);
     std::vector<std::int32_t> indices(offsets.back());
     const Index stride = tables_.table(0).view().stride;
+    const Index lead = PackedTable::lead_of(coding_);
     for (Index batch = 0; batch < kRotation; ++batch) {
       for (Index position = 0; position < count_of(indices); ++position) {
         const Index row = RandomKey(2).with(batch).below(position, kRows);
         indices[position] = static_cast<std::int32_t>(row);
-        bytes_ += round_up(row * stride % kBlock + coding_.bytes(), kBlock);
+        bytes_ += round_up((lead + row * stride) % kBlock + coding_.bytes(), kBlock);
       }
       bytes_ += indices_.emplace_back(device, indices).bytes() + offsets_.bytes() + out_.bytes();
     }

@@ -14,7 +14,7 @@ struct Arguments {
 
 void run(Arguments& arguments, const World& world) {
   arguments.request.model = arguments.model;
-  arguments.request.out = arguments.out;
+  arguments.request.out = arguments.out == "-" ? "" : arguments.out;
   const std::unique_ptr<Device> device = open_device(world, arguments.device);
   predict(world.all(), *device, arguments.request);
 }

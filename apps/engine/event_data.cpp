@@ -35,6 +35,7 @@ TrainingBatches::Facts facts_of(const Job& job, const Dataset& data, const std::
   TrainingBatches::Facts facts{summary_of(data, taken), "events", data.fingerprint(of_events),
                                SampleOrder::kVersion};
   facts.items = count_of(data.catalogue().items);
+  facts.counters = data.summary().precedents;
   if (!is_chained) {
     facts.counters[kFingerprintVersion] = 2;
   }

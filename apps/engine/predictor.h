@@ -17,6 +17,9 @@ namespace shoal {
 // names the cause and leaves the predictor as it was; any other failure throws std::runtime_error.
 class Predictor {
  public:
+  // Which call a model answers.
+  enum class Task : std::uint8_t { score_rows, score_candidates, retrieve, encode };
+
   struct Settings {
     bool use_gpu = false;         // The first that is visible. Requests then take turns.
     int threads_per_request = 1;  // On CPUs, as is the next.
@@ -30,7 +33,7 @@ class Predictor {
 
   struct History {
     std::string user;
-    Columns events;  // "item", "time" and any of `inputs`, oldest first.
+    Columns events;  // "item", "time" and any of `inputs`, oldest first. Ties stay in this order.
     // Of the request, in seconds since 1970. By default that of the latest event.
     std::optional<std::int64_t> time;
   };
@@ -46,9 +49,10 @@ class Predictor {
   Predictor& operator=(Predictor&&) noexcept;
   ~Predictor();
 
+  Task task() const;
   // The columns that rows need, or that events need beside "item" and "time".
   const std::vector<std::string>& inputs() const;
-  // The names of the numbers that `score` gives for each row or candidate, one row after another.
+  // The names of the numbers that each row, candidate or history gets. They come one row after another.
   const std::vector<std::string>& outputs() const;
 
   // For a model of rows.
@@ -58,6 +62,8 @@ class Predictor {
   std::vector<float> score(const History& history, const Columns& candidates) const;
   // For one that retrieves from a history. The best come first.
   std::vector<Item> retrieve(const History& history, int count) const;
+  // For one that was exported with a layer of such a job as its output, such as the query.
+  std::vector<float> encode(const History& history) const;
 
  private:
   class State;

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "shoal/io/row_format.h"
+#include "shoal/io/row_notes.h"
 
 namespace shoal {
 
@@ -25,6 +26,7 @@ struct EventLogFormat {
   Ties ties = Ties::shuffle;
   std::uint64_t seed = 0;     // Of the shuffle of ties.
   RowFormat features;         // The decoded ones are further columns of the log.
+  Precedents precedents;      // Of the training log, for one that is to be scored.
   bool keeps_places = false;  // Each event gets one more word: a number that rises through the files.
 };
 

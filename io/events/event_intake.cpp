@@ -1,6 +1,7 @@
 #include "shoal/io/events/event_intake.h"
 
 #include "shoal/framework/error.h"
+#include "shoal/io/header_names.h"
 #include "shoal/io/ids.h"
 #include "shoal/io/text.h"
 
@@ -38,6 +39,25 @@ void EventIntake::begin_part(Index part) {
   constexpr Index kMostParts = Index{1} << (63 - kBitsWithinPart);
   require(part < kMostParts, "the log has more than the limit of {} files and row groups", kMostParts);
   event_.place = static_cast<std::uint64_t>(part) << kBitsWithinPart;
+}
+
+void EventIntake::take_places(const std::array<std::size_t, kFirstValue>& places, const std::string& file) {
+  const std::vector<EventValues::Source>& sources = values_.values().sources();
+  const auto numbered = std::ranges::find_if(sources, [](const EventValues::Source& source) {
+    return is_column_number(source.from) && source.spec->type != ColumnSpec::Type::text;
+  });
+  for (std::size_t role = 0; role < places.size() && numbered != sources.end(); ++role) {
+    const std::string name = fmt::format("reading.{}_column", kNouns[role]);
+    const auto number = static_cast<Index>(places[role]) + 1;
+    findings_.places.try_emplace(name, number);
+    const auto trained = format_.precedents.find(name);
+    if (trained != format_.precedents.end() && trained->second != number) {
+      refuse(
+          "{}: the {} is in column {}, but was in column {} in training, so column {} may not be what it "
+          "was; keep that order, or set {}",
+          file, kNouns[role], number, trained->second, numbered->from, numbered->spec->job_key("from"));
+    }
+  }
 }
 
 void EventIntake::warn(const std::string& subject, std::string warning) {
@@ -132,6 +152,11 @@ bool EventIntake::is_id(std::size_t role) const {
   return role < kFirstValue
              ? role != kTime
              : values_.values().sources()[role - kFirstValue].spec->type == ColumnSpec::Type::id;
+}
+
+bool EventIntake::is_copied(std::size_t role) const {
+  return role >= kFirstValue &&
+         values_.values().sources()[role - kFirstValue].spec->type == ColumnSpec::Type::text;
 }
 
 bool EventIntake::is_outcome(std::size_t role) const {

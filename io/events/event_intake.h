@@ -13,6 +13,7 @@ namespace shoal {
 struct LogFindings {
   RowNotes notes;
   ItemNames item_names;
+  Precedents places;  // Of the first file's user, item and time, if further columns go by number.
   Index timeless_events = 0;
   Index events_unlike_ratings = 0;  // By their times.
 
@@ -36,6 +37,9 @@ class EventIntake {
 
   // Parts are text files and row groups, numbered through the whole log.
   void begin_part(Index part);
+  // Of a file's user, item and time. Refuses other places than the format's precedents have, since its
+  // numbers would then mean other columns.
+  void take_places(const std::array<std::size_t, kFirstValue>& places, const std::string& file);
   // `where` is called only while cells are set.
   void locate_by(Locator where) { where_ = std::move(where); }
 
@@ -49,6 +53,7 @@ class EventIntake {
   Index events() const { return events_; }
   const EventLogFormat& format() const { return format_; }
   bool is_id(std::size_t role) const;
+  bool is_copied(std::size_t role) const;
   bool is_outcome(std::size_t role) const;
   // Like "the user".
   std::string describe(std::size_t role) const;

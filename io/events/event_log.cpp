@@ -190,6 +190,7 @@ LogSummary read_event_log(Communicator& ranks, const std::vector<std::string>& p
   });
   ranks.all_reduce(events_of_files.data(), count_of(files), DType::i64, Reduction::sum);
   const Index events = sum_over(ranks, intake.events());
+  Precedents places = intake.findings().places;
   LogFindings findings = merge_findings(ranks, std::move(intake.findings()));
 
   LogSummary summary{std::move(findings.item_names), warn_of_empty_files(files, events_of_files),
@@ -198,6 +199,9 @@ LogSummary read_event_log(Communicator& ranks, const std::vector<std::string>& p
           "{} of the log's {} events come from files with no time column, and cannot be ordered among the "
           "others; give all files times, or none",
           findings.timeless_events, events);
+  summary.precedents = findings.notes.precedents();
+  summary.precedents.merge(places);
+  findings.notes.follow(format.precedents);
   EventSorter sorter(format, findings.notes.settle(events));
   std::ranges::move(findings.notes.warnings(), std::back_inserter(summary.warnings));
   std::ranges::move(intake.values().warn_of_unseen_actions(ranks), std::back_inserter(summary.warnings));

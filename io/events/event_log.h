@@ -25,6 +25,7 @@ struct LogSummary {
   std::vector<std::string> warnings;  // What was read but looks like a mistake. For the caller to print.
   bool has_times = true;              // Lists need none, and then all times are 0.
   Index spilled_bytes = 0;            // While grouping, by all ranks.
+  Precedents precedents;              // For other logs. Only the first rank has all of them.
 };
 
 // Collective. `patterns` are file names or globs. Each user is taken on one rank, which depends only on their

@@ -60,6 +60,7 @@ class FileReader {
       return;
     }
     columns_ = std::move(*columns);
+    intake_.take_places({columns_.user, columns_.item, columns_.time}, reader_.name());
     places_ = columns_.in_role_order();
     // Where the first row ends in a missing value.
     for (const std::size_t place : places_) {

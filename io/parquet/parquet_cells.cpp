@@ -217,16 +217,10 @@ void ParquetCells::append_ids(WordIds& words, RowColumn& column) {
 }
 
 void ParquetCells::append_texts(RowColumn& column) {
-  std::string text;
   for (row_ = rows_.begin; row_ < rows_.end; ++row_) {
-    text.clear();
-    const Extent places = entry_ ? Extent{*entry_, *entry_ + 1} : Extent{0, values_.length(row_)};
-    for (Index place = places.begin; place < places.end; ++place) {
-      const std::optional<Index> value = values_.value_at(row_, place);
-      text += place > places.begin ? "|" : "";
-      text += value ? values_.text(*value, buffer_) : "";
-    }
-    append_text(text, column);
+    append_text(
+        values_.joined_text(row_, entry_ ? Extent{*entry_, *entry_ + 1} : Extent{0, values_.length(row_)}),
+        column);
   }
 }
 

@@ -28,7 +28,6 @@ class ParquetCells {
   void write_numbers(float* numbers, Index stride);
   void append_times(std::vector<std::int64_t>& times, TimeSurvey* survey, const Locator& where);
   void append_ids(WordIds& words, RowColumn& column);
-  // The entries of a list get a bar between them.
   void append_texts(RowColumn& column);
   void append_weighted_ids(const ParquetValues& weights, RowColumn& column);
 

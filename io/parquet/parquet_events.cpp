@@ -17,6 +17,7 @@ class EventReader {
  public:
   EventReader(const ParquetFile& file, EventIntake& intake) : file_(file), intake_(intake) {
     const EventColumns columns = find_event_columns(file.columns(), file.name(), intake.format());
+    intake.take_places({columns.user, columns.item, columns.time}, file.name());
     has_lists_ = file.columns()[columns.item].list_depth > 0;
     const std::vector<std::size_t> places = columns.in_role_order();
     for (std::size_t role = 0; role < places.size(); ++role) {
@@ -113,6 +114,8 @@ class EventReader {
           require(column.values->length(row) == events,
                   "the list has {} entries, but that of the items has {}", column.values->length(row),
                   events);
+        } else if (intake_.is_copied(column.role)) {
+          intake_.set(column.role, column.values->joined_text(row, {0, column.values->length(row)}));
         } else if (events > 0) {
           set(column, column.values->only_value(row));
         }

@@ -11,6 +11,22 @@ namespace {
 
 using Stored = ParquetColumn::Type;
 
+std::vector<std::string> first_cells(const ParquetFile& file, std::size_t place) {
+  constexpr Index kEnough = 100;
+  std::vector<std::string> cells;
+  for (Index group = 0; group < file.groups() && cells.empty(); ++group) {
+    if (const Index rows = std::min(file.rows(group), kEnough); rows > 0) {
+      file.require_readable(place);
+      const std::unique_ptr<ParquetCursor> cursor = file.open(group, place);
+      const ParquetValues& values = cursor->read(rows);
+      for (Index row = 0; row < rows; ++row) {
+        cells.push_back(values.joined_text(row, {0, values.length(row)}));
+      }
+    }
+  }
+  return cells;
+}
+
 class SourceFinder {
  public:
   SourceFinder(const ParquetFile& file, const RowFormat& format)
@@ -47,15 +63,16 @@ class SourceFinder {
   }
 
   bool has(std::string_view from) const {
-    return is_column_number(from) ? format_.place_of(from, names_.size()) < names_.size()
+    return is_column_number(from) ? format_.spare.place_of(short_number(from), names_.size()) < names_.size()
                                   : !columns_named(names_, from).empty();
   }
 
   ParquetSource find(std::string_view from, const ColumnSpec& spec, std::string_view word) const {
     const std::string key = spec.job_key(word);
     if (is_column_number(from)) {
-      const std::size_t place = spec.type == ColumnSpec::Type::text ? short_number(from) - 1
-                                                                    : format_.place_of(from, names_.size());
+      const std::size_t place = spec.type == ColumnSpec::Type::text
+                                    ? short_number(from) - 1
+                                    : format_.spare.place_of(short_number(from), names_.size());
       require(place < names_.size(), "{}: {} is {}, but the columns are numbered 1 to {}", file_.name(), key,
               from, names_.size());
       return {place};
@@ -114,6 +131,8 @@ std::vector<std::vector<ParquetSource>> find_parquet_sources(const ParquetFile& 
   for (const ColumnSpec& spec : format.columns) {
     sources.push_back(spec.is_decoded() ? finder.sources_of(spec) : std::vector<ParquetSource>());
   }
+  format.spare.check(file.name(), file.columns().size(),
+                     [&](std::size_t place) { return first_cells(file, place); });
   return sources;
 }
 

@@ -94,6 +94,17 @@ void ParquetValues::require_exact_id(Index value) const {
   }
 }
 
+std::string ParquetValues::joined_text(Index row, Extent places) const {
+  std::string joined;
+  std::string buffer;
+  for (Index place = places.begin; place < places.end; ++place) {
+    const std::optional<Index> value = value_at(row, place);
+    joined += place > places.begin ? "|" : "";
+    joined += value ? text(*value, buffer) : "";
+  }
+  return joined;
+}
+
 std::string_view ParquetValues::text(Index value, std::string& buffer) const {
   switch (type) {
     case Type::boolean:

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shoal/framework/base.h"
+#include "shoal/framework/extent.h"
 #include "shoal/io/timestamp.h"
 
 namespace shoal {
@@ -84,6 +84,8 @@ struct ParquetValues {
 
   // A value as the CSV of the same table has it; empty for NaN. It may lie in `buffer`.
   std::string_view text(Index value, std::string& buffer) const;
+  // Of some places of a row's list, with a bar between them.
+  std::string joined_text(Index row, Extent places) const;
 
  private:
   // Past the row's end for a null.

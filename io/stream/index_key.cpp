@@ -41,11 +41,11 @@ std::string index_key(const RowFormat& format, const RowReading& reading) {
   std::string key;
   const auto& [times, decimal_commas] = reading;
   const auto& [day_first, compact_dates] = times;
-  const auto& [columns, delimiter, header, multiline, skips_bad_rows, decimal_mark, sides, table,
-               spare_columns] = format;  // Side files are joined later.
+  const auto& [columns, delimiter, header, multiline, skips_bad_rows, decimal_mark, sides, table, spare,
+               warns_of_empty_rows] = format;  // Side files are joined later.
   spell_all(key, kIndexVersion, day_first, compact_dates, decimal_commas);
-  spell_all(key, delimiter, header, multiline, skips_bad_rows, decimal_mark, table, spare_columns,
-            count_of(columns));
+  spell_all(key, delimiter, header, multiline, skips_bad_rows, decimal_mark, table, spare.numbers,
+            spare.whole_width, warns_of_empty_rows, count_of(columns));
   for (const ColumnSpec& column : columns) {
     // The last three are for event logs, which have no index.
     const auto& [name, type, from, separator, weight_separator, weights_from, missing, side, group, place,

@@ -62,6 +62,7 @@ RowFiles::RowFiles(Readers& readers, const std::vector<std::string>& patterns, R
     first_rows_.push_back(rows() + marks.back().row);
   }
   note_files_without_rows();
+  note_inherited_commas();
   std::ranges::copy(pass_.whole.notes.warnings(), std::back_inserter(warnings_));
   std::ranges::copy(pass_.warnings, std::back_inserter(warnings_));
 }
@@ -80,6 +81,27 @@ void RowFiles::note_files_without_rows() {
                                                         empty.size(), empty.front()));
     require(rows() > 0, "{}", warnings_.back());
   }
+}
+
+// A file with commas between its cells seldom has them as its decimal mark.
+void RowFiles::note_inherited_commas() {
+  const bool has_commas = std::ranges::any_of(
+      sources_.files, [](const SourceFile& file) { return file.layout && file.layout->delimiter == ","; });
+  for (const auto& [column, survey] : pass_.whole.notes.decimals) {
+    if (has_commas && reading_.decimal_commas.contains(column) && !survey.shown_comma()) {
+      warnings_.push_back(fmt::format(
+          R"(data.columns.{}: 1.234 is read as 1234, as in the training files; if these have a decimal point, set data.decimal_mark = ".")",
+          column));
+    }
+  }
+}
+
+Precedents RowFiles::precedents() const {
+  Precedents precedents = pass_.whole.notes.precedents();
+  if (const SourceFile& first = sources_.files.front(); first.layout) {
+    precedents[kTrainedWidth] = static_cast<Index>(first.layout->width);
+  }
+  return precedents;
 }
 
 std::uint64_t RowFiles::fingerprint() const {

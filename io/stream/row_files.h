@@ -22,7 +22,7 @@ class RowFiles {
   Index files_with_rows() const { return files_with_rows_; }
   // Of the values in order, however they are split into files and whatever their formats.
   std::uint64_t fingerprint() const;
-  Precedents precedents() const { return pass_.whole.notes.precedents(); }
+  Precedents precedents() const;
   // What was skipped, or was read but looks like a mistake. For the caller to print.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -40,6 +40,7 @@ class RowFiles {
   friend class RangeReader;
 
   void note_files_without_rows();
+  void note_inherited_commas();
 
   RowFormat format_;
   SourceFiles sources_;

@@ -10,10 +10,14 @@ struct Offsets {
   Index positions;
   Index* repaired;
   std::int32_t* is_unsound;
+  Violations* violations;
 };
 
 struct CopyOffsets : Offsets {
   SHOAL_HOST_DEVICE void operator()(Index i) const {
+    if (i == 0 && violations != nullptr) {
+      *violations = {};
+    }
     repaired[i] = given[i];
     if (given[i] < 0 || (i < bags ? given[i] > given[i + 1] : given[i] != positions)) {
       atomic_store(is_unsound, 1);
@@ -23,8 +27,6 @@ struct CopyOffsets : Offsets {
 
 // Each repair depends on those before it. They are rare, so one thread makes them.
 struct RepairInOrder : Offsets {
-  Violations* violations;
-
   SHOAL_HOST_DEVICE void count(Index bag) const {
     if (violations != nullptr) {
       violations->add(&violations->first_bag, bag);
@@ -66,9 +68,9 @@ struct ClearLooseRows {
 }  // namespace
 
 IndexList OffsetRepair::repair(IndexList offsets, Index bags, Index positions, Violations* violations) {
-  const Offsets all{offsets, bags, positions, repaired_.resize(bags + 1), is_unsound_.data()};
+  const Offsets all{offsets, bags, positions, repaired_.resize(bags + 1), is_unsound_.data(), violations};
   for_each(device_, bags + 1, CopyOffsets{all});
-  for_each(device_, 1, RepairInOrder{all, violations});
+  for_each(device_, 1, RepairInOrder{all});
   return IndexList::of(repaired_.data());
 }
 

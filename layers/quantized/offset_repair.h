@@ -11,7 +11,8 @@ class OffsetRepair {
     is_unsound_.fill_bytes(0);
   }
 
-  // Of `bags` + 1 offsets, which stay as they are. The result is valid until the next call.
+  // Of `bags` + 1 offsets, which stay as they are. The result is valid until the next call. Any `violations`
+  // start anew.
   IndexList repair(IndexList offsets, Index bags, Index positions, Violations* violations);
 
  private:

@@ -10,7 +10,7 @@ namespace shoal {
 struct PackedCache::Miss {
   Index key;
   const std::byte* row;
-  Index bytes;
+  std::int32_t lead, bytes;
   Index line;
   std::int32_t earlier;  // Of its set.
 };
@@ -68,8 +68,14 @@ struct ListMisses {
       return;
     }
     const std::int32_t miss = take_ticket(state.miss_count);
-    state.misses[miss] = {key, job.table.data + row * job.table.stride, job.table.stride, kNoRow,
-                          exchange(state.last_misses + state.cache.set_of(key), miss)};
+    state.misses[miss] = {
+        key,
+        job.table.data + row * job.table.stride,
+        static_cast<std::int32_t>(job.table.cache.lines - state.cache.lines),
+        static_cast<std::int32_t>(job.table.stride % 4 == 0 ? round_up(job.table.coding.bytes(), 4)
+                                                            : job.table.coding.bytes()),
+        kNoRow,
+        exchange(state.last_misses + state.cache.set_of(key), miss)};
   }
 
   SHOAL_HOST_DEVICE void operator()(Index worker) const {
@@ -144,7 +150,7 @@ struct AssignLines : State {
 struct CopyMisses : State {
   template <class Word>
   SHOAL_HOST_DEVICE void copy(const Miss& miss, Lanes lanes) const {
-    auto* line = reinterpret_cast<Word*>(cache.lines + miss.line * cache.line_bytes);
+    auto* line = reinterpret_cast<Word*>(cache.lines + miss.line * cache.line_bytes + miss.lead);
     lanes.each(miss.bytes / Index{sizeof(Word)},
                [&](Index word) { line[word] = reinterpret_cast<const Word*>(miss.row)[word]; });
   }
@@ -156,7 +162,8 @@ struct CopyMisses : State {
       if (miss.line == kNoRow) {
         ++uncached;
       } else {
-        miss.bytes % 4 == 0 ? copy<std::uint32_t>(miss, lanes) : copy<std::byte>(miss, lanes);
+        (reinterpret_cast<std::uintptr_t>(miss.row) | miss.bytes) % 4 == 0 ? copy<std::uint32_t>(miss, lanes)
+                                                                           : copy<std::byte>(miss, lanes);
       }
     }
     if (lanes.leader() && uncached > 0) {
@@ -197,7 +204,9 @@ PackedCache::PackedCache(Device& device, std::span<PackedTable* const> tables, c
   Index keys = 0;
   for (const PackedTable* table : tables) {
     keys += larger<Index>(table->view().rows, 1);
-    view_.line_bytes = larger(view_.line_bytes, round_up(table->view().stride, 16));
+    view_.line_bytes =
+        larger(view_.line_bytes,
+               round_up(PackedTable::lead_of(table->view().coding) + table->view().coding.bytes(), 16));
   }
   seen_at_.resize(keys);
   occurrences_.resize(policy_ == Policy::lfu ? keys : 0);
@@ -221,6 +230,7 @@ PackedCache::PackedCache(Device& device, std::span<PackedTable* const> tables, c
 
   CacheView of_table = view_;
   for (PackedTable* table : tables) {
+    of_table.lines = view_.lines + PackedTable::lead_of(table->view().coding);
     table->set_cache(of_table);
     of_table.first_key += larger<Index>(table->view().rows, 1);
   }

@@ -16,7 +16,7 @@ PackedTable::PackedTable(Device& device, RowCoding coding, Index rows, Index ali
           "fp8 cannot have {} bits of exponent with the bias {}", fp8.exponent_bits, fp8.bias);
   const Index stride = round_up(coding.bytes(), alignment);
   // A repair reads row 0, whether there is one or not.
-  const Index bytes = std::max<Index>(rows, 1) * stride + kOverread;
+  const Index bytes = std::max<Index>(rows, 1) * stride + lead_of(coding) + kOverread;
   if (home == Home::host) {
     on_host_ = device.reserve_on_host(bytes);
     on_host_->commit(bytes);
@@ -26,6 +26,7 @@ PackedTable::PackedTable(Device& device, RowCoding coding, Index rows, Index ali
     data_ = on_device_.resize(bytes);
     on_device_.fill_bytes(0);
   }
+  data_ += lead_of(coding);
   view_ = {.data = data_, .rows = rows, .stride = stride, .coding = coding};
 }
 

@@ -98,6 +98,10 @@ class PackedTable {
   static constexpr Index kMostDim = Index{1} << 20;
   static constexpr Index kOverread = 64;  // Kernels may read so far past the end of a row.
 
+  // Row 0 starts so far after an aligned address, which puts its codes on 16 bytes. A row then touches no
+  // more blocks of 64.
+  static Index lead_of(const RowCoding& coding) { return is_integer(coding.precision) ? 12 : 0; }
+
   // The rows are zeros. Refuses a width that does not fill whole bytes.
   PackedTable(Device& device, RowCoding coding, Index rows, Index alignment, Home home = Home::device);
 

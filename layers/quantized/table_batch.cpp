@@ -117,9 +117,6 @@ void TableBatch::prefetch(const Call& call) {
 
 void TableBatch::look_up(const Call& call, void* out) {
   const bool counts = settings_.bounds == BoundsMode::fatal || settings_.bounds == BoundsMode::warning;
-  if (counts) {
-    violations_.fill_bytes(0);
-  }
   const std::vector<BagLookup> lookups = plan(call, repair_, counts ? violations_.data() : nullptr, out);
   if (waiting_prefetches_ > 0) {
     --waiting_prefetches_;

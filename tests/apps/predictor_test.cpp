@@ -4,8 +4,10 @@
 
 #include <fstream>
 #include <future>
+#include <numeric>
 
 #include "shoal/bench/serving.h"
+#include "shoal/engine/serving/exporter.h"
 #include "shoal/engine/serving/prediction.h"
 #include "support/devices.h"
 #include "support/numbers.h"
@@ -32,7 +34,7 @@ class Predictors : public DeviceTest {
 
   // The cells of the first rows that `shoal predict` writes, from a column on.
   static std::vector<std::string> predicted(Served which, Index rows, Index first_column,
-                                            const std::string& time = {}) {
+                                            const std::optional<std::string>& time = {}) {
     const PredictRequest request{.model = example(which).model(),
                                  .data = {example(which).data()},
                                  .time = time,
@@ -147,6 +149,19 @@ TEST_P(Predictors, RetrieveAsPredictDoes) {
   }
   std::ranges::reverse(history.events["time"]);
   EXPECT_THAT(complaint([&] { predictor.retrieve(history, 10); }), HasSubstr("list the oldest first"));
+}
+
+TEST_P(Predictors, EncodeAHistoryAsItsUnitQuery) {
+  const Example& made = example(Served::hstu_retrieval);
+  export_model({.step_folder = find_checkpoint(made.path("run")),
+                .model = made.path("query.h5"),
+                .graph = {{"query"}}});
+  const Predictor predictor(made.path("query.h5"), {.use_gpu = device().is_cuda()});
+  EXPECT_EQ(predictor.task(), Predictor::Task::encode);
+  const std::vector<float> query = predictor.encode(Example::history(1, 30));
+  ASSERT_EQ(query.size(), predictor.outputs().size());
+  EXPECT_NEAR(std::inner_product(query.begin(), query.end(), query.begin(), 0.0), 1, 1e-5);
+  EXPECT_NE(query, predictor.encode(Example::history(1, 29)));
 }
 
 SHOAL_ON_EACH_DEVICE(Predictors);

@@ -19,7 +19,7 @@ vectors_by_id = from_the_manual("vectors_by_id")
 
 SMALLER = {
     "criteo_dcn_large": ["tables.ids.dim=8", "layers.crossed.rank=16", "layers.top.dims=[32, 1]"],
-    "long_histories_stu": ["data.max_history=64", "eval.batch_size=100"],
+    "long_histories_stu": ["layers.widened.dim=64", "layers.encoder.blocks=2"],
 }
 
 

@@ -44,6 +44,55 @@ def test_numbered_columns_may_lack_their_label(criteo, tmp_path):
     assert "taken to lack column 1" in done.stderr
     cut.write_text("".join(line.split("\t", 2)[2] for line in path.read_text().splitlines(keepends=True)))
     assert "numbered 1 to 38" in the_error(shoal("predict", model, cut, status=2))
+    cut.write_text("".join(line.rpartition("\t")[0] + "\n" for line in path.read_text().splitlines()))
+    assert "not clear which it lacks" in the_error(shoal("predict", model, cut, status=2))
+
+
+def test_a_cut_label_is_seen_beside_columns_that_nothing_reads(tmp_path):
+    rows = [(item % 2, item, 7, 8) for item in range(2, 30)]
+    whole = write_rows(tmp_path / "whole.csv", rows, "0,50,7,8")
+    keys = ["data.header=false", "data.columns.label.from=1", "data.columns.id.from=2"]
+    train("minimal", tmp_path / "run", f"data.train={whole}", *keys)
+    model = export(tmp_path / "run")
+    want = predict(model, whole)
+    assert predict(model, write_rows(tmp_path / "cut.csv", [row[1:] for row in rows], "50,7,8")) == want
+    pq.write_table(pa.table({"a": [50, 2], "b": [7, 7], "c": [8, 8]}), tmp_path / "cut.parquet")
+    assert predict(model, tmp_path / "cut.parquet") == want[:2]
+    narrow = write_rows(tmp_path / "narrow.csv", [row[1:3] for row in rows], "50,7")
+    assert "not clear which it lacks" in the_error(shoal("predict", model, narrow, status=2))
+    assert predict(model, narrow, "--set=data.columns.id.from=1") == want
+
+
+def test_what_may_mislead_is_pointed_out(choices, tmp_path, device):
+    rows = [("u1", "x", "y|z")] * 10 + [("", "", ""), ("u1", "x", "")]
+    path = write_rows(tmp_path / "new.csv", rows, "user,item,history")
+    warnings = shoal("predict", choices[0]("din"), path, "--device", device).stderr
+    assert "line 12: rows with only empty cells get no results" in warnings
+    assert "table 'item' has none of the first 31 ids" in warnings
+    assert "table 'user'" not in warnings
+
+
+def test_an_inherited_decimal_comma_is_pointed_out(tmp_path):
+    path = write_rows(tmp_path / "train.csv", [("1;a;1,25",), ("0;b;2,5",)], "label;id;x")
+    keys = ['data.columns.x={type="number"}', 'layers.logit.inputs=["embedded", "x"]']
+    train("minimal", tmp_path / "run", f"data.train={path}", *keys)
+    new = write_rows(tmp_path / "new.csv", [("a", "1.250")], "id,x")
+    assert "1.234 is read as 1234" in shoal("predict", export(tmp_path / "run"), new).stderr
+
+
+def test_results_replace_no_other_file(choices, tmp_path):
+    model, path = choices[0]("din"), choices[1]
+    for out in (model, model.parent / "din/checkpoints/latest/checkpoint.h5"):
+        assert "would be lost" in the_error(shoal("predict", model, path, "--out", out, status=2))
+    assert "would be lost" in the_error(shoal("export", model.parent / "din", path, status=2))
+    assert "not a regular file" in the_error(shoal("predict", model, path, "--out=/dev/stdout", status=2))
+    out = tmp_path / "scores.csv"
+    out.touch(0o600)
+    shoal("predict", model, path, "--out", out, "--device=cpu")
+    assert (out.stat().st_mode & 0o777, out.read_text()) == (
+        0o600,
+        shoal("predict", model, path, "--device=cpu").stdout,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -230,8 +279,31 @@ def test_new_candidates_are_scored_each_by_itself(ranking, tmp_path, device):
     )
 
     others = write_rows(tmp_path / "users.csv", [(4, 1, 1, 1)], "7,1,0,2")
-    changed = predict(model, few, *flags, f"--set=data.side.users.file={others}", device=device)
+    changed = predict(model, few, *flags, f'--set=data.side."users".file={others}', device=device)
     assert list(np.isclose(numbers(changed), numbers(rows[30:34]), atol=1e-5)) == [False, True, True, False]
+
+
+def test_a_log_keeps_the_places_of_its_numbered_columns(ranking, tmp_path):
+    model, events, _ = ranking
+    moved = write_rows(
+        tmp_path / "moved.csv", [(r, u, i, t) for u, i, r, t in events], "rating,user,item,time"
+    )
+    assert "was in column 1 in training" in the_error(shoal("predict", model, moved, status=2))
+    assert predict(model, moved, "--set=data.columns.stars.from=1") == predict(
+        model, model.parent / "log.csv"
+    )
+
+
+def test_a_log_takes_the_training_order_of_day_and_month(tmp_path):
+    days = [(user, day, f"{day:02}/02/2024") for user in range(3) for day in range(1, 20)]
+    path = write_rows(tmp_path / "log.csv", days, "user,item,time")
+    train("movielens_hstu", tmp_path / "run", f"data.train={path}", "train.steps=2")
+    model = export(tmp_path / "run")
+    table = {"user": [1, 1], "item": [1, 2], "time": ["2024-02-01", "2024-02-02"], "tags": [[], ["a", "b"]]}
+    pq.write_table(pa.table(table), tmp_path / "plain.parquet")
+    want = predict(model, tmp_path / "plain.parquet", "--columns=tags")
+    assert {row.pop("tags") for row in want} == {"a|b"}
+    assert predict(model, write_rows(tmp_path / "open.csv", days[19:21], "user,item,time")) == want
 
 
 def test_a_fixed_column_of_a_log(ranking, tmp_path):

@@ -10,6 +10,9 @@
 namespace shoal {
 namespace {
 
+// In place of the file of a side table that the model holds.
+constexpr const char* kStoredSide = "/";
+
 const std::vector<std::string>& output_types() {
   static const std::vector<std::string> types{"probability", "value", "dot", "top_items"};  // As in Kind.
   return types;
@@ -118,12 +121,22 @@ std::vector<std::string> Program::sources() const {
 }
 
 Description::Description(const std::string& toml, std::string origin,
-                         const std::vector<std::string>& assignments)
-    : origin_(std::move(origin)), assignments_(assignments), job_(read(Options::from_text(toml, origin_))) {
-  fix_columns();
+                         const std::vector<std::string>& assignments, std::map<std::string, StoredSide> sides)
+    : origin_(std::move(origin)), job_(read(Options::from_text(toml, origin_), assignments, sides)) {
+  RowFormat& format = job_.data.rows ? *job_.data.rows : job_.data.format.features;
+  for (ColumnSpec& column : format.columns) {
+    if (const auto found = constants_.find(column.name); found != constants_.end()) {
+      column.constant = found->second;
+    }
+  }
+  for (SideSpec& side : format.sides) {
+    if (side.files == std::vector<std::string>{kStoredSide} && sides.contains(side.name)) {
+      side.stored = std::make_shared<const StoredSide>(std::move(sides.at(side.name)));
+    }
+  }
 }
 
-Job Description::read(Options options) {
+void Description::take_graph(Options& options) {
   nodes_ = take_nodes(options, "layers");
   losses_ = take_nodes(options, "losses");
   std::ranges::transform(options.tables("outputs"), std::back_inserter(outputs_), read_output);
@@ -135,62 +148,86 @@ Job Description::read(Options options) {
                                    [](Options& table, const std::string& key) { return table.number(key); });
   state_.counters = take_table<Index>(
       options, "spelling", [](Options& table, const std::string& key) { return table.integer(key); });
+}
 
+Job Description::read(Options options, const std::vector<std::string>& assignments,
+                      const std::map<std::string, StoredSide>& sides) {
+  take_graph(options);
+  // Keys that are taken out show whether an assignment brings them back.
+  for (const auto& [name, side] : sides) {
+    Options keys = options.table("data").table("side").table(name);
+    keys.erase("file");
+    keys.text("file", kStoredSide);
+  }
   const Job saved(Options::from_text(options.to_toml(), origin_));
-  for (const std::string& assignment : assignments_) {
+  options.table("data").erase("bad_rows");
+  for (const std::string& assignment : assignments) {
     options.set(assignment);
+  }
+  if (saved.data.rows) {
+    sets_bad_rows_ = options.table("data").has("bad_rows");
+    options.table("data").text("bad_rows", saved.data.rows->skips_bad_rows ? "skip" : "error");
   }
   for (const char* key : {"layers", "tables", "mesh", "optimizer"}) {
     require(!options.has(key), "{}: an exported model has no such key to change", options.where(key));
   }
   Job job(options);
   options.refuse_unknown_keys();
-  compare_jobs(job.options, saved.options, Reuse::evaluate);
+  // New logs may have their ties in a true order.
+  Options comparable = Options::from_text(options.to_toml(), origin_);
+  comparable.table("data").erase("ties");
+  Options(saved.options).table("data").erase("ties");
+  for (const JobChange& change : compare_jobs(comparable, saved.options, Reuse::evaluate)) {
+    moves_columns_ = moves_columns_ || change.key.ends_with(".from");
+  }
   return job;
 }
 
-void Description::fix_columns() {
-  for (ColumnSpec& column : (job_.data.rows ? *job_.data.rows : job_.data.format.features).columns) {
-    if (const auto found = constants_.find(column.name); found != constants_.end()) {
-      column.constant = found->second;
+SpareColumns Description::spare_columns(const RowFormat& narrowed) const {
+  const auto numbers_of = [](const RowFormat& format, const auto& counts) {
+    std::set<Index> numbers;
+    for (const ColumnSpec& column : format.columns) {
+      for (const std::string& from : column.from) {
+        if (column.is_decoded() && short_number(from) > 0 && counts(column)) {
+          numbers.insert(short_number(from));
+        }
+      }
     }
+    return numbers;
+  };
+  const auto any = [](const ColumnSpec& /*column*/) {
+    return true;
+  };
+  const auto is_answer = [this](const ColumnSpec& column) {
+    return column.is_numeric() && (column.type <= ColumnSpec::Type::weight ||
+                                   std::ranges::any_of(losses_, [&](const ModelNode& loss) {
+                                     return std::ranges::count(loss.inputs, column.name) > 0;
+                                   }));
+  };
+  if (!job_.data.rows || moves_columns_) {
+    return {};
   }
+  const std::set<Index> read = numbers_of(narrowed, any);
+  SpareColumns spare;
+  std::ranges::set_difference(numbers_of(*job_.data.rows, is_answer), read,
+                              std::back_inserter(spare.numbers));
+  if (spare.numbers.empty() || read.empty() || spare.numbers.front() > *read.rbegin()) {
+    return {};
+  }
+  const auto width = state_.counters.find(kTrainedWidth);
+  spare.whole_width =
+      width != state_.counters.end() ? width->second : *numbers_of(*job_.data.rows, any).rbegin();
+  return spare;
 }
 
-void Description::use_sides(std::map<std::string, StoredSide> sides) {
-  for (SideSpec& side : (job_.data.rows ? *job_.data.rows : job_.data.format.features).sides) {
-    const bool is_replaced = std::ranges::any_of(assignments_, [&](const std::string& assignment) {
-      return assignment.starts_with(fmt::format("data.side.{}.file", side.name));
-    });
-    if (const auto found = sides.find(side.name); found != sides.end() && !is_replaced) {
-      side.stored = std::make_shared<const StoredSide>(std::move(found->second));
-    }
-  }
-}
-
-Program Description::narrowed(std::vector<std::string> values) const {
+Program Description::narrowed(const std::vector<std::string>& values) const {
   Trace trace(nodes_, values);
   Program program{origin_, job_, std::move(trace.nodes)};
-  RowFormat& format = program.format();
   std::vector<bool> needed;
-  std::set<Index> answers;
-  for (const ColumnSpec& column : format.columns) {
+  for (const ColumnSpec& column : program.format().columns) {
     needed.push_back(trace.columns.contains(column.name));
-    const bool is_answer =
-        column.type <= ColumnSpec::Type::weight || std::ranges::any_of(losses_, [&](const ModelNode& loss) {
-          return column.is_numeric() && std::ranges::count(loss.inputs, column.name) > 0;
-        });
-    if (is_answer && column.is_decoded()) {
-      answers.insert(short_number(column.from.front()));
-    }
   }
-  format.keep_columns(needed, !job_.data.rows);
-  for (const ColumnSpec& column : format.columns) {
-    std::ranges::for_each(column.from, [&](const std::string& from) {
-      answers.erase(column.is_decoded() ? short_number(from) : 0);
-    });
-  }
-  format.spare_columns.assign(answers.upper_bound(0), answers.end());
+  program.format().keep_columns(needed, !job_.data.rows);
   return program;
 }
 
@@ -200,11 +237,15 @@ Program Description::program_for(std::vector<ModelOutput> outputs,
   values.insert(values.end(), more_columns.begin(), more_columns.end());
   Program program = narrowed(values);
   program.outputs = std::move(outputs);
+  RowFormat& format = program.format();
   // A row that is left out would put the scores beside other rows.
-  program.format().skips_bad_rows =
-      program.format().skips_bad_rows && std::ranges::any_of(assignments_, [](const std::string& assignment) {
-        return assignment.starts_with("data.bad_rows");
-      });
+  format.skips_bad_rows = format.skips_bad_rows && sets_bad_rows_;
+  format.warns_of_empty_rows = true;
+  format.spare = spare_columns(format);
+  std::ranges::copy_if(
+      state_.counters,
+      std::inserter(program.job.data.format.precedents, program.job.data.format.precedents.end()),
+      [this](const auto& precedent) { return !moves_columns_ || !precedent.first.ends_with("_column"); });
   return program;
 }
 

@@ -62,11 +62,10 @@ struct Program {
 
 class Description {
  public:
-  // `assignments` are as for `--set`, and may change only where data are and how they are written.
-  Description(const std::string& toml, std::string origin, const std::vector<std::string>& assignments = {});
-
-  // Makes these stand in for the side files, but for those that an assignment names.
-  void use_sides(std::map<std::string, StoredSide> sides);
+  // `assignments` are as for `--set`, and may change only where data are and how they are written. The
+  // `sides` stand in for their files, unless those are set.
+  Description(const std::string& toml, std::string origin, const std::vector<std::string>& assignments = {},
+              std::map<std::string, StoredSide> sides = {});
 
   const std::vector<ModelNode>& nodes() const { return nodes_; }
   const std::vector<ModelOutput>& outputs() const { return outputs_; }
@@ -81,16 +80,19 @@ class Description {
   Program program_to_evaluate() const;
 
  private:
-  Job read(Options options);
-  void fix_columns();
-  Program narrowed(std::vector<std::string> values) const;
+  void take_graph(Options& options);
+  Job read(Options options, const std::vector<std::string>& assignments,
+           const std::map<std::string, StoredSide>& sides);
+  Program narrowed(const std::vector<std::string>& values) const;
+  SpareColumns spare_columns(const RowFormat& narrowed) const;
 
   std::string origin_;
-  std::vector<std::string> assignments_;
   std::vector<ModelNode> nodes_, losses_;
   std::vector<ModelOutput> outputs_;
   std::map<std::string, std::string> constants_;
   RunState state_;
+  bool sets_bad_rows_ = false;
+  bool moves_columns_ = false;  // The places that training had then say nothing.
   Job job_;
 };
 

@@ -50,7 +50,11 @@ Tensor EventScorer::run() {
     spare_candidates_ = spare > 0 ? static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(spare))) : 0;
     packer_.emplace(graph_.graph(), features_, device.is_cuda(), spare_candidates_);
   }
-  return graph_.score(packer_->pack(samples, BatchShare(count_of(samples)), {}));
+  const Batch& batch = packer_->pack(samples, BatchShare(count_of(samples)), {});
+  if (!warnings_) {
+    warnings_ = graph_.warn_of_unknown_ids(batch);
+  }
+  return graph_.score(batch);
 }
 
 std::vector<float> EventScorer::score() {

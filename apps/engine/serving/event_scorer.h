@@ -28,6 +28,8 @@ class EventScorer {
   // For each user. Items of their histories are left out, if the job says so.
   TopItems::Lists retrieve(Index count);
 
+  // About the first batch.
+  const std::optional<std::vector<std::string>>& warnings() const { return warnings_; }
   const std::vector<Index>& output_widths() const { return graph_.output_widths(); }
 
  private:
@@ -43,6 +45,7 @@ class EventScorer {
   std::vector<std::int64_t> words_;
   std::vector<TokenRun> samples_;
   TopItems::Exclusions seen_;
+  std::optional<std::vector<std::string>> warnings_;
 };
 
 // Null if the program reads no further columns.

@@ -150,17 +150,21 @@ void write_sides(const std::vector<Program>& programs, const Description& descri
   }
 }
 
-void refuse_checkpoint_as_target(const std::filesystem::path& model) {
+void refuse_other_files_as_target(const std::filesystem::path& model) {
   std::error_code ignored;
   const std::string name = std::filesystem::weakly_canonical(model, ignored).filename().string();
   require(name != "checkpoint.h5" && !(name.starts_with("step-") && name.find("-rank-") != std::string::npos),
           "{}: a checkpoint's files have such names; choose another for the model", model.string());
+  const bool holds_other = std::filesystem::is_regular_file(model, ignored) &&
+                           !std::filesystem::is_empty(model, ignored) && !means_model(model);
+  require(!holds_other, "{}: this is no model, and would be lost; remove it, or choose another name",
+          model.string());
 }
 
 }  // namespace
 
 std::string export_model(const ExportRequest& request) {
-  refuse_checkpoint_as_target(request.model);
+  refuse_other_files_as_target(request.model);
   const CheckpointReader checkpoint(request.step_folder);
   const std::unique_ptr<Communicator> alone = make_solo_communicator();
   const std::unique_ptr<Device> cpu = make_cpu_device(1);
@@ -190,6 +194,9 @@ std::string export_model(const ExportRequest& request) {
       {"step", checkpoint.state().step}, {"bytes", 0}, {"tables", nlohmann::ordered_json::object()}};
   for (const TableExport& table : tables) {
     const StoredTable stored = table.write(model, fp8);
+    if (stored.rows == 0) {
+      context.warn({fmt::format("table '{}' has no rows, so it gives only zeros", stored.name)});
+    }
     summary["tables"][stored.name] = {{"precision", name_of(static_cast<Precision>(stored.precision))},
                                       {"rows", stored.rows},
                                       {"trained_rows", stored.trained_rows}};

@@ -42,9 +42,9 @@ class EventPrediction {
     require(request_.items.empty(), "--items is for two towers; this model has its own items");
     require(!request_.top || program_.retrieves(),
             "--top: this model scores what it is given, and retrieves no items");
-    if (!request_.time.empty()) {
+    if (request_.time) {
       try {
-        time_ = parse_lone_time(request_.time).seconds;
+        time_ = parse_lone_time(*request_.time).seconds;
       } catch (const InputError& error) {
         refuse("--time: {}", error.what());
       }
@@ -68,6 +68,7 @@ class EventPrediction {
         keys, copied_,
         program_.retrieves() ? Prediction::item_columns()
                              : Prediction::score_columns(program_, scorer_->output_widths()));
+    on_first_rank(ranks, [this] { find_copied_columns(); });
     score_users();
     gather_on_first(ranks, answers_.places);
     gather_on_first(ranks, answers_.scores);
@@ -80,6 +81,17 @@ class EventPrediction {
 
  private:
   bool is_ranking() const { return program_.job.data.is_ranking(); }
+
+  // So that a misspelt one shows before the work is done.
+  void find_copied_columns() const {
+    struct Enough : std::exception {};
+    try {
+      echo_event_log(request_.data, echoed_,
+                     [](Index /*place*/, std::span<const std::string> /*cells*/) { throw Enough(); });
+    } catch (const Enough&) {
+      return;
+    }
+  }
 
   void add_user(Id user, const Events& events) {
     const Index known = time_ ? events.before(is_ranking() ? *time_ : *time_ + 1) : events.count;
@@ -133,6 +145,7 @@ class EventPrediction {
     collectively(ranks, [&] { flush(); });
     require(summary.has_times || !time_, "--time: the log has no times; name data.time_column");
     prediction_.warn(summary.warnings);
+    prediction_.warn(scorer_->warnings().value_or(std::vector<std::string>()));
     if (const Index idle = sum_over(ranks, idle_users_); idle > 0) {
       prediction_.warn({fmt::format("{} of the users have no {} --time, and so no results", idle,
                                     is_ranking() ? "candidate at or after" : "event up to")});

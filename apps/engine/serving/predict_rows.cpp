@@ -58,6 +58,9 @@ class RowPass {
         const Chunk chunk = std::move(ahead);
         const Batch* batch = batch_ahead;
         advance();
+        if (batch != nullptr && round == 0) {
+          prediction_.warn(scorer_->warn_of_unknown_ids(*batch));
+        }
         if (batch != nullptr) {
           take(chunk, scorer_->score(*batch, batch_ahead));
         }
@@ -222,7 +225,7 @@ void retrieve_for_each_row(const Prediction& prediction, Readers& readers, Index
 
 void predict_rows(const Prediction& prediction) {
   const PredictRequest& request = prediction.request;
-  require(request.time.empty(),
+  require(!request.time,
           "--time is for models of event logs; this one reads rows, each with its own columns");
   require(request.items.empty() || request.top, "--items needs --top");
   const Job::Data& data = prediction.model.description().job().data;

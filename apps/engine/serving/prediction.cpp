@@ -8,7 +8,7 @@
 namespace shoal {
 namespace {
 
-void check_files(const PredictRequest& request) {
+void check_files(const PredictRequest& request, const Description& description) {
   std::vector<std::string> patterns = request.data;
   patterns.insert(patterns.end(), request.items.begin(), request.items.end());
   std::vector<std::string> files = expand_file_patterns(patterns);
@@ -17,11 +17,17 @@ void check_files(const PredictRequest& request) {
     require(std::filesystem::is_regular_file(file, ignored),
             "{}: the data are read twice, so they must be in a file, not a pipe", printable(file));
   }
-  files.push_back(request.model.string());
+  const Program program = description.program_for(description.outputs());
+  for (const SideSpec& side : program.format().sides) {
+    std::ranges::copy(side.stored ? std::vector<std::string>() : expand_file_patterns(side.files),
+                      std::back_inserter(files));
+  }
   for (const std::string& file : files) {
     require(!std::filesystem::equivalent(file, request.out, ignored),
             "--out: {} is an input, and would be lost", printable(file));
   }
+  require(!std::filesystem::is_regular_file(request.out, ignored) || !starts_like_hdf5(request.out),
+          "--out: {} is a model or part of a checkpoint, and would be lost", printable(request.out.string()));
 }
 
 }  // namespace
@@ -75,10 +81,10 @@ void Prediction::warn(const std::vector<std::string>& warnings) const {
 
 void predict(Communicator& ranks, Device& device, const PredictRequest& request) {
   std::unique_ptr<ServedModel> model;
-  on_first_rank(ranks, [&] { check_files(request); });
   collectively(ranks, [&] {
     model = std::make_unique<ServedModel>(device, request.model, request.assignments, request.cache_rows);
   });
+  on_first_rank(ranks, [&] { check_files(request, model->description()); });
   const std::unique_ptr<Communicator> solo = make_solo_communicator();
   Context alone(*solo, device);
   const Prediction prediction{ranks, alone, request, *model};

@@ -14,7 +14,7 @@ struct PredictRequest {
   std::vector<std::string> columns;  // To copy.
   std::optional<Index> top;
   std::vector<std::string> items;  // For two towers.
-  std::string time;
+  std::optional<std::string> time;
   std::filesystem::path out;
   bool verbatim = false;
   Index cache_rows = 0;

@@ -35,16 +35,11 @@ auto for_caller(const Work& work) {
   }
 }
 
-// For HDF5, and for OpenBLAS's settings.
-std::mutex& library_mutex() {
-  static std::mutex mutex;
-  return mutex;
-}
-
 std::shared_ptr<Device> open_device_for(const Predictor::Settings& settings) {
   require(settings.threads_per_request >= 1 && settings.most_requests >= 0 && settings.cache_rows >= 0,
           "threads_per_request must be positive, and most_requests and cache_rows not negative");
-  const std::scoped_lock lock(library_mutex());
+  static std::mutex of_blas_settings;
+  const std::scoped_lock lock(of_blas_settings);
   if (!settings.use_gpu) {
     return make_cpu_device(settings.threads_per_request);
   }
@@ -54,7 +49,8 @@ std::shared_ptr<Device> open_device_for(const Predictor::Settings& settings) {
 }
 
 ServedModel load(Device& device, const std::filesystem::path& path, Index cache_rows) {
-  const std::scoped_lock lock(library_mutex());
+  static std::mutex of_hdf5;
+  const std::scoped_lock lock(of_hdf5);
   return {device, path, {}, cache_rows};
 }
 
@@ -96,38 +92,45 @@ class Predictor::State {
     }
   }
 
+  Task task() const {
+    if (program_.job.data.is_ranking()) {
+      return program_.job.data.rows ? Task::score_rows : Task::score_candidates;
+    }
+    return program_.retrieves() ? Task::retrieve : Task::encode;
+  }
+
   const std::vector<std::string>& inputs() const { return inputs_; }
   const std::vector<std::string>& outputs() const { return outputs_; }
 
   std::vector<float> score(const Columns& rows) {
-    require(finisher_ != nullptr, "this model reads histories, not rows");
+    require(task() == Task::score_rows, "this model reads histories, not rows");
     RowBlock block = rows_of(rows, program_.format());
     if (block.rows == 0) {
       return {};
     }
     finisher_->finish(block);
-    const Turn turn(*this);
+    Turn turn(*this);
     return read_tensor(*turn.worker().device, turn.worker().rows->score(turn.worker().rows->pack(block)));
   }
 
   std::vector<float> score(const History& history, const Columns& candidates) {
-    require(program_.job.data.samples.is_ranking(), "this model does not rank candidates for a history");
+    require(task() == Task::score_candidates, "this model does not rank candidates for a history");
     const RequestEvents request(history, &candidates, program_.format());
     if (request.candidates == 0) {
       return {};
     }
-    const Turn turn(*this);
+    Turn turn(*this);
     turn.worker().events->add(request.user, request.events(), request.candidates, request.time);
     return turn.worker().events->score();
   }
 
   std::vector<Item> retrieve(const History& history, int count) {
-    require(program_.retrieves(), "this model does not retrieve items for a history");
+    require(task() == Task::retrieve, "this model does not retrieve items for a history");
     require(count >= 1 && count <= TopItems::kMost, "from 1 to {} items can be retrieved, not {}",
             TopItems::kMost, count);
     const RequestEvents request(history, nullptr, program_.format());
     const ServedTable& table = model_.table(program_.outputs.front().items);
-    const Turn turn(*this);
+    Turn turn(*this);
     turn.worker().events->add(request.user, request.events(), 0, request.time);
     const TopItems::Lists lists = turn.worker().events->retrieve(count);
     std::vector<Item> items;
@@ -137,19 +140,27 @@ class Predictor::State {
     return items;
   }
 
+  std::vector<float> encode(const History& history) {
+    require(task() == Task::encode, "this model has no vector of a history as its output");
+    const RequestEvents request(history, nullptr, program_.format());
+    Turn turn(*this);
+    turn.worker().events->add(request.user, request.events(), 0, request.time);
+    return turn.worker().events->score();
+  }
+
  private:
-  // Waits for a place, and has a worker until it ends. Workers are made when they are first needed.
+  // Waits for a place, and has a worker until it ends. Workers are made when they are first needed, while
+  // other requests go on.
   class Turn {
    public:
     explicit Turn(State& state) : state_(state) {
       std::unique_lock lock(state.mutex_);
       state.freed_.wait(lock, [&] { return state.free_places_ > 0; });
-      if (state.idle_.empty()) {
-        state.idle_.push_back(state.make_worker());
-      }
-      worker_ = std::move(state.idle_.back());
-      state.idle_.pop_back();
       --state.free_places_;
+      if (!state.idle_.empty()) {
+        worker_ = std::move(state.idle_.back());
+        state.idle_.pop_back();
+      }
     }
 
     Turn(const Turn&) = delete;
@@ -157,12 +168,19 @@ class Predictor::State {
 
     ~Turn() {
       const std::scoped_lock lock(state_.mutex_);
-      state_.idle_.push_back(std::move(worker_));
+      if (worker_) {
+        state_.idle_.push_back(std::move(worker_));
+      }
       ++state_.free_places_;
       state_.freed_.notify_one();
     }
 
-    Worker& worker() const { return *worker_; }
+    Worker& worker() {
+      if (!worker_) {
+        worker_ = state_.make_worker();
+      }
+      return *worker_;
+    }
 
    private:
     State& state_;
@@ -202,6 +220,10 @@ Predictor::Predictor(Predictor&&) noexcept = default;
 Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
 
+Predictor::Task Predictor::task() const {
+  return state_->task();
+}
+
 const std::vector<std::string>& Predictor::inputs() const {
   return state_->inputs();
 }
@@ -216,6 +238,10 @@ std::vector<float> Predictor::score(const Columns& rows) const {
 
 std::vector<float> Predictor::score(const History& history, const Columns& candidates) const {
   return for_caller([&] { return state_->score(history, candidates); });
+}
+
+std::vector<float> Predictor::encode(const History& history) const {
+  return for_caller([&] { return state_->encode(history); });
 }
 
 std::vector<Predictor::Item> Predictor::retrieve(const History& history, int count) const {

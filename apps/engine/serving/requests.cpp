@@ -142,7 +142,7 @@ RequestEvents::RequestEvents(const Predictor::History& history, const Predictor:
           "the history names no user, whose side features the model reads");
   user = history.user.empty() ? 0 : id_of(history.user);
   const Index known = append_events(history.events, false, features, words);
-  require(known > 0 || offered != nullptr, "the history has no event to retrieve by");
+  require(known > 0 || offered != nullptr, "the history has no event");
   require(known > 0 || history.time, "a history without events needs a time");
   const std::int64_t latest = known > 0 ? events().time(known - 1) : history.time.value_or(0);
   time = history.time.value_or(latest);

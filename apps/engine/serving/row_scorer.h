@@ -18,6 +18,9 @@ class RowScorer {
   const Batch& pack(const RowBlock& rows) { return builder_.build(rows, BatchShare(rows.rows), {}); }
   // As in `ServedGraph`.
   Tensor score(const Batch& batch, const Batch* next = nullptr) { return graph_.score(batch, next); }
+  std::vector<std::string> warn_of_unknown_ids(const Batch& batch) const {
+    return graph_.warn_of_unknown_ids(batch);
+  }
   const std::vector<Index>& output_widths() const { return graph_.output_widths(); }
 
  private:

@@ -4,6 +4,7 @@
 
 #include "shoal/engine/serving/output_layer.h"
 #include "shoal/engine/serving/packed_items.h"
+#include "shoal/engine/serving/unknown_ids.h"
 
 namespace shoal {
 namespace {
@@ -85,6 +86,31 @@ std::vector<BagLookup> ServedGraph::lookups_of(const Batch& batch) const {
                        .pooling = feature.mean ? Pooling::mean : Pooling::sum});
   }
   return lookups;
+}
+
+std::vector<std::string> ServedGraph::warn_of_unknown_ids(const Batch& batch) const {
+  constexpr Index kTellingIds = 20;
+  std::map<std::string, KnownIds> by_table;
+  std::vector<BagLookup> lookups = lookups_of(batch);
+  for (std::size_t i = 0; i < lookups.size(); ++i) {
+    const auto& [table, feature] = features_.by_table[i];
+    // Padding has no ids.
+    lookups[i].offsets =
+        IndexList::of(feature.is_bag ? batch.bags[feature.field].offsets : batch.jagged.offsets);
+    lookups[i].bags = feature.is_bag ? batch.jagged.tokens : batch.jagged.samples;
+    const KnownIds known = count_known_ids(context_.device(), lookups[i], feature.positions(batch));
+    by_table[table].asked += known.asked;
+    by_table[table].found += known.found;
+  }
+  std::vector<std::string> warnings;
+  for (const auto& [table, known] : by_table) {
+    if (known.asked >= kTellingIds && known.found == 0) {
+      warnings.push_back(fmt::format(
+          "table '{}' has none of the first {} ids, which all give zeros; are they spelt as in training?",
+          table, known.asked));
+    }
+  }
+  return warnings;
 }
 
 void ServedGraph::prefetch(const Batch& batch) const {

@@ -20,6 +20,8 @@ class ServedGraph final : public Scorer {
   // The outputs side by side in fp32, on the device, until the next call; see `OutputLayer`. A cache fetches
   // the rows of the `next` batch meanwhile. Does not wait.
   Tensor score(const Batch& batch, const Batch* next = nullptr);
+  // Names each table that has none of the batch's many ids. Waits for the device.
+  std::vector<std::string> warn_of_unknown_ids(const Batch& batch) const;
   const std::vector<Index>& output_widths() const { return output_widths_; }
 
   Graph& graph() override { return graph_; }

@@ -8,15 +8,18 @@
 namespace shoal {
 namespace {
 
-// As much as the kernels need.
-constexpr Index kRowAlignment = 4;
 constexpr Index kMostUnitFloats = Index{1} << 26;
+
+// Kernels need four bytes. A GPU reads rows faster on 16, which is worth an eighth more memory.
+Index alignment_for(const Device& device, const StoredTable& table) {
+  return device.is_cuda() && round_up(table.row_bytes, 16) <= table.row_bytes * 9 / 8 ? 16 : 4;
+}
 
 bool fits(const Device& device, const std::vector<StoredTable>& tables) {
   constexpr Index kMostRemapBytes = 32;
   Index bytes = 0;
   for (const StoredTable& table : tables) {
-    bytes += table.rows * (round_up(table.row_bytes, kRowAlignment) + kMostRemapBytes);
+    bytes += table.rows * (round_up(table.row_bytes, alignment_for(device, table)) + kMostRemapBytes);
   }
   return bytes <= device.total_memory() / 4 * 3;
 }
@@ -45,7 +48,7 @@ RowCoding coding_of(const StoredTable& table, const std::string& file) {
 
 ServedTable::ServedTable(Device& device, const ModelReader& file, const StoredTable& stored,
                          PackedTable::Home home, bool is_ranked)
-    : packed(device, coding_of(stored, file.name()), stored.rows, kRowAlignment, home),
+    : packed(device, coding_of(stored, file.name()), stored.rows, alignment_for(device, stored), home),
       ids(device),
       units(device) {
   file.read_rows(stored,
@@ -84,9 +87,8 @@ ServedModel::ServedModel(Device& device, const ModelReader& file, const std::vec
                          Index cache_rows)
     : name_(file.name()),
       step_(file.step()),
-      description_(file.description(), name_, assignments),
+      description_(file.description(), name_, assignments, file.sides()),
       dense_(file.dense()) {
-  description_.use_sides(file.sides());
   const bool is_cached = device.is_cuda() && (cache_rows > 0 || !fits(device, file.tables()));
   const ModelOutput& first = description_.outputs().front();
   std::vector<PackedTable*> packed;
@@ -119,8 +121,9 @@ const ServedTable& ServedModel::table(const std::string& name) const {
 const std::vector<float>& ServedModel::values_of(const Parameter& parameter) const {
   const auto found = std::ranges::find(dense_, parameter.name, &DenseRecord::name);
   require(found != dense_.end() && found->shape == parameter.shape,
-          "{}: the model is damaged: it has no parameter '{}' of the shape that its layer needs", name_,
-          parameter.name);
+          "{}: there is no parameter '{}' of the shape that its layer needs; the model is damaged, or --set "
+          "has changed the width of a column",
+          name_, parameter.name);
   return found->values;
 }
 

@@ -85,6 +85,22 @@ struct KeepBest {
   }
 };
 
+struct ListAll {
+  Tensor scores;
+  Index first_row;
+  const Id* ids;  // Optional.
+  Index rows;
+  Item* lists;
+
+  SHOAL_HOST_DEVICE void operator()(Index query, Index column) const {
+    const Index row = first_row + column;
+    if (scores(query, column) > -INFINITY) {
+      lists[query * rows + row] = {scores(query, column), static_cast<std::int32_t>(row),
+                                   ids != nullptr ? ids[row] : row};
+    }
+  }
+};
+
 }  // namespace
 
 struct TopItems::Search {
@@ -110,6 +126,7 @@ TopItems::TopItems(Device& device, Index block_scores)
 }
 
 TopItems::Lists TopItems::run(const Search& search) {
+  constexpr Index kFewScores = 8192;
   constexpr Index kEnoughWarps = 1024;
   constexpr Index kRowsPerPlace = 32;  // So that the heaps stay far smaller than the scores.
   const Index queries = search.queries.rows;
@@ -122,7 +139,10 @@ TopItems::Lists TopItems::run(const Search& search) {
       device_.is_cuda()
           ? larger<Index>(smaller(kEnoughWarps / queries, search.rows / (kRowsPerPlace * count)), 1)
           : 1;
-  heaps_.resize(queries * stripes * count);
+  // A GPU fills a heap more slowly than the host picks among a few scores.
+  const bool lists_all = device_.is_cuda() && queries * search.rows <= kFewScores;
+  const Index places = lists_all ? search.rows : stripes * count;
+  heaps_.resize(queries * places);
   for_each(device_, heaps_.size(), ClearHeaps{heaps_.data()});
   const Index block_rows = round_up(ceil_div(block_scores_, larger(queries, search.queries.cols)), 8);
   for (Index first = 0; first < search.rows; first += block_rows) {
@@ -132,6 +152,10 @@ TopItems::Lists TopItems::run(const Search& search) {
     if (search.strike_out) {
       search.strike_out(first, scores);
     }
+    if (lists_all) {
+      for_each(device_, queries, scores.cols, ListAll{scores, first, search.ids, search.rows, heaps_.data()});
+      continue;
+    }
     Parts<KeepBest> parts;
     parts.add(queries * stripes, {scores, first, search.ids, stripes, count, heaps_.data()});
     for_rows(device_, parts, 4);
@@ -139,8 +163,8 @@ TopItems::Lists TopItems::run(const Search& search) {
   const std::vector<Item> heaps = heaps_.to_host();
   for (Index query = 0; query < queries; ++query) {
     std::vector<Item>& list = lists[query];
-    std::ranges::copy_if(std::span(heaps).subspan(query * stripes * count, stripes * count),
-                         std::back_inserter(list), [](const Item& item) { return item.row >= 0; });
+    std::ranges::copy_if(std::span(heaps).subspan(query * places, places), std::back_inserter(list),
+                         [](const Item& item) { return item.row >= 0; });
     const Index found = smaller(count, count_of(list));
     std::ranges::partial_sort(list, list.begin() + found,
                               [](const Item& a, const Item& b) { return beats(a, b); });
