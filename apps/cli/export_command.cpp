@@ -8,7 +8,7 @@ namespace {
 struct Arguments {
   std::string checkpoint;
   std::string model;
-  std::string keep_by = "norm";
+  std::string keep_by = "count";
   ExportRequest request;
 };
 
@@ -37,8 +37,8 @@ void add_export(CLI::App& app, const World& world) {
       ->type_name("[TABLE=]FRACTION");
   command
       .add_option("--keep-by", arguments->keep_by,
-                  "Which rows stay: those of the largest norm, or the most often seen")
-      ->check(CLI::IsMember({"norm", "count"}))
+                  "Which rows stay: the most often seen, or those of the largest norm")
+      ->check(CLI::IsMember({"count", "norm"}))
       ->capture_default_str();
   add_list_option(command, "--outputs", request.graph.outputs,
                   "The losses or other layers to keep; by default, the losses")

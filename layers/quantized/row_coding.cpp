@@ -28,25 +28,35 @@ std::uint16_t checked_fp16(float value, std::string_view noun) {
   return half;
 }
 
-void encode_integers(std::span<const float> values, int bits, std::byte* row) {
-  const auto [low, high] = std::ranges::minmax(values);
-  const auto most = static_cast<float>((1 << bits) - 1);
+template <int kBits>
+void encode_integers(std::span<const float> values, std::byte* row) {
+  float low = values.front();
+  float high = low;
+  for (const float value : values) {
+    low = smaller(low, value);
+    high = larger(high, value);
+  }
+  const auto most = static_cast<float>((1 << kBits) - 1);
   const std::uint16_t bias = checked_fp16(low, "value");
   // Eight bits count from the true minimum, and fewer from the rounded one.
-  const float origin = bits == 8 ? low : from_fp16(bias);
+  const float origin = kBits == 8 ? low : from_fp16(bias);
   std::uint16_t scale = checked_fp16((high - origin) / most, "scale");
-  if (bits < 8 && from_fp16(scale) == 0) {
+  if (kBits < 8 && from_fp16(scale) == 0) {
     scale = to_fp16(1);
   }
-  const float factor = bits == 8 ? most / (high - low + 1e-8F) : 1 / from_fp16(scale);
+  const float factor = kBits == 8 ? most / (high - low + 1e-8F) : 1 / from_fp16(scale);
 
   const std::array header{scale, bias};
   std::memcpy(row, header.data(), sizeof(header));
-  std::byte* codes = row + sizeof(header);
-  std::fill_n(codes, count_of(values) * bits / 8, std::byte{0});
-  for (Index column = 0; column < count_of(values); ++column) {
-    const float code = std::clamp(std::rint((values[column] - origin) * factor), 0.0F, most);
-    codes[column * bits / 8] |= static_cast<std::byte>(static_cast<unsigned>(code) << (column * bits % 8));
+  constexpr Index kInByte = 8 / kBits;
+  for (Index byte = 0; byte < count_of(values) / kInByte; ++byte) {
+    std::uint32_t codes = 0;
+    for (Index place = 0; place < kInByte; ++place) {
+      const float code = smaller(larger((values[byte * kInByte + place] - origin) * factor, 0.0F), most);
+      // The sum has the nearest integer in its low bits.
+      codes |= bit_cast<std::uint32_t>(code + 0x1p23F) << (place * kBits);
+    }
+    row[sizeof(header) + byte] = static_cast<std::byte>(codes);
   }
 }
 
@@ -104,8 +114,12 @@ std::uint8_t Fp8::encode(float value) const {
 void RowCoding::encode(std::span<const float> values, std::byte* row) const {
   require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
           "a value is not finite");
-  if (is_integer(precision)) {
-    encode_integers(values, bits_of(precision), row);
+  if (precision == Precision::int8) {
+    encode_integers<8>(values, row);
+  } else if (precision == Precision::int4) {
+    encode_integers<4>(values, row);
+  } else if (precision == Precision::int2) {
+    encode_integers<2>(values, row);
   } else if (precision == Precision::fp32) {
     std::memcpy(row, values.data(), values.size_bytes());
   } else if (precision == Precision::fp8) {

@@ -150,7 +150,7 @@ def frozen_run(folder, weights):
 
 def test_rows_that_tie_with_the_last_stay(tmp_path):
     run = frozen_run(tmp_path, np.array([[1, 0], [0, 2], [-2, 0], [3, 0], [0, 0]], np.float32))
-    assert sorted(vectors_by_id(export(run, "--keep", "0.4"), "id")) == [1, 2, 3]
+    assert sorted(vectors_by_id(export(run, "--keep", "0.4", "--keep-by", "norm"), "id")) == [1, 2, 3]
 
 
 @measures_memory

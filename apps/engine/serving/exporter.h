@@ -13,7 +13,7 @@ struct ExportRequest {
   // Each is VALUE, or TABLE=VALUE.
   std::vector<std::string> precisions;
   std::vector<std::string> keeps;
-  KeepBy keep_by = KeepBy::norm;
+  KeepBy keep_by = KeepBy::count;
 };
 
 // On the calling rank alone. Returns a summary, as JSON.
