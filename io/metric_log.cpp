@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "shoal/framework/error.h"
+#include "shoal/io/log_lines.h"
 #include "shoal/io/valid_utf8.h"
 
 namespace shoal {
@@ -20,50 +21,19 @@ std::string json_string(std::string_view text) {
   return nlohmann::json(to_valid_utf8(text)).dump();
 }
 
-std::optional<LineKey> key_of(const std::string& line) {
-  const auto object = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
-  const auto step = object.find("step");
-  const auto split = object.find("split");
-  if (step == object.end() || !step->is_number_integer() || split == object.end() || !split->is_string()) {
-    return std::nullopt;
-  }
-  return LineKey(step->get<Index>(), split->get<std::string>());
+std::optional<LineKey> key_of(const std::string& text) {
+  const std::optional<LogLine> line = parse_log_line(text, LogKind::metrics);
+  return line ? std::optional(LineKey(line->step, line->split)) : std::nullopt;
 }
 
-// Leaves `file` with its whole lines through `last_step`, and returns their keys. Notes each split's last
-// line.
+// Returns the keys of the lines that stay, and notes each split's last line.
 std::set<LineKey> trim(const fs::path& file, Index last_step,
                        std::map<std::string, std::string>& last_lines) {
   std::set<LineKey> keys;
-  std::error_code ignored;
-  if (!fs::is_regular_file(file, ignored)) {
-    return keys;
-  }
-  std::ifstream input(file, std::ios::binary);
-  std::string kept;
-  std::string line;
-  bool changed = false;
-  for (Index number = 1; std::getline(input, line); ++number) {
-    const bool unfinished = input.eof();
-    // After a power cut, what was not synced may read as zeros.
-    const bool zeroed = line.find('\0') != std::string::npos;
-    const bool blank = line.find_first_not_of(" \t\r") == std::string::npos;
-    const std::optional<LineKey> key = zeroed ? std::nullopt : key_of(line);
-    require(key || unfinished || zeroed || blank,
-            "{}:{}: not a JSON object with a `step` and a `split`; mend or remove the line", file.string(),
-            number);
-    const bool keep = key && key->first <= last_step;
-    if (keep) {
-      keys.insert(*key);
-      last_lines[key->second] = line;
-      kept += line + '\n';
-    }
-    changed = changed || !keep || unfinished;
-  }
-  ensure(input.eof() && !input.bad(), "{}: cannot read the file", file.string());
-  if (changed) {
-    replace_file(fs::canonical(file), kept);
-  }
+  trim_log(file, LogKind::metrics, last_step, [&](const LogLine& line, const std::string& text) {
+    keys.emplace(line.step, line.split);
+    last_lines[line.split] = text;
+  });
   return keys;
 }
 

@@ -6,10 +6,13 @@ namespace shoal {
 
 void RunReport::open(const std::filesystem::path& file, Index step, Index last_step, bool progress_bar) {
   log_.emplace(file, step);
+  timings_.emplace(file.parent_path() / TimingLog::kFileName, step);
+  tensorboard_.emplace(file.parent_path() / "tensorboard", file, *timings_);
   progress_.emplace(stderr, progress_bar, step + 1, last_step);
 }
 
 void RunReport::progress(Index step, double loss, Index samples_done) {
+  samples_done_ = samples_done;
   if (progress_) {
     progress_->update(step, loss, samples_done);
   }
@@ -33,7 +36,8 @@ std::string RunReport::line_of(Index step, std::string_view split) const {
 
 void RunReport::training(Index step, const Metrics& metrics, const std::vector<std::string>& warnings) {
   on_first_rank(ranks_, [&] {
-    log_->write(step, "train", metrics);
+    timings_->write(step, samples_done_);
+    write_line(step, "train", metrics);
     for (const std::string& warning : warnings) {
       note("shoal: warning: " + warning);
     }
@@ -44,7 +48,7 @@ void RunReport::evaluation(Index step, std::string_view split, const Metrics& me
   on_first_rank(ranks_, [&] {
     const bool is_there = write == Write::unless_last ? log_->ends_with(step, split) : log_->has(step, split);
     if (write == Write::always || !is_there) {
-      log_->write(step, split, metrics);
+      write_line(step, split, metrics);
     }
     std::string line = fmt::format("{} at step {}:", split, step);
     for (std::size_t i = 0; i < 3 && i < metrics.size(); ++i) {
@@ -55,7 +59,16 @@ void RunReport::evaluation(Index step, std::string_view split, const Metrics& me
 }
 
 void RunReport::sync() {
-  on_first_rank(ranks_, [&] { log_->sync(); });
+  on_first_rank(ranks_, [&] {
+    log_->sync();
+    timings_->sync();
+  });
+}
+
+void RunReport::write_line(Index step, std::string_view split, const Metrics& metrics) {
+  log_->write(step, split, metrics);
+  // As a resumed run will read it, so that it finds the event file right.
+  tensorboard_->write(parse_log_line(log_->last_line(split), LogKind::metrics).value());
 }
 
 }  // namespace shoal

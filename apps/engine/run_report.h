@@ -6,15 +6,18 @@
 #include "shoal/engine/metrics.h"
 #include "shoal/io/metric_log.h"
 #include "shoal/io/progress.h"
+#include "shoal/io/tensorboard_log.h"
+#include "shoal/io/timing_log.h"
 
 namespace shoal {
 
-// What a run tells, in metrics.jsonl and on standard error. The first rank does the writing.
+// What a run tells, in its logs and on standard error. The first rank does the writing.
 class RunReport {
  public:
   explicit RunReport(Communicator& ranks) : ranks_(ranks) {}
 
-  // On the first rank alone, before anything else. The run has done `step` steps.
+  // On the first rank alone, before anything else. The run has done `step` steps. `file` is the metric log,
+  // and the other logs go beside it.
   void open(const std::filesystem::path& file, Index step, Index last_step, bool progress_bar);
 
   // These do not communicate, and do nothing on the other ranks.
@@ -25,6 +28,7 @@ class RunReport {
   std::string line_of(Index step, std::string_view split) const;
 
   // The rest is collective.
+  // Its throughput counts the samples that `progress` was last told of.
   void training(Index step, const Metrics& metrics, const std::vector<std::string>& warnings);
   // A resumed run may have the line already.
   enum class Write : std::uint8_t { always, unless_present, unless_last };
@@ -32,9 +36,14 @@ class RunReport {
   void sync();
 
  private:
+  void write_line(Index step, std::string_view split, const Metrics& metrics);
+
   Communicator& ranks_;
   std::optional<MetricLog> log_;
+  std::optional<TimingLog> timings_;
+  std::optional<TensorBoardLog> tensorboard_;
   std::optional<Progress> progress_;
+  Index samples_done_ = 0;
 };
 
 }  // namespace shoal
