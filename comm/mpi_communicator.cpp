@@ -6,6 +6,7 @@
 #include <array>
 #include <utility>
 
+#include "shoal/framework/activity.h"
 #include "shoal/framework/error.h"
 
 namespace shoal {
@@ -72,6 +73,7 @@ class MpiCommunicator final : public Communicator {
   int size() const override { return size_; }
 
   void all_reduce(void* data, Index count, DType type, Reduction reduction) override {
+    const Waiting waiting("an all-reduce");
     in_pieces(data, count, size_of(type), [&](void* piece, int length) {
       check(MPI_Allreduce(MPI_IN_PLACE, piece, length, to_mpi(type), to_mpi(reduction), handle_),
             "MPI_Allreduce");
@@ -79,6 +81,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   void all_gather(const void* mine, void* all, Index bytes_each) override {
+    const Waiting waiting("an all-gather");
     const bool is_in_place = mine == static_cast<std::byte*>(all) + rank_ * bytes_each;
     if (bytes_each <= piece_bytes_ / size_) {
       const auto length = static_cast<int>(bytes_each);
@@ -100,12 +103,14 @@ class MpiCommunicator final : public Communicator {
   }
 
   void broadcast(void* data, Index bytes, int root) override {
+    const Waiting waiting("a broadcast");
     in_pieces(data, bytes, 1, [&](void* piece, int length) {
       check(MPI_Bcast(piece, length, MPI_BYTE, root, handle_), "MPI_Bcast");
     });
   }
 
   void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) override {
+    const Waiting waiting("an all-to-all");
     for (const Transfer& receive : receives) {
       in_pieces(receive.data, receive.bytes, 1, [&](void* piece, int length) {
         check(MPI_Irecv(piece, length, MPI_BYTE, receive.peer, 0, handle_, &messages_.emplace_back()),
@@ -146,6 +151,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   void finish_sums() override {
+    const Waiting waiting("a sum of gradients");
     wait_for(sums_);
     for (const Share& share : std::span(shares_).first(std::exchange(shares_under_way_, 0))) {
       std::ranges::copy(share.sums, share.place);
@@ -153,6 +159,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   std::unique_ptr<Communicator> split(int colour, int position) override {
+    const Waiting waiting("the forming of a group");
     MPI_Comm part = MPI_COMM_NULL;
     check(MPI_Comm_split(handle_, colour, position, &part), "MPI_Comm_split");
     return std::make_unique<MpiCommunicator>(part, piece_bytes_);

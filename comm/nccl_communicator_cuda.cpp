@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "shoal/comm/group.h"
+#include "shoal/framework/activity.h"
 #include "shoal/framework/cuda_support.h"
 
 namespace shoal {
@@ -41,6 +42,14 @@ void check_setup(ncclResult_t status, const char* call) {
          ncclGetLastError(nullptr));
 }
 
+// It only queues work, but waits for the peers whenever it has yet to connect to them.
+struct Call {
+  explicit Call(const char* name) : work(Span::Kind::collective, name), waiting(name) {}
+
+  Span work;
+  Waiting waiting;
+};
+
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(ncclComm_t handle, Device& device) : handle_(handle), device_(device) {
@@ -53,6 +62,7 @@ class NcclCommunicator final : public Communicator {
 
   ~NcclCommunicator() override {
     if (handle_ != nullptr) {
+      const Waiting waiting("the end of NCCL");
       // Destroying waits for peers, which an error may have left behind.
       std::uncaught_exceptions() == 0 ? ncclCommDestroy(handle_) : ncclCommAbort(handle_);
     }
@@ -62,19 +72,23 @@ class NcclCommunicator final : public Communicator {
   int size() const override { return size_; }
 
   void all_reduce(void* data, Index count, DType type, Reduction reduction) override {
+    const Call call("an NCCL all-reduce");
     check(ncclAllReduce(data, data, count, to_nccl(type), to_nccl(reduction), handle_, stream_of(device_)),
           "ncclAllReduce");
   }
 
   void all_gather(const void* mine, void* all, Index bytes_each) override {
+    const Call call("an NCCL all-gather");
     check(ncclAllGather(mine, all, bytes_each, ncclUint8, handle_, stream_of(device_)), "ncclAllGather");
   }
 
   void broadcast(void* data, Index bytes, int root) override {
+    const Call call("an NCCL broadcast");
     check(ncclBroadcast(data, data, bytes, ncclUint8, root, handle_, stream_of(device_)), "ncclBroadcast");
   }
 
   void exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) override {
+    const Call call("an NCCL all-to-all");
     check(ncclGroupStart(), "ncclGroupStart");
     for (const Transfer& send : sends) {
       if (send.bytes > 0) {
@@ -96,6 +110,7 @@ class NcclCommunicator final : public Communicator {
         all_reduce(data, count, DType::f32, Reduction::sum);
         return;
       }
+      const Call call("an NCCL reduce-scatter");
       const Index share = count / size_;
       check(ncclReduceScatter(data, data + rank_ * share, share, ncclFloat32, ncclSum, handle_,
                               stream_of(device_)),
@@ -115,12 +130,14 @@ class NcclCommunicator final : public Communicator {
   }
 
   void await() override {
+    const Waiting waiting("NCCL's work on the GPU");
     while (cudaStreamQuery(stream_of(device_)) == cudaErrorNotReady) {
       advance();
     }
   }
 
   std::unique_ptr<Communicator> split(int colour, int position) override {
+    const Waiting waiting("the start of NCCL");
     ncclComm_t part = nullptr;
     check(ncclCommSplit(handle_, colour, position, &part, nullptr), "ncclCommSplit");
     return std::make_unique<NcclCommunicator>(part, device_);
@@ -152,6 +169,7 @@ std::unique_ptr<Communicator> make_nccl_communicator(Communicator& host, Device&
     }
   });
   host.broadcast(&id, sizeof(id), 0);
+  const Waiting waiting("the start of NCCL");
   ncclComm_t handle = nullptr;
   check_setup(ncclCommInitRank(&handle, host.size(), id, host.rank()), "ncclCommInitRank");
   return std::make_unique<NcclCommunicator>(handle, device);

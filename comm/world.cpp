@@ -59,10 +59,14 @@ World::~World() {
   }
 }
 
-void World::report_fatal(std::string_view message, int status) const {
+bool World::all_ranks_fail() const {
   // Higher ranks wait longer, so that when some fail alike, the lowest of them speaks and ends the rest.
   const std::chrono::milliseconds patience(3000 + 2000 * all_->rank() / all_->size());
-  if (all_->size() == 1 || all_ranks_arrive_within(patience)) {
+  return all_->size() == 1 || all_ranks_arrive_within(patience);
+}
+
+void World::report_fatal(std::string_view message, int status) const {
+  if (all_ranks_fail()) {
     if (all_->rank() == 0) {
       fmt::print(stderr, "shoal: error: {}\n", message);
     }

@@ -21,6 +21,9 @@ class World {
 
   bool launched() const { return launched_; }
 
+  // For a rank that has met an error: whether all others come here too within moments.
+  bool all_ranks_fail() const;
+
   // Prints the error that ends this rank. If every rank comes here within moments, one prints and all
   // return. Otherwise the others are waiting for this rank, and the whole job is aborted with `status`.
   void report_fatal(std::string_view message, int status) const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/profiler.h"
 
 namespace shoal {
 
@@ -61,6 +62,7 @@ void Device::carry_on(Stream side, const std::function<void()>& work) {
   branched_[static_cast<std::size_t>(side)] = true;
   const Stream parent = std::exchange(current_, side);
   try {
+    const Span span = Span::continued();
     work();
   } catch (...) {
     current_ = parent;

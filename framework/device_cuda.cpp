@@ -1,5 +1,6 @@
 #include <array>
 
+#include "shoal/framework/activity.h"
 #include "shoal/framework/cuda_support.h"
 
 namespace shoal {
@@ -68,6 +69,7 @@ class CudaDevice final : public Device {
 
   void copy(void* to, const void* from, Index bytes) override {
     if (bytes > 0) {
+      const Waiting waiting("a copy on the GPU");  // One into ordinary memory waits for the stream.
       check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(*this)), "copy memory");
     }
   }
@@ -78,7 +80,10 @@ class CudaDevice final : public Device {
     }
   }
 
-  void synchronize() override { check_cuda(cudaStreamSynchronize(stream_of(*this)), "finish its work"); }
+  void synchronize() override {
+    const Waiting waiting("the GPU's work");
+    check_cuda(cudaStreamSynchronize(stream_of(*this)), "finish its work");
+  }
 
   std::unique_ptr<Recording> record(const std::function<void()>& work) override {
     check_cuda(cudaStreamBeginCapture(stream_of(*this), cudaStreamCaptureModeThreadLocal), "start a capture");
@@ -109,7 +114,10 @@ class CudaDevice final : public Device {
   }
 
   // cudaFree waits for the device, so work in flight never loses its memory.
-  void release_raw(void* data) override { cudaFree(data); }
+  void release_raw(void* data) override {
+    const Waiting waiting("the GPU's work");
+    cudaFree(data);
+  }
 
   void order(Stream earlier, Stream later) override {
     check_cuda(cudaEventRecord(event_, handle(earlier)), "record an event");

@@ -6,6 +6,7 @@
 #include "shoal/framework/link_layers.h"
 #include "shoal/framework/micro_batch.h"
 #include "shoal/framework/outline.h"
+#include "shoal/framework/profiler.h"
 #include "shoal/framework/reduce.h"
 
 namespace shoal {
@@ -206,6 +207,7 @@ void Graph::forward(int chunk) {
   }
   const Extent nodes = nodes_of(chunk);
   for (auto node = static_cast<int>(nodes.begin); node < nodes.end; ++node) {
+    const Span span(Span::Kind::forward, local_.nodes[node].name);
     layers_[local_.nodes[node].layer]->forward(Pass(*this, node, false));
   }
 }
@@ -216,6 +218,7 @@ void Graph::backward(int chunk, const std::function<void(int node)>& node_done) 
   const Extent nodes = nodes_of(chunk);
   for (auto node = static_cast<int>(nodes.end) - 1; node >= nodes.begin; --node) {
     device_.join(side_stream(node));
+    const Span span(Span::Kind::backward, local_.nodes[node].name);
     layers_[local_.nodes[node].layer]->backward(Pass(*this, node, true));
     if (node_done) {
       node_done(node);

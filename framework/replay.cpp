@@ -1,10 +1,19 @@
 #include "shoal/framework/replay.h"
 
+#include "shoal/framework/profiler.h"
+
 namespace shoal {
 
 void Replayer::run(const Shape& shape, const std::function<void()>& step) {
   if (!device_.is_cuda()) {
     step();
+    return;
+  }
+  // A replay would hide its parts. Held back, they follow each other as closely.
+  if (const Profiler* profiler = Profiler::current()) {
+    profiler->gpu()->hold();
+    step();
+    profiler->gpu()->release();
     return;
   }
   if (layout_version_ != device_.layout_version()) {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "shoal/framework/activity.h"
 #include "shoal/framework/cuda_support.h"
 #include "shoal/framework/host_memory.h"
 
@@ -68,6 +69,7 @@ class CudaReservation final : public Reservation {
       return;
     }
     ensure(committed_ + more <= reserved_, "the GPU is out of memory");
+    const Waiting waiting("the GPU's driver");
     const CUdeviceptr start = base_ + committed_;
     CUmemGenericAllocationHandle memory{};
     check_driver(driver().cuMemCreate(&memory, more, &properties_, 0), "allocate memory");
@@ -112,8 +114,9 @@ class PinnedReservation final : public Reservation {
       return;
     }
     std::byte* piece = data() + pinned_;
-    check_cuda(cudaHostRegister(piece, memory_.committed() - pinned_, cudaHostRegisterMapped),
-               "pin host memory");
+    const cudaError_t status = cudaHostRegister(piece, memory_.committed() - pinned_, cudaHostRegisterMapped);
+    cudaGetLastError();  // The caller may do without, and the next launch must not be blamed.
+    check_cuda(status, "pin host memory");
     pieces_.push_back(piece);
     pinned_ = memory_.committed();
     void* seen_from_device = nullptr;

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "shoal/framework/activity.h"
 #include "shoal/framework/array.h"
 #include "shoal/framework/cuda_support.h"
 #include "shoal/framework/uploader.h"
@@ -40,7 +41,7 @@ class CudaUploader final : public Uploader {
       grow(round_up(block.capacity(), 256));
     }
     slot_ = (slot_ + 1) % kSlots;
-    check_cuda(cudaEventSynchronize(consumed_[slot_]), "finish its work");
+    await(consumed_[slot_]);
     in_flight_[slot_].swap(block);
     const Index offset = slot_ * slot_bytes_;
     check_cuda(cudaMemcpyAsync(landing_.data() + offset, in_flight_[slot_].data(), bytes,
@@ -55,6 +56,11 @@ class CudaUploader final : public Uploader {
 
  private:
   static constexpr Index kSlots = 3;  // How many steps the host may run ahead.
+
+  static void await(cudaEvent_t event) {
+    const Waiting waiting("the GPU's work");
+    check_cuda(cudaEventSynchronize(event), "finish its work");
+  }
 
   void grow(Index slot_bytes) {
     device_.synchronize();

@@ -62,6 +62,12 @@ struct WaitingIds {
   std::vector<std::int64_t> last_seen;
 };
 
+// What an increment says of a table's rows, or of its waiting ids, beside those that have changed.
+struct Removals {
+  std::vector<Id> ids;  // Those that have gone since its base.
+  Index remaining = 0;  // All that are there now, changed or not.
+};
+
 // This rank's part of a table. The functions are asked for consecutive pieces of bounded size, and must not
 // communicate. The sketch is the same on all ranks, and only rank 0 is asked for it.
 struct TableShard {
@@ -71,6 +77,14 @@ struct TableShard {
   Index waiting = 0;
   std::function<WaitingIds(Index first, Index count)> read_waiting;
   std::function<std::vector<std::uint32_t>(Index first, Index count)> read_sketch;
+  Removals removed_rows;
+  Removals removed_waiting;
+};
+
+// How an increment names its base.
+struct CheckpointId {
+  Index step = 0;
+  std::uint64_t fingerprint = 0;
 };
 
 // Collective. Writes `folder`/step-N and then points `folder`/latest at it; a failure or a kill at any
@@ -84,7 +98,15 @@ std::filesystem::path write_checkpoint(Communicator& group, const std::filesyste
 // a `checkpoint.h5`. Links are resolved, so the answer stays on one step. Empty if there is none.
 std::filesystem::path find_checkpoint(const std::filesystem::path& path);
 
-// Reads on the calling rank alone. Anything missing or inconsistent is an InputError that names the file.
+// From the manifest alone.
+RunState read_run_state(const std::filesystem::path& step_folder);
+
+namespace checkpoint {
+class Chain;
+}  // namespace checkpoint
+
+// Reads on the calling rank alone. Anything missing or inconsistent is an InputError that names the file. An
+// increment reads as a whole checkpoint does, in 8 bytes of memory for each id that its chain has changed.
 class CheckpointReader {
  public:
   explicit CheckpointReader(const std::filesystem::path& step_folder);
@@ -93,13 +115,15 @@ class CheckpointReader {
   Index format_version() const;
   int saved_ranks() const;
   const RunState& state() const;
+  // Of an increment, the steps that it builds on, down to the full one.
+  std::vector<Index> bases() const;
   std::vector<DenseRecord> dense() const;  // By name, as are the tables.
   std::optional<DenseRecord> dense(const std::string& name) const;
   const std::vector<TableSchema>& tables() const;
   Index rows(const std::string& table) const;
   Index waiting(const std::string& table) const;
 
-  // Passes on every row whose id is `wanted`, in pieces of bounded size.
+  // Passes on every row whose id is `wanted`, or with no such test every row, in pieces of bounded size.
   void read_rows(const std::string& table, const std::function<bool(Id)>& wanted,
                  const std::function<void(const TableRows&)>& take) const;
 
@@ -115,8 +139,7 @@ class CheckpointReader {
   void verify() const;
 
  private:
-  struct Contents;
-  std::unique_ptr<Contents> contents_;
+  std::unique_ptr<checkpoint::Chain> chain_;
 };
 
 }  // namespace shoal

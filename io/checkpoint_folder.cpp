@@ -1,5 +1,6 @@
 #include "shoal/io/checkpoint_folder.h"
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 #include <optional>
@@ -78,17 +79,6 @@ void move_latest_to_twin(const fs::path& folder, const fs::path& original) {
   point_at(folder, "latest", twin);
 }
 
-std::optional<Index> step_of(const fs::path& folder) {
-  const std::string name = folder.filename().string();
-  if (!name.starts_with(kStepPrefix)) {
-    return std::nullopt;
-  }
-  Index step = 0;
-  const char* end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data() + kStepPrefix.size(), end, step);
-  return error == std::errc() && stop == end ? std::optional(step) : std::nullopt;
-}
-
 bool is_whole(const fs::path& step_folder) {
   try {
     const CheckpointReader reader(step_folder);
@@ -106,7 +96,7 @@ fs::path newest_in(const fs::path& folder) {
   }
   std::map<Index, fs::path, std::greater<>> steps;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::optional<Index> step = step_of(entry.path());
+    const std::optional<Index> step = checkpoint::step_of(entry.path());
     if (step && fs::exists(entry.path() / checkpoint::kManifestName)) {
       steps.emplace(*step, fs::canonical(entry.path()));
     }
@@ -146,6 +136,28 @@ namespace checkpoint {
 
 fs::path step_folder(const fs::path& folder, Index step) {
   return folder / fmt::format("{}{}", kStepPrefix, step);
+}
+
+std::optional<Index> step_of(const fs::path& folder) {
+  const std::string name = folder.filename().string();
+  if (!name.starts_with(kStepPrefix)) {
+    return std::nullopt;
+  }
+  Index step = 0;
+  const char* end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(name.data() + kStepPrefix.size(), end, step);
+  return error == std::errc() && stop == end ? std::optional(step) : std::nullopt;
+}
+
+std::vector<Index> steps_in(const fs::path& folder) {
+  std::vector<Index> steps;
+  for (const fs::path& entry : entries_of(folder)) {
+    if (const std::optional<Index> step = step_of(entry); step && entry == step_folder(folder, *step)) {
+      steps.push_back(*step);
+    }
+  }
+  std::ranges::sort(steps, std::greater<>());
+  return steps;
 }
 
 fs::path draft_folder(const fs::path& folder, Index step) {
@@ -190,6 +202,26 @@ void point_link_at(const fs::path& folder, std::string_view name, Index step) {
   } catch (const fs::filesystem_error& error) {
     fail("{}: cannot move the link: {}", (folder / name).string(), error.code().message());
   }
+}
+
+void remove_step(const fs::path& folder, Index step) {
+  std::error_code error;
+  fs::rename(step_folder(folder, step), temporary(folder, fmt::format("old-{}", step)), error);
+  ensure(!error, "{}: cannot remove it: {}", step_folder(folder, step).string(), error.message());
+  sync_path(folder);
+  remove_leftovers(folder);
+}
+
+void set_aside(const fs::path& step_folder) {
+  const fs::path first_choice = step_folder.parent_path() / ("damaged-" + step_folder.filename().string());
+  fs::path target = first_choice;
+  std::error_code error;
+  for (int copy = 2; fs::exists(target, error); ++copy) {
+    target = fmt::format("{}.{}", first_choice.string(), copy);
+  }
+  fs::rename(step_folder, target, error);
+  ensure(!error || error == std::errc::no_such_file_or_directory, "{}: cannot rename it: {}",
+         step_folder.string(), error.message());
 }
 
 void remove_leftovers(const fs::path& folder) {

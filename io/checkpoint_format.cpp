@@ -37,7 +37,7 @@ hdf5::Shape Column::shape(Index rows) const {
   return row_shape.empty() ? hdf5::Shape{rows} : hdf5::Shape{rows, width()};
 }
 
-std::vector<Section> sections_of(const TableSchema& schema) {
+std::vector<Section> sections_of(const TableSchema& schema, bool is_increment) {
   const std::string& name = schema.name;
   const std::string index = index_path(name);
   std::vector<Section> sections{{Section::Kind::rows, name, index, row_columns(schema), schema.has_names}};
@@ -48,7 +48,21 @@ std::vector<Section> sections_of(const TableSchema& schema) {
     const Column words{"/sketches/" + name, hdf5::Type::u32, {}};
     sections.push_back({Section::Kind::sketch, name, index + "/sketch", {words}});
   }
+  const auto add_removed = [&](Section::Kind kind, std::string_view what) {
+    const Column ids{fmt::format("/removed/{}/{}", name, what), hdf5::Type::i64, {}};
+    sections.push_back({kind, name, fmt::format("{}/removed_{}", index, what), {ids}});
+  };
+  if (is_increment) {
+    add_removed(Section::Kind::removed_rows, "rows");
+  }
+  if (is_increment && schema.has_waiting) {
+    add_removed(Section::Kind::removed_waiting, "waiting");
+  }
   return sections;
+}
+
+std::uint64_t fingerprint_of(const Section& section, std::span<const PartSummary> parts) {
+  return XXH3_64bits_withSeed(parts.data(), parts.size_bytes(), checksum(section.index));
 }
 
 std::uint64_t checksum_bytes(std::span<const std::byte> bytes) {

@@ -14,8 +14,10 @@ namespace shoal::checkpoint {
 
 inline constexpr Index kFirstVersion = 1;
 inline constexpr Index kCountFilterVersion = 2;
-inline constexpr Index kNewestVersion = kCountFilterVersion;
+inline constexpr Index kIncrementVersion = 3;
+inline constexpr Index kNewestVersion = kIncrementVersion;
 inline constexpr const char* kManifestName = "checkpoint.h5";
+inline constexpr const char* kBasePath = "/index/base";
 
 // The checkpoint may well be whole, but this program is too old to tell.
 class NewerFormat : public InputError {
@@ -49,9 +51,9 @@ struct Column {
   hdf5::Shape shape(Index rows) const;
 };
 
-// A table is stored in up to three sections, each a few columns of one length.
+// A table is stored in up to five sections, each a few columns of one length.
 struct Section {
-  enum class Kind : std::uint8_t { rows, waiting, sketch };
+  enum class Kind : std::uint8_t { rows, waiting, sketch, removed_rows, removed_waiting };
 
   Kind kind;
   std::string table;
@@ -60,10 +62,17 @@ struct Section {
   bool has_names = false;
 };
 
+// ids, counts, last_seen and weights.
+inline constexpr std::size_t kColumnsBeforeState = 4;
+
 // The rows come first.
-std::vector<Section> sections_of(const TableSchema& schema);
+std::vector<Section> sections_of(const TableSchema& schema, bool is_increment);
 
 using SketchWords = std::vector<std::uint32_t>;
+
+struct RemovedIds {
+  std::vector<Id> ids;
+};
 
 // Calls `visit(column number, values)` for the members of a piece of a section, in the order of its columns.
 template <class Piece, class Visit>
@@ -72,6 +81,8 @@ void for_each_column(Piece& piece, const Visit& visit) {
   std::size_t column = 0;
   if constexpr (std::same_as<Plain, SketchWords>) {
     visit(column, piece);
+  } else if constexpr (std::same_as<Plain, RemovedIds>) {
+    visit(column, piece.ids);
   } else {
     visit(column++, piece.ids);
     visit(column++, piece.counts);
@@ -91,6 +102,16 @@ template <class Values>
 std::uint64_t checksum(const Values& values) {
   return checksum_bytes(std::as_bytes(std::span(values)));
 }
+
+// What the manifest keeps of one rank's part of a section. The fingerprint is the checksum of the part's
+// checksums: it ties every column to the others, and the shard to the manifest.
+struct PartSummary {
+  Index rows = 0;
+  std::uint64_t fingerprint = 0;
+};
+
+// A checkpoint's fingerprint is the sum of these over its sections, and of its base's fingerprint.
+std::uint64_t fingerprint_of(const Section& section, std::span<const PartSummary> parts);
 
 // The position of the first infinity or NaN, or -1.
 Index first_not_finite(std::span<const float> values);

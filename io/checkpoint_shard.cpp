@@ -1,15 +1,13 @@
 #include "shoal/io/checkpoint_shard.h"
 
 #include <algorithm>
-#include <cstring>
+
+#include "shoal/io/checkpoint_piece.h"
 
 namespace shoal::checkpoint {
 namespace {
 
 constexpr Index kBlockBytes = Index{4} << 20U;
-
-// ids, counts, last_seen and weights.
-constexpr std::size_t kColumnsBeforeState = 4;
 
 // A guess, which only keeps blocks of narrow, named rows near kBlockBytes.
 constexpr Index kBytesOfAName = 64;
@@ -24,33 +22,6 @@ std::string packed_names_path(const Section& section, Index block) {
 
 Index checksums_in_a_block(const Section& section) {
   return count_of(section.columns) + (section.has_names ? 1 : 0);
-}
-
-// HDF5 text can hold neither any bytes nor a checksum, so the names to load are kept apart from the names
-// to show: each as its length in 8 bytes, then its bytes.
-std::string pack_names(const std::vector<std::string>& names) {
-  std::string packed;
-  for (const std::string& name : names) {
-    const std::uint64_t length = name.size();
-    packed.append(reinterpret_cast<const char*>(&length), sizeof(length));
-    packed += name;
-  }
-  return packed;
-}
-
-// Takes the whole names from the front of `packed`.
-std::vector<std::string> unpack_names(std::string_view& packed) {
-  std::vector<std::string> names;
-  std::uint64_t length = 0;
-  while (packed.size() >= sizeof(length)) {
-    std::memcpy(&length, packed.data(), sizeof(length));
-    if (length > packed.size() - sizeof(length)) {
-      break;
-    }
-    names.emplace_back(packed.substr(sizeof(length), length));
-    packed.remove_prefix(sizeof(length) + length);
-  }
-  return names;
 }
 
 template <class Piece>
@@ -79,17 +50,6 @@ void ensure_finite(const Section& section, const TableRows& rows) {
       }
     }
   });
-}
-
-// Keeps the rows at `kept`, which ascends.
-template <class T>
-void keep_rows(std::vector<T>& values, Index width, const std::vector<Index>& kept) {
-  auto end = values.begin();
-  for (const Index row : kept) {
-    const auto from = values.begin() + row * width;
-    end = from == end ? end + width : std::move(from, from + width, end);
-  }
-  values.erase(end, values.end());
 }
 
 template <class Piece>
@@ -135,6 +95,12 @@ PartSummary write_blocks(hdf5::File& shard, const Section& section, Index rows,
   return {rows, checksum(checksums)};
 }
 
+PartSummary write_removed(hdf5::File& shard, const Section& section, const std::vector<Id>& ids) {
+  return write_blocks<RemovedIds>(shard, section, count_of(ids), [&](Index first, Index count) {
+    return RemovedIds{{ids.begin() + first, ids.begin() + first + count}};
+  });
+}
+
 }  // namespace
 
 Index block_rows_for(const Section& section) {
@@ -151,6 +117,10 @@ PartSummary write_part(hdf5::File& shard, Index rank, const Section& section, co
       return write_blocks(shard, section, table.rows, table.read);
     case Section::Kind::waiting:
       return write_blocks(shard, section, table.waiting, table.read_waiting);
+    case Section::Kind::removed_rows:
+      return write_removed(shard, section, table.removed_rows.ids);
+    case Section::Kind::removed_waiting:
+      return write_removed(shard, section, table.removed_waiting.ids);
     default:
       return write_blocks(shard, section, rank == 0 ? table.schema.sketch_words : 0, table.read_sketch);
   }
@@ -207,54 +177,37 @@ std::vector<std::string> PartReader::read_names(Index block) const {
 }
 
 template <class Piece>
-void PartReader::read_wanted(Piece piece, const std::function<bool(Id)>& wanted,
-                             const std::function<void(const Piece&)>& take) const {
-  std::vector<Index> kept;
-  for (Index block = 0; block < blocks_; ++block) {
+Piece PartReader::read_block(Index block, const std::function<bool(Id)>& wanted) const {
+  Piece piece;
+  if constexpr (std::same_as<Piece, SketchWords>) {
+    read_column(block, 0, piece);
+  } else {
     read_column(block, 0, piece.ids);
-    kept.clear();
-    for (Index row = 0; row < count_of(piece.ids); ++row) {
-      if (wanted(piece.ids[static_cast<std::size_t>(row)])) {
-        kept.push_back(row);
-      }
+    const std::vector<Index> kept = wanted ? places_where(piece.ids, wanted) : std::vector<Index>();
+    if (wanted && kept.empty()) {
+      return {};
     }
-    if (kept.empty()) {
-      continue;
+    if constexpr (std::same_as<Piece, TableRows>) {
+      piece.state.resize(section_.columns.size() - kColumnsBeforeState);
+      if (section_.has_names) {
+        piece.names = read_names(block);
+      }
     }
     for_each_column(piece, [&](std::size_t column, auto& values) {
       if (column != 0) {
         read_column(block, column, values);
       }
-      keep_rows(values, section_.columns[column].width(), kept);
     });
-    if constexpr (std::same_as<Piece, TableRows>) {
-      if (section_.has_names) {
-        piece.names = read_names(block);
-        keep_rows(piece.names, 1, kept);
-      }
+    if (wanted) {
+      keep_rows(piece, kept);
     }
-    take(piece);
   }
+  return piece;
 }
 
-void PartReader::read_rows(const std::function<bool(Id)>& wanted,
-                           const std::function<void(const TableRows&)>& take) const {
-  TableRows rows;
-  rows.state.resize(section_.columns.size() - kColumnsBeforeState);
-  read_wanted(std::move(rows), wanted, take);
-}
-
-void PartReader::read_waiting(const std::function<bool(Id)>& wanted,
-                              const std::function<void(const WaitingIds&)>& take) const {
-  read_wanted(WaitingIds(), wanted, take);
-}
-
-void PartReader::read_sketch(const std::function<void(Index, std::span<const std::uint32_t>)>& take) const {
-  SketchWords words;
-  for (Index block = 0; block < blocks_; ++block) {
-    read_column(block, 0, words);
-    take(block * block_rows_, words);
-  }
-}
+template TableRows PartReader::read_block(Index, const std::function<bool(Id)>&) const;
+template WaitingIds PartReader::read_block(Index, const std::function<bool(Id)>&) const;
+template RemovedIds PartReader::read_block(Index, const std::function<bool(Id)>&) const;
+template SketchWords PartReader::read_block(Index, const std::function<bool(Id)>&) const;
 
 }  // namespace shoal::checkpoint

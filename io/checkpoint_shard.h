@@ -6,13 +6,6 @@
 
 namespace shoal::checkpoint {
 
-// What the manifest keeps of a part. The fingerprint is the checksum of the part's checksums: it ties
-// every column to the others, and the shard to the manifest.
-struct PartSummary {
-  Index rows = 0;
-  std::uint64_t fingerprint = 0;
-};
-
 // The rows in a block of the checkpoints that this program writes.
 Index block_rows_for(const Section& section);
 
@@ -23,12 +16,12 @@ class PartReader {
   // Checks shapes and the fingerprint, and reads no rows. `shard` and `section` must outlive the reader.
   PartReader(const hdf5::File& shard, const Section& section, Index block_rows, PartSummary summary);
 
-  // One for each kind of section. Nothing is passed on before its block has matched its checksums.
-  void read_rows(const std::function<bool(Id)>& wanted,
-                 const std::function<void(const TableRows&)>& take) const;
-  void read_waiting(const std::function<bool(Id)>& wanted,
-                    const std::function<void(const WaitingIds&)>& take) const;
-  void read_sketch(const std::function<void(Index first, std::span<const std::uint32_t>)>& take) const;
+  Index blocks() const { return blocks_; }
+
+  // `Piece` is of the section's kind, and is returned only once it has matched its checksums. With `wanted`,
+  // it has only those ids, and if there are none, only the ids have been read.
+  template <class Piece>
+  Piece read_block(Index block, const std::function<bool(Id)>& wanted = {}) const;
 
  private:
   Index rows_in(Index block) const;
@@ -37,10 +30,6 @@ class PartReader {
 
   template <class T>
   void read_column(Index block, std::size_t column, std::vector<T>& values) const;
-
-  template <class Piece>
-  void read_wanted(Piece piece, const std::function<bool(Id)>& wanted,
-                   const std::function<void(const Piece&)>& take) const;
 
   const hdf5::File& shard_;
   const Section& section_;

@@ -1,12 +1,14 @@
+#include "shoal/io/checkpoint_writer.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "shoal/comm/lists.h"
 #include "shoal/framework/shape.h"
-#include "shoal/io/checkpoint.h"
 #include "shoal/io/checkpoint_folder.h"
-#include "shoal/io/checkpoint_shard.h"
+#include "shoal/io/checkpoint_step.h"
 #include "shoal/io/valid_utf8.h"
 
 namespace shoal {
@@ -60,11 +62,14 @@ std::string describe(const std::vector<TableShard>& tables) {
 }
 
 // The lowest version that can hold the tables, so that older releases read all that they can resume from.
-Index version_for(const std::vector<TableShard>& tables) {
+Index version_for(const CheckpointContents& contents) {
+  if (contents.base) {
+    return kIncrementVersion;
+  }
   const auto has_count_filter = [](const TableShard& table) {
     return table.schema.has_waiting || table.schema.sketch_words > 0;
   };
-  return std::ranges::any_of(tables, has_count_filter) ? kCountFilterVersion : kFirstVersion;
+  return std::ranges::any_of(contents.tables, has_count_filter) ? kCountFilterVersion : kFirstVersion;
 }
 
 hdf5::File create_stamped(const fs::path& path, Index version, Index step, Index ranks) {
@@ -73,21 +78,6 @@ hdf5::File create_stamped(const fs::path& path, Index version, Index step, Index
   file.set_attribute("/", "step", step);
   file.set_attribute("/", "ranks", ranks);
   return file;
-}
-
-// Returns a summary for each section of each table.
-std::vector<PartSummary> write_shard(const fs::path& draft, Index step, Index rank, Index ranks,
-                                     const std::vector<TableShard>& tables) {
-  hdf5::File shard = create_stamped(draft / shard_name(step, rank), version_for(tables), step, ranks);
-  shard.set_attribute("/", "rank", rank);
-  std::vector<PartSummary> parts;
-  for (const TableShard& table : tables) {
-    for (const Section& section : sections_of(table.schema)) {
-      parts.push_back(write_part(shard, rank, section, table));
-    }
-  }
-  shard.commit();
-  return parts;
 }
 
 void write_run_state(hdf5::File& manifest, const RunState& state) {
@@ -137,7 +127,7 @@ void write_schema(hdf5::File& manifest, Index version, const TableSchema& schema
 
 // `parts` has an entry for each rank.
 void write_section(hdf5::File& manifest, Index step, const Section& section,
-                   const std::vector<PartSummary>& parts) {
+                   const std::vector<PartSummary>& parts, bool has_views) {
   std::vector<Index> rows;
   std::vector<std::uint64_t> fingerprints;
   std::vector<hdf5::File::Part> sources;
@@ -152,6 +142,9 @@ void write_section(hdf5::File& manifest, Index step, const Section& section,
   write_checked(manifest, section.index + "/rows", {count_of(parts)}, rows);
   write_checked(manifest, section.index + "/fingerprints", {count_of(parts)}, fingerprints);
 
+  if (!has_views) {
+    return;
+  }
   for (const Column& column : section.columns) {
     manifest.create_concatenation(column.path, column.type, column.row_shape, sources);
   }
@@ -160,83 +153,122 @@ void write_section(hdf5::File& manifest, Index step, const Section& section,
   }
 }
 
-// `parts` is indexed as the result of `write_shard` is, and then by rank.
-void write_manifest(const fs::path& draft, Index ranks, const RunState& state,
-                    const std::vector<DenseRecord>& dense, const std::vector<TableShard>& tables,
-                    const std::vector<std::vector<PartSummary>>& parts) {
-  const Index version = version_for(tables);
-  hdf5::File manifest = create_stamped(draft / kManifestName, version, state.step, ranks);
-  for (const char* group : {"/dense", "/tables", "/index/tables"}) {
-    manifest.create_group(group);
-  }
-  write_run_state(manifest, state);
-  for (const DenseRecord& record : dense) {
-    write_dense(manifest, record);
-  }
-  auto next_parts = parts.begin();
-  for (const TableShard& table : tables) {
-    write_schema(manifest, version, table.schema);
-    for (const Section& section : sections_of(table.schema)) {
-      write_section(manifest, state.step, section, *next_parts++);
-    }
-  }
-  manifest.commit();
-}
-
 // Finds, while the last checkpoint is still the latest, a shard that went to a disk which rank 0 cannot see.
 void ensure_readable(const fs::path& draft) {
   try {
-    const CheckpointReader reader(draft);
+    StoredStep(draft).check_shards();
   } catch (const InputError& error) {
     fail("the new checkpoint cannot be read back; do all ranks share its folder? {}", error.what());
   }
 }
 
-fs::path write(Communicator& group, const fs::path& folder, const RunState& state,
-               const std::vector<DenseRecord>& dense, const std::vector<TableShard>& tables) {
-  const bool leads = group.rank() == 0;
-  Index step = state.step;
+}  // namespace
+
+Writer::Writer(Communicator& group, fs::path folder, CheckpointContents contents)
+    : group_(group),
+      rank_(group.rank()),
+      ranks_(group.size()),
+      folder_(std::move(folder)),
+      contents_(std::move(contents)) {
+  Index& step = contents_.state.step;
   group.broadcast(&step, sizeof(step), 0);
+  const std::vector<TableShard>& tables = contents_.tables;
   std::string leaders_tables = describe(tables);
   broadcast(group, leaders_tables, 0);
-  const fs::path draft = draft_folder(folder, step);
-
   collectively(group, [&] {
-    ensure(step >= 0, "step {} cannot be saved", step);
+    ensure(step >= 0 && (!contents_.base || contents_.base->step < step), "step {} cannot be saved", step);
     ensure(describe(tables) == leaders_tables, "tables {} differ from those of rank 0, {}", describe(tables),
            leaders_tables);
     for (const TableShard& table : tables) {
       check_table(table);
     }
-    if (leads) {
-      begin_draft(folder, step);
+    if (rank_ == 0) {
+      begin_draft(folder_, step);
     }
   });
-
-  std::vector<PartSummary> mine;
-  collectively(group, [&] { mine = write_shard(draft, step, group.rank(), group.size(), tables); });
-  std::vector<std::vector<PartSummary>> parts;
-  parts.reserve(mine.size());
-  for (const PartSummary& part : mine) {
-    parts.push_back(all_gather(group, part));
-  }
-
-  on_first_rank(group, [&] {
-    write_manifest(draft, group.size(), state, dense, tables, parts);
-    ensure_readable(draft);
-    publish_draft(folder, step);
-  });
-  return step_folder(folder, step);
 }
 
-}  // namespace
+void Writer::for_each_section(const std::function<void(const TableShard&, const Section&)>& visit) const {
+  for (const TableShard& table : contents_.tables) {
+    for (const Section& section : sections_of(table.schema, contents_.base.has_value())) {
+      visit(table, section);
+    }
+  }
+}
+
+void Writer::write_shard() {
+  hdf5::File shard = create_stamped(draft_folder(folder_, step()) / shard_name(step(), rank_),
+                                    version_for(contents_), step(), ranks_);
+  shard.set_attribute("/", "rank", Index{rank_});
+  for_each_section([&](const TableShard& table, const Section& section) {
+    const Removals& removals =
+        section.kind == Section::Kind::rows ? table.removed_rows : table.removed_waiting;
+    reports_.push_back({write_part(shard, rank_, section, table), removals.remaining});
+  });
+  shard.commit();
+}
+
+CheckpointId Writer::gather() {
+  const std::vector<Report> all = gather_lists(group_, reports_);
+  CheckpointId id{step(), contents_.base ? contents_.base->fingerprint : 0};
+  for_each_section([&](const TableShard& /*table*/, const Section& section) {
+    const std::size_t number = sections_.size();
+    Gathered& gathered = sections_.emplace_back();
+    for (std::size_t place = number; place < all.size(); place += reports_.size()) {
+      gathered.parts.push_back(all[place].part);
+      gathered.remaining += all[place].remaining;
+    }
+    id.fingerprint += fingerprint_of(section, gathered.parts);
+  });
+  return id;
+}
+
+void Writer::write_manifest() const {
+  const fs::path draft = draft_folder(folder_, step());
+  const Index version = version_for(contents_);
+  const std::optional<CheckpointId>& base = contents_.base;
+  hdf5::File manifest = create_stamped(draft / kManifestName, version, step(), ranks_);
+  manifest.create_group("/dense");
+  // An increment has no views, so that no other program takes a part of a table for the whole.
+  manifest.create_group(base ? kBasePath : "/tables");
+  manifest.create_group("/index/tables");
+  if (base) {
+    manifest.set_attribute(kBasePath, "step", base->step);
+    manifest.set_attribute(kBasePath, "fingerprint", base->fingerprint);
+  }
+  write_run_state(manifest, contents_.state);
+  for (const DenseRecord& record : contents_.dense) {
+    write_dense(manifest, record);
+  }
+  auto gathered = sections_.begin();
+  for_each_section([&](const TableShard& table, const Section& section) {
+    if (section.kind == Section::Kind::rows) {
+      write_schema(manifest, version, table.schema);
+    }
+    write_section(manifest, step(), section, gathered->parts, !base);
+    if (base && (section.kind == Section::Kind::rows || section.kind == Section::Kind::waiting)) {
+      manifest.set_attribute(section.index, "remaining", gathered->remaining);
+    }
+    ++gathered;
+  });
+  manifest.commit();
+  ensure_readable(draft);
+}
+
 }  // namespace checkpoint
 
 std::filesystem::path write_checkpoint(Communicator& group, const std::filesystem::path& folder,
                                        const RunState& state, const std::vector<DenseRecord>& dense,
                                        const std::vector<TableShard>& tables) {
   try {
-    return checkpoint::write(group, folder, state, dense, tables);
+    checkpoint::Writer writer(group, folder, {state, dense, tables});
+    collectively(group, [&] { writer.write_shard(); });
+    writer.gather();
+    on_first_rank(group, [&] {
+      writer.write_manifest();
+      checkpoint::publish_draft(folder, writer.step());
+    });
+    return checkpoint::step_folder(folder, writer.step());
   } catch (const Error&) {
     // The draft may be what filled the disk.
     if (group.rank() == 0) {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "example_jobs.h"
+#include "shoal/bench/checkpoints.h"
 #include "shoal/bench/dcn.h"
 #include "shoal/bench/embedding.h"
 #include "shoal/bench/moe.h"
@@ -76,6 +77,9 @@ std::map<std::string, std::function<BenchmarkResult(Context&)>> benchmarks(const
       {"stu-recompute", stu(true)},
       {"moe", moe(ExpertLoad::even)},
       {"moe-skewed", moe(ExpertLoad::skewed)},
+      {"checkpoint-write", time_checkpoint_write},
+      {"checkpoint-read", time_checkpoint_read},
+      {"checkpoint-pause", time_checkpoint_pause},
       {"dcn", time_dcn_step},
       {"embedding", tables(EmbeddingCase::plain)},
       {"embedding-adam", tables(EmbeddingCase::adam)},

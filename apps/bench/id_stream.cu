@@ -41,6 +41,9 @@ struct WriteIds {
     if (tenth >= 10 - shape.new_tenths) {
       number = shape.known_ids + step * shape.batch_size + position;
     }
+    if (shape.is_uniform) {
+      number = RandomKey(static_cast<std::uint64_t>(table)).with(step).below(position, shape.known_ids);
+    }
     ids[table * count + i] = scattered_id(table, number);
   }
 };

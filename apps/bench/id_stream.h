@@ -28,10 +28,11 @@ class IdStream {
   struct Shape {
     Index tables = 0;
     Index known_ids = 0;
-    Index batch_size = 0;  // Ids for each table, over all ranks.
-    Index batches = 0;     // In rotation.
-    int hot_tenths = 0;    // Of a batch, that one id takes.
-    int new_tenths = 0;    // That are ids never seen before or after.
+    Index batch_size = 0;     // Ids for each table, over all ranks.
+    Index batches = 0;        // In rotation.
+    int hot_tenths = 0;       // Of a batch, that one id takes.
+    int new_tenths = 0;       // That are ids never seen before or after.
+    bool is_uniform = false;  // In place of all that: each known id is as likely, and no batch comes twice.
   };
 
   IdStream(Device& device, const Shape& shape);

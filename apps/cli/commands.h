@@ -17,6 +17,9 @@ void add_inspect(CLI::App& app, const World& world);
 void add_plan(CLI::App& app, const World& world);
 void add_bench(CLI::App& app, const World& world);
 
+// Thrown on every rank by a command that has saved and stopped on a signal.
+struct Stopped : std::exception {};
+
 void add_device_option(CLI::App& command, DeviceChoice& choice);
 void add_set_option(CLI::App& command, std::vector<std::string>& assignments);
 // It may be repeated, and takes values with commas between them.

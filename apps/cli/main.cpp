@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "commands.h"
+#include "shoal/engine/stop_signal.h"
 #include "shoal/framework/error.h"
 
 namespace shoal::cli {
@@ -76,10 +77,16 @@ void run(int argc, char** argv, const World& world) {
 }
 
 int run_and_report(int argc, char** argv) {
+  // Starting MPI may take long enough for a signal to come.
+  if (argc > 1 && std::string_view(argv[1]) == "train") {
+    catch_stop_signals();
+  }
   const World world;
   try {
     run(argc, argv, world);
     return 0;
+  } catch (const Stopped&) {
+    return kStoppedOnSignal;
   } catch (const InputError& error) {
     world.report_fatal(error.what(), kBadInput);
     return kBadInput;

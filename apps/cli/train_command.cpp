@@ -1,6 +1,9 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "shoal/comm/watchdog.h"
+#include "shoal/engine/agreement.h"
+#include "shoal/engine/run_folder.h"
 #include "shoal/engine/trainer.h"
 
 namespace shoal::cli {
@@ -12,7 +15,9 @@ struct Arguments {
   std::vector<std::string> assignments;
   DeviceChoice device = DeviceChoice::automatic;
   bool resume = false;
+  bool continues = false;
   bool progress = false;
+  bool profile = false;
 };
 
 // A rank's standard error is a pipe to the launcher, so it is the launcher's that counts.
@@ -25,14 +30,39 @@ bool errors_reach_a_terminal(const World& world) {
   return target.starts_with("/dev/pts/") || target.starts_with("/dev/tty");
 }
 
-void run(const Arguments& arguments, const World& world) {
+void require_same_start(Communicator& ranks, const Arguments& arguments) {
+  require_same(ranks, "Shoal's version", SHOAL_VERSION);
+  const std::array<std::pair<const char*, bool>, 3> flags{{{"--resume", arguments.resume},
+                                                           {"--continue", arguments.continues},
+                                                           {"--profile", arguments.profile}}};
+  for (const auto& [name, is_given] : flags) {
+    require_same(ranks, name, is_given ? "given" : "not given");
+  }
+  constexpr std::array kDevices{"auto", "cpu", "cuda"};
+  require_same(ranks, "--device", kDevices.at(static_cast<std::size_t>(arguments.device)));
+}
+
+std::optional<std::string> run(const Arguments& arguments, const World& world) {
+  Communicator& ranks = world.all();
+  require_same_start(ranks, arguments);
   std::unique_ptr<Job> job;
-  collectively(world.all(),
-               [&] { job = std::make_unique<Job>(read_job(arguments.job, arguments.assignments)); });
+  collectively(ranks, [&] { job = std::make_unique<Job>(read_job(arguments.job, arguments.assignments)); });
+  std::optional<Watchdog> watchdog;
+  if (ranks.size() > 1) {
+    watchdog.emplace(ranks, RunFolder(arguments.out).roll_call(), job->train.timeout);
+  }
+  require_same_job(ranks, *job);
   const std::unique_ptr<Device> device = open_device(world, arguments.device);
-  Context context(world.all(), *device, job->mesh);
-  const bool bar = arguments.progress || errors_reach_a_terminal(world);
-  print_result(world, train(context, *job, {arguments.out, arguments.resume, bar}));
+  Context context(ranks, *device, job->mesh);
+  return train(context, *job,
+               {.out = arguments.out,
+                .resume = arguments.resume || arguments.continues,
+                .progress_bar = arguments.progress || errors_reach_a_terminal(world),
+                .continues = arguments.continues,
+                .profile = arguments.profile,
+                .all_ranks_fail = [&world] {
+                  return world.all_ranks_fail();
+                }});
 }
 
 }  // namespace
@@ -47,8 +77,18 @@ void add_train(CLI::App& app, const World& world) {
   add_set_option(command, arguments->assignments);
   add_device_option(command, arguments->device);
   command.add_flag("--resume", arguments->resume, "Go on from the latest checkpoint, if there is one");
+  command.add_flag("--continue", arguments->continues,
+                   "As --resume, but new training data are taken from their start");
+  command.add_flag("--profile", arguments->profile,
+                   "Time each layer and collective in a few steps, and write a trace");
   command.add_flag("--progress", arguments->progress, "Draw the progress bar even without a terminal");
-  command.callback([arguments, &world] { run(*arguments, world); });
+  command.callback([arguments, &world] {
+    const std::optional<std::string> result = run(*arguments, world);
+    if (!result) {
+      throw Stopped();
+    }
+    print_result(world, *result);
+  });
 }
 
 }  // namespace shoal::cli

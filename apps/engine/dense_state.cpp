@@ -91,8 +91,7 @@ std::vector<DenseRecord> gather_dense(Context& context, Model& model) {
   return records;
 }
 
-DenseRecord saved_record(const Parameter& parameter, const CheckpointReader& checkpoint) {
-  std::optional<DenseRecord> record = checkpoint.dense(parameter.name);
+DenseRecord saved_record(const Parameter& parameter, std::optional<DenseRecord> record) {
   if (!record || record->shape != parameter.shape) {
     refuse("the checkpoint has no parameter '{}' of the shape that its job needs", parameter.name);
   }
@@ -100,15 +99,16 @@ DenseRecord saved_record(const Parameter& parameter, const CheckpointReader& che
 }
 
 // One at a time, since all of them may be many times a rank's share.
-void load_dense(const CheckpointReader& checkpoint, Model& model) {
+void load_dense(const CheckpointLoader& checkpoint, Model& model) {
   ParameterStore& store = model.graph().parameters();
   for (const Parameter& parameter : store.all()) {
-    const DenseRecord record = saved_record(parameter, checkpoint);
+    const DenseRecord record = saved_record(parameter, checkpoint.dense(parameter.name));
     store.assign(parameter, record.values);
     load_states(record, parameter, model.optimizer_of(parameter));
   }
   for (const Parameter& statistic : model.graph().statistics().all()) {
-    model.graph().statistics().assign(statistic, saved_record(statistic, checkpoint).values);
+    model.graph().statistics().assign(statistic,
+                                      saved_record(statistic, checkpoint.dense(statistic.name)).values);
   }
 }
 

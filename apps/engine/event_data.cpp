@@ -40,7 +40,8 @@ TrainingBatches::Facts facts_of(const Job& job, const Dataset& data, const std::
     facts.counters[kFingerprintVersion] = 2;
   }
   if (data.features() != nullptr) {
-    facts.sums = sums_of(job.data.format.features, data.features()->statistics());
+    facts.sums =
+        saved ? moments_among(saved->sums) : sums_of(job.data.format.features, data.features()->statistics());
   }
   return facts;
 }

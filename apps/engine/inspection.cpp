@@ -48,6 +48,7 @@ Json describe_checkpoint(const std::filesystem::path& path, bool verify) {
           {"format_version", checkpoint.format_version()},
           {"step", checkpoint.state().step},
           {"ranks", checkpoint.saved_ranks()},
+          {"bases", checkpoint.bases()},
           {"verified", verify},
           {"dense_parameters", dense_parameters},
           {"tables", tables},

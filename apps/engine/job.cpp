@@ -100,7 +100,31 @@ Job::Train read_train(Options options, const Job::Data& data) {
   train.bf16 = options.choice("precision", {"bf16", "fp32"}, "bf16") == "bf16";
   train.log_every = options.integer("log_every", 10, {1, kMostSteps});
   train.checkpoint_every = options.integer("checkpoint_every", 1000, {0, kMostSteps});
+  train.timeout = options.number("timeout", 1800, {1, 1e9});
   return train;
+}
+
+Job::Checkpoints read_checkpoints(Options options) {
+  // Loading keeps the manifests of a whole chain open.
+  constexpr Index kMostIncrements = 255;
+  Job::Checkpoints checkpoints;
+  checkpoints.keep = options.integer("keep_checkpoints", 0, {0, kMostSteps});
+  checkpoints.increments = options.integer("incremental_checkpoints", 0, {0, kMostIncrements});
+  if (options.has("checkpoint_memory_bytes")) {
+    checkpoints.memory_bytes = options.integer("checkpoint_memory_bytes", {}, {0});
+  }
+  return checkpoints;
+}
+
+Job::WarmStart read_warm_start(Options options) {
+  const std::vector<std::string> from = options.paths("from");
+  require(from.size() == 1, "{}: expected one checkpoint or run folder", options.where("from"));
+  const std::vector<std::string> none;
+  return {from.front(), options.texts("tables", none), options.texts("layers", none)};
+}
+
+bool is_cut_off(std::string_view key) {
+  return key == "data.test_from" || key == "data.validation_from";
 }
 
 int read_group_field(Options& options, const Job::Data& data) {
@@ -165,11 +189,13 @@ bool is_fixed(std::string_view key, Reuse reuse) {
     return true;
   }
   // These decide which events were trained on; the first two by ordering ties.
-  if (key == "seed" || key == "data.ties" || key == "data.candidates" || key == "data.test_from" ||
-      key == "data.validation_from") {
+  if (key == "seed" || key == "data.ties" || key == "data.candidates") {
     return true;
   }
-  return reuse == Reuse::resume &&
+  if (is_cut_off(key)) {
+    return reuse != Reuse::carry_on;
+  }
+  return reuse != Reuse::evaluate &&
          (key == "data.max_history" || key == "data.stride" || key == "data.hold_out_validation" ||
           key == "data.validation_fraction" || key == "train.shuffle" || key == "train.shuffle_window");
 }
@@ -182,9 +208,13 @@ Job::Job(Options job) : options(std::move(job)) {
   data = read_data(options.table("data"), seed_number);
   train = read_train(options.table("train"), data);
   train.tuned = options.choice("kernels", {"tuned", "reference"}, "tuned") == "tuned";
+  checkpoints = read_checkpoints(options.table("train"));
   eval = read_eval(options.table("eval"), data, train);
   if (options.has("early_stopping")) {
     early_stopping = read_stopping(options.table("early_stopping"));
+  }
+  if (options.has("warm_start")) {
+    warm_start = read_warm_start(options.table("warm_start"));
   }
   mesh = MeshKeys(options.table("mesh"));
   if (options.has("cluster")) {
@@ -205,6 +235,10 @@ bool JobChange::affects_evaluation() const {
   return is_under(key, "eval") || is_under(key, "data.test");
 }
 
+bool JobChange::moves_cut_off() const {
+  return is_cut_off(key);
+}
+
 std::vector<JobChange> compare_jobs(const Options& job, const Options& saved, Reuse reuse) {
   const auto shown = [](const std::string& value) {
     return value.empty() ? "not set" : value;
@@ -222,8 +256,8 @@ std::vector<JobChange> compare_jobs(const Options& job, const Options& saved, Re
     const std::string change = fmt::format("{} is {}, but was {} in the checkpoint", difference.key,
                                            shown(difference.mine), shown(difference.theirs));
     require(!is_fixed(difference.key, reuse), "{}; {}", change,
-            reuse == Reuse::resume ? "a resumed run keeps its model and its data"
-                                   : "evaluation keeps the model and the order of its events");
+            reuse != Reuse::evaluate ? "a resumed run keeps its model and its data"
+                                     : "evaluation keeps the model and the order of its events");
     changes.push_back({difference.key, change});
   }
   return changes;

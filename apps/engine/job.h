@@ -25,6 +25,10 @@ struct Job {
     double validation_fraction = 0;
     int threads = 0;  // 0: as many as suit the rank.
 
+    Precedents precedents;  // Of rows: what a run's earlier files have shown.
+
+    // Reads files that leave it open as earlier ones were read.
+    void follow(const Precedents& earlier) { precedents = format.precedents = earlier; }
     // Whether it scores given examples, and does not search a catalogue.
     bool is_ranking() const { return rows || samples.is_ranking(); }
     BatchSchema schema() const;
@@ -41,6 +45,20 @@ struct Job {
     bool tuned = true;
     Index log_every = 0;
     Index checkpoint_every = 0;
+    double timeout = 0;  // Seconds.
+  };
+
+  // These are keys of [train] too.
+  struct Checkpoints {
+    Index keep = 0;        // 0: all.
+    Index increments = 0;  // Between two full ones.
+    std::optional<Index> memory_bytes;
+  };
+
+  struct WarmStart {
+    std::string from;
+    std::vector<std::string> tables;
+    std::vector<std::string> layers;
   };
 
   struct Eval {
@@ -65,16 +83,18 @@ struct Job {
   RandomKey seed;
   Data data;
   Train train;
+  Checkpoints checkpoints;
   Eval eval;
   MeshKeys mesh;
   Cluster cluster;
   std::optional<Stopping> early_stopping;
+  std::optional<WarmStart> warm_start;
 };
 
 // Ranks beyond this all count as the next one.
 constexpr Index kDeepestRank = 2500;
 
-enum class Reuse : std::uint8_t { resume, evaluate };
+enum class Reuse : std::uint8_t { resume, carry_on, evaluate };
 
 struct JobChange {
   std::string key;  // Dotted.
@@ -82,6 +102,8 @@ struct JobChange {
 
   // Whether the same weights may now get other test metrics.
   bool affects_evaluation() const;
+  // Whether other events of the same log are now trained on.
+  bool moves_cut_off() const;
 };
 
 // Refuses a job that cannot use a checkpoint of the `saved` one. Returns each other change.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "shoal/engine/table_sharding.h"
+#include "shoal/framework/profiler.h"
 #include "shoal/framework/reduce.h"
 #include "shoal/layers/embedding/table_contents.h"
 #include "shoal/layers/registry.h"
@@ -139,6 +140,7 @@ void Model::set_catalogue(const std::vector<Id>& items, const std::vector<float>
 
 void Model::prepare(const Batch& batch, bool training, const Batch* next) {
   stages_.bind(batch, training);
+  const Span span(Span::Kind::tables, "route and admit ids");
   embeddings_.begin_step(batch, training, next);
 }
 
@@ -156,6 +158,7 @@ void Model::forward_and_backward() {
                  }
                }});
   embeddings_.backward();
+  const Span span(Span::Kind::optimizer, "join gradients");
   for (DensePart& part : dense_) {
     part.buckets.finish();
   }
@@ -165,11 +168,13 @@ void Model::forward_and_backward() {
 void Model::update() {
   ClipFactor clip;
   if (clipper_.active()) {
+    const Span span(Span::Kind::optimizer, "clip");
     clip =
         clipper_.measure(counted_gradients_, embeddings_.sum_gradients(), context_.groups().all().device());
   }
   Device& device = context_.device();
   device.branch(Stream::weights_even, [&] {
+    const Span span(Span::Kind::optimizer, "update layers");
     for (const DensePart& part : dense_) {
       part.optimizer.update(clip);
     }

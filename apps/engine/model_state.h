@@ -1,4 +1,3 @@
-// Moves a model into and out of a checkpoint.
 #pragma once
 
 #include "shoal/engine/model.h"
@@ -6,12 +5,8 @@
 
 namespace shoal {
 
-// Collective. Returns the step's folder.
-std::filesystem::path save_model(Context& context, Model& model, const ItemNames& names, RunState state,
-                                 const std::filesystem::path& folder);
-
-// Takes what belongs to this rank, whatever the number of ranks that saved it. Does not communicate.
-// Returns warnings, which are the same on all ranks.
-std::vector<std::string> load_model(const CheckpointReader& checkpoint, Model& model, Reuse reuse);
+// Collective. Gives each rank its part of a checkpoint, whatever the number of ranks that saved it. With
+// `spellings`, which it adds to, the model can go on training. Returns warnings, the same on all ranks.
+std::vector<std::string> load_model(const CheckpointLoader& checkpoint, Model& model, Spellings* spellings);
 
 }  // namespace shoal

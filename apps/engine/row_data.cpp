@@ -153,6 +153,7 @@ class RowOpener {
   void open_training(Purpose purpose) {
     require(!ranks_within_batches() || job_.train.batch_size > job_.train.micro_batches,
             "train.batch_size: in_batch_softmax needs more than one row in a batch or micro-batch");
+    precedents_ = job_.data.precedents;
     const std::shared_ptr<const RowFiles> files = survey(job_.data.train);
     const Extent rows{0, rows_to_train_on(files->rows())};
     TrainingBatches::Facts facts{
@@ -160,15 +161,16 @@ class RowOpener {
         "rows", fingerprint_of(*files),
         has_first_order() ? Shuffle::kWindowsOnly : Shuffle::kBlocksAndWindows};
     if (saved_) {
-      std::ranges::copy_if(saved_->sums, std::inserter(facts.sums, facts.sums.end()),
-                           [](const auto& sum) { return sum.first.starts_with("columns."); });
+      facts.sums = moments_among(saved_->sums);
     } else {
       NumberStatistics statistics = files->statistics(*readers_, rows.end);
       statistics.merge(statistics_of(*sides_));
       facts.sums = sums_of(files->format(), statistics);
     }
     make_finisher(facts.sums);
-    facts.counters = precedents_ = files->precedents();
+    facts.counters = files->precedents();
+    facts.counters.merge(precedents_);
+    precedents_ = facts.counters;
 
     RowPlan plan = plan_of(files, rows, job_.train.batch_size);
     plan.micro_batches = job_.train.micro_batches;

@@ -33,31 +33,50 @@ bool has_contents(const std::filesystem::path& path) {
 std::filesystem::path RunFolder::resume_point() const {
   const std::filesystem::path latest = find_checkpoint(checkpoints());
   const std::filesystem::path end = find_checkpoint(last());
-  const bool has_ended =
-      !latest.empty() && !end.empty() &&
-      EarlyStopping::best_step_of(CheckpointReader(end).state()) == CheckpointReader(latest).state().step;
-  return has_ended ? end : latest;
+  try {
+    const bool has_ended = !latest.empty() && !end.empty() &&
+                           EarlyStopping::best_step_of(read_run_state(end)) == read_run_state(latest).step;
+    return has_ended ? end : latest;
+  } catch (const InputError&) {
+    return end;  // Loading it, or the best step, will say what is wrong.
+  }
 }
 
-std::filesystem::path RunFolder::starting_point(bool resume) const {
+std::vector<std::filesystem::path> RunFolder::starting_points(bool resume) {
   require(!path_.empty(), "--out needs the name of a folder");
   std::error_code ignored;
   require(!std::filesystem::exists(path_, ignored) || std::filesystem::is_directory(path_, ignored),
           "--out {}: this is not a folder", path_.string());
-  if (resume) {
-    return has_contents(checkpoints()) ? resume_point() : std::filesystem::path();
-  }
-  if (std::filesystem::exists(metrics(), ignored) || has_contents(checkpoints())) {
+  if (!resume && (std::filesystem::exists(metrics(), ignored) || has_contents(checkpoints()))) {
     refuse_overwriting(path_);
   }
-  return {};
+  if (!has_contents(checkpoints())) {
+    return {};
+  }
+  lock_ = std::make_unique<FolderLock>(path_);
+  std::vector points{resume_point()};
+  if (points.front().empty()) {
+    return {};
+  }
+  const std::optional<Index> newest = checkpoint::step_of(points.front());
+  for (const Index step : checkpoint::steps_in(checkpoints())) {
+    if (!newest || step < *newest) {
+      points.push_back(checkpoint::step_folder(points.front().parent_path(), step));
+    }
+  }
+  return points;
 }
 
-void RunFolder::claim(bool resume) const {
+void RunFolder::claim(bool resume) {
   std::error_code error;
   std::filesystem::create_directories(checkpoints(), error);
   require(!error, "--out {}: cannot make {}: {}", path_.string(), checkpoints().string(), error.message());
-  // Of two jobs that start together, only one can create the log.
+  if (!lock_) {
+    lock_ = std::make_unique<FolderLock>(path_);
+    require(checkpoint::steps_in(checkpoints()).empty(),
+            "--out {}: another job has written this folder since this one started", path_.string());
+  }
+  // A job that ended before its first save has left only the log.
   const int log = open(metrics().c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (resume ? 0 : O_EXCL), 0666);
   if (log < 0 && errno == EEXIST) {
     refuse_overwriting(path_);
@@ -65,6 +84,43 @@ void RunFolder::claim(bool resume) const {
   require(log >= 0, "--out {}: cannot write {}: {}", path_.string(), metrics().string(),
           std::strerror(errno));
   close(log);
+}
+
+void RunFolder::ensure_locked() const {
+  ensure(lock_ != nullptr, "{} has not been claimed", path_.string());
+  lock_->ensure_held();
+}
+
+void RunFolder::require_shared() const {
+  constexpr int kTries = 50;
+  std::error_code ignored;
+  for (int tries = 0; !std::filesystem::exists(FolderLock::file_in(path_), ignored); ++tries) {
+    require(tries < kTries, "--out {}: this is not the folder that rank 0 writes; all ranks must share one",
+            path_.string());
+    // A network file system remembers what was absent until its folder is listed again.
+    for (auto folder = std::filesystem::absolute(path_, ignored); folder.has_relative_path();
+         folder = folder.parent_path()) {
+      const std::filesystem::directory_iterator listing(folder, ignored);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+}
+
+void RunFolder::fall_back(const std::vector<std::filesystem::path>& damaged, Index step) const {
+  if (damaged.empty()) {
+    return;
+  }
+  // In this order, a kill leaves a run that goes on from `step` or falls back again.
+  std::error_code ignored;
+  if (std::filesystem::is_symlink(last(), ignored)) {
+    std::filesystem::remove(last(), ignored);
+  }
+  checkpoint::point_link_at(checkpoints(), "latest", step);
+  for (const std::filesystem::path& folder : damaged) {
+    if (folder.filename() != "latest") {
+      checkpoint::set_aside(folder);
+    }
+  }
 }
 
 void RunFolder::require_step(Index step) const {

@@ -1,5 +1,7 @@
 #include "shoal/engine/saved_moments.h"
 
+#include <algorithm>
+
 #include "shoal/framework/error.h"
 
 namespace shoal {
@@ -24,6 +26,13 @@ Sums sums_of(const RowFormat& format, const NumberStatistics& statistics) {
     }
   }
   return sums;
+}
+
+Sums moments_among(const Sums& sums) {
+  Sums moments;
+  std::ranges::copy_if(sums, std::inserter(moments, moments.end()),
+                       [](const auto& sum) { return sum.first.starts_with("columns."); });
+  return moments;
 }
 
 std::vector<NumberStatistics::Moments> moments_in(const Sums& sums, const ColumnSpec& spec) {

@@ -9,9 +9,9 @@
 namespace shoal {
 namespace {
 
-Options changed_job(const CheckpointReader& checkpoint, const std::string& origin,
+Options changed_job(const RunState& saved, const std::string& origin,
                     const std::vector<std::string>& assignments) {
-  Options options = Options::from_text(checkpoint.state().job, origin);
+  Options options = Options::from_text(saved.job, origin);
   for (const std::string& assignment : assignments) {
     options.set(assignment);
   }
@@ -19,38 +19,41 @@ Options changed_job(const CheckpointReader& checkpoint, const std::string& origi
 }
 
 struct SavedRun {
+  // Both are collective.
   SavedRun(Context& context, const std::filesystem::path& step_folder, Job changed)
-      : checkpoint(step_folder), job(std::move(changed)), model(context, job) {
-    require_saved_model(job, checkpoint, step_folder.string());
+      : checkpoint(context.ranks(), step_folder), job(std::move(changed)) {
+    collectively(context.ranks(), [&] {
+      model = std::make_unique<Model>(context, job);
+      require_saved_model(job, checkpoint.state(), step_folder.string());
+    });
   }
 
-  // Collective.
   JobData open(Context& context) {
-    JobData data = open_data(context, job, model, Purpose::evaluate, checkpoint.state());
+    JobData data = open_data(context, job, *model, Purpose::evaluate, checkpoint.state());
     require(data.test != nullptr, "this run has no test data; name a file with --set data.test=FILE");
-    collectively(context.ranks(), [&] { load_model(checkpoint, model, Reuse::evaluate); });
+    load_model(checkpoint, *model, nullptr);
     return data;
   }
 
-  CheckpointReader checkpoint;
+  CheckpointLoader checkpoint;
   Job job;
-  Model model;
+  std::unique_ptr<Model> model;
 };
 
 }  // namespace
 
-Job saved_job(int ranks, const CheckpointReader& checkpoint, const std::string& origin,
+Job saved_job(int ranks, const RunState& saved, const std::string& origin,
               std::vector<std::string> assignments) {
   const bool is_given = std::ranges::any_of(
       assignments, [](const std::string& assignment) { return assignment.starts_with("mesh."); });
-  if (is_given || MeshKeys(changed_job(checkpoint, origin, {}).table("mesh")).misfit(ranks)) {
+  if (is_given || MeshKeys(changed_job(saved, origin, {}).table("mesh")).misfit(ranks)) {
     assignments.insert(assignments.begin(), "mesh={}");
   }
-  return Job(changed_job(checkpoint, origin, assignments));
+  return Job(changed_job(saved, origin, assignments));
 }
 
-void require_saved_model(const Job& job, const CheckpointReader& checkpoint, const std::string& origin) {
-  compare_jobs(job.options, changed_job(checkpoint, origin, {}), Reuse::evaluate);
+void require_saved_model(const Job& job, const RunState& saved, const std::string& origin) {
+  compare_jobs(job.options, changed_job(saved, origin, {}), Reuse::evaluate);
 }
 
 std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesystem::path& path) {
@@ -70,21 +73,19 @@ std::string evaluate_checkpoint(Communicator& ranks, Device& device, const std::
   std::unique_ptr<Job> job;
   collectively(ranks, [&] {
     job = std::make_unique<Job>(
-        saved_job(ranks.size(), CheckpointReader(step_folder), step_folder.string(), assignments));
+        saved_job(ranks.size(), read_run_state(step_folder), step_folder.string(), assignments));
   });
   Context context(ranks, device, job->mesh);
-  std::unique_ptr<SavedRun> run;
-  collectively(ranks, [&] { run = std::make_unique<SavedRun>(context, step_folder, *job); });
-  const JobData data = run->open(context);
+  SavedRun run(context, step_folder, *job);
+  const JobData data = run.open(context);
   context.warn(data.warnings);
   const Metrics metrics = data.test->evaluate();
-  return MetricLog::format_line(run->checkpoint.state().step, "test", metrics);
+  return MetricLog::format_line(run.checkpoint.state().step, "test", metrics);
 }
 
 Metrics test_checkpoint(Context& context, const std::filesystem::path& step_folder, const Options& job) {
-  std::unique_ptr<SavedRun> run;
-  collectively(context.ranks(), [&] { run = std::make_unique<SavedRun>(context, step_folder, Job(job)); });
-  return run->open(context).test->evaluate();
+  SavedRun run(context, step_folder, Job(job));
+  return run.open(context).test->evaluate();
 }
 
 }  // namespace shoal

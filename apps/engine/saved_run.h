@@ -22,10 +22,10 @@ T saved_value(const std::map<std::string, T>& values, const char* name) {
 
 // A checkpoint's job, as changed by `--set`. Its mesh gives way, whole, if it does not fit the ranks or the
 // user sets a key of another.
-Job saved_job(int ranks, const CheckpointReader& checkpoint, const std::string& origin,
+Job saved_job(int ranks, const RunState& saved, const std::string& origin,
               std::vector<std::string> assignments);
 // Refuses such a job if it has another model. That must have read its keys.
-void require_saved_model(const Job& job, const CheckpointReader& checkpoint, const std::string& origin);
+void require_saved_model(const Job& job, const RunState& saved, const std::string& origin);
 
 // Collective. The step folder that `path` means, the same on every rank.
 std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesystem::path& path);

@@ -21,7 +21,7 @@ std::string counter_name(const Table& table, const char* name) {
   return fmt::format("tables.{}.{}", table.spec().name, name);
 }
 
-std::optional<std::int64_t> saved_counter(const CheckpointReader& checkpoint, const Table& table,
+std::optional<std::int64_t> saved_counter(const CheckpointLoader& checkpoint, const Table& table,
                                           const char* name) {
   const auto found = checkpoint.state().counters.find(counter_name(table, name));
   return found == checkpoint.state().counters.end() ? std::nullopt : std::optional(found->second);
@@ -33,15 +33,6 @@ std::vector<TableSchema::State> states_of(const TableSpec& spec) {
     states.push_back({name, spec.rule.state_width(spec.dim)});
   }
   return states;
-}
-
-std::vector<std::string> spellings_of(const std::vector<Id>& ids, const ItemNames& names) {
-  std::vector<std::string> spellings;
-  for (std::size_t i = 0; !names.empty() && i < ids.size(); ++i) {
-    const auto name = names.find(ids[i]);
-    spellings.push_back(name == names.end() ? std::to_string(ids[i]) : name->second);
-  }
-  return spellings;
 }
 
 void save_clocks(Table& table, RunState& state) {
@@ -61,7 +52,7 @@ void save_clocks(Table& table, RunState& state) {
 }
 
 // Whether the saved sketch has this one's layout.
-bool load_sketch(const CheckpointReader& checkpoint, const TableSchema& saved, Table& table) {
+bool load_sketch(const CheckpointLoader& checkpoint, const TableSchema& saved, Table& table) {
   CountSketch* sketch = table.sketch();
   if (sketch == nullptr || saved.sketch_words != sketch->words().size() ||
       saved_counter(checkpoint, table, kSketchBits) != sketch->view().cell_bits ||
@@ -76,17 +67,16 @@ bool load_sketch(const CheckpointReader& checkpoint, const TableSchema& saved, T
 }
 
 // Whether the table counts exactly. One that is closed has a row for every id already.
-bool load_waiting(const CheckpointReader& checkpoint, Lookup& lookup) {
+bool load_waiting(const CheckpointLoader& checkpoint, Lookup& lookup) {
   Table& table = lookup.table();
   if (table.sketch() != nullptr || table.is_closed()) {
     return false;
   }
   table.keep_counters();
-  checkpoint.read_waiting(
-      table.spec().name, [&](Id id) { return lookup.owns(id); },
-      [&](const WaitingIds& waiting) {
-        write_waiting(table, {waiting.ids, {}, {}, waiting.counts, waiting.last_seen});
-      });
+  checkpoint.read_waiting(table.spec().name, owner_in(lookup, checkpoint.ranks().size()),
+                          [&](const WaitingIds& waiting) {
+                            write_waiting(table, {waiting.ids, {}, {}, waiting.counts, waiting.last_seen});
+                          });
   return true;
 }
 
@@ -125,35 +115,74 @@ void add_vectors(Lookup& lookup, std::span<const Id> ids, std::span<const float>
           spec.start_from, repeat.value_or(0));
 }
 
-}  // namespace
-
-TableShard shard_of(const Lookup& lookup, const ItemNames& names, RunState& state) {
-  Table& table = lookup.table();
-  save_clocks(table, state);
-  const auto reader = std::make_shared<TableReader>(table);
-  TableShard shard;
-  shard.schema = {table.spec().name,          table.spec().dim,
-                  states_of(table.spec()),    !names.empty(),
-                  table.waiting() != nullptr, table.sketch() != nullptr ? table.sketch()->words().size() : 0};
-  shard.rows = lookup.is_original() ? reader->rows() : 0;
-  shard.read = [reader, &names](Index /*first*/, Index count) {
-    HostRows rows = reader->next_rows(count);
-    std::vector<std::string> spellings = spellings_of(rows.ids, names);
-    return TableRows{std::move(rows.ids),    std::move(rows.weights),   std::move(rows.state),
-                     std::move(rows.counts), std::move(rows.last_seen), std::move(spellings)};
-  };
-  shard.waiting = lookup.is_original() ? reader->waiting() : 0;
-  shard.read_waiting = [reader](Index /*first*/, Index count) {
-    HostRows waiting = reader->next_waiting(count);
-    return WaitingIds{std::move(waiting.ids), std::move(waiting.counts), std::move(waiting.last_seen)};
-  };
-  shard.read_sketch = [&table](Index first, Index count) {
-    return download(table.device(), table.sketch()->words().data() + first, count);
-  };
-  return shard;
+TableSchema schema_of(const Table& table, const Spellings& spellings) {
+  const TableSpec& spec = table.spec();
+  return {.name = spec.name,
+          .dim = spec.dim,
+          .state = states_of(spec),
+          .has_names = spellings.exist(),
+          .has_waiting = table.waiting() != nullptr,
+          .sketch_words = table.sketch() != nullptr ? table.sketch()->words().size() : 0};
 }
 
-std::optional<std::string> load_table(const CheckpointReader& checkpoint, Lookup& lookup, bool for_training) {
+// From a copy if training goes on meanwhile.
+std::function<std::vector<std::uint32_t>(Index, Index)> sketch_reader(Table& table, Snapshot& snapshot) {
+  const Array<std::uint32_t>& words = table.sketch()->words();
+  if (!snapshot.lets_training_go_on()) {
+    return [&words, &snapshot](Index first, Index count) {
+      return download(snapshot.readers_device(), words.data() + first, count);
+    };
+  }
+  const auto copy = std::make_shared<const std::vector<std::uint32_t>>(words.to_host());
+  return [copy](Index first, Index count) {
+    return std::vector(copy->begin() + first, copy->begin() + first + count);
+  };
+}
+
+}  // namespace
+
+std::vector<TableShard> shards_of(Embeddings& embeddings, Snapshot& snapshot, bool changes_only,
+                                  const Spellings& spellings, RunState& state) {
+  std::vector<TableShard> shards;
+  for (Snapshot::TableCensus& census : snapshot.take(changes_only)) {
+    const Index number = count_of(shards);
+    Table& table = embeddings.all()[number].table();
+    save_clocks(table, state);
+    TableShard& shard = shards.emplace_back();
+    shard.schema = schema_of(table, spellings);
+    shard.rows = census.rows.wanted;
+    shard.removed_rows = {std::move(census.rows.removed), census.rows.all};
+    shard.read = [number, &snapshot, &spellings](Index /*first*/, Index count) {
+      HostRows rows = snapshot.next_rows(number, count);
+      std::vector<std::string> names = spellings.of(rows.ids);
+      return TableRows{std::move(rows.ids),    std::move(rows.weights),   std::move(rows.state),
+                       std::move(rows.counts), std::move(rows.last_seen), std::move(names)};
+    };
+    shard.waiting = census.waiting.wanted;
+    shard.removed_waiting = {std::move(census.waiting.removed), census.waiting.all};
+    shard.read_waiting = [number, &snapshot](Index /*first*/, Index count) {
+      HostRows waiting = snapshot.next_waiting(number, count);
+      return WaitingIds{std::move(waiting.ids), std::move(waiting.counts), std::move(waiting.last_seen)};
+    };
+    if (table.sketch() != nullptr && embeddings.group().rank() == 0) {
+      shard.read_sketch = sketch_reader(table, snapshot);
+    }
+  }
+  return shards;
+}
+
+CheckpointLoader::Owner owner_in(const Lookup& lookup, int ranks) {
+  const Sharding sharding = lookup.table().spec().sharding;
+  if (sharding == Sharding::replicated) {
+    return nullptr;
+  }
+  return [ranks, sharding](Id id) {
+    return owner_of(id, ranks, sharding);
+  };
+}
+
+std::optional<std::string> load_table(const CheckpointLoader& checkpoint, Lookup& lookup,
+                                      Spellings* spellings) {
   Table& table = lookup.table();
   const TableSpec& spec = table.spec();
   const auto saved = std::ranges::find(checkpoint.tables(), spec.name, &TableSchema::name);
@@ -163,14 +192,16 @@ std::optional<std::string> load_table(const CheckpointReader& checkpoint, Lookup
       saved->state == states_of(spec),
       "table '{}': the checkpoint holds the state of another optimizer.type ({}, where this one keeps {})",
       spec.name, names_of(saved->state), names_of(states_of(spec)));
-  checkpoint.read_rows(
-      spec.name, [&](Id id) { return lookup.owns(id); },
-      [&](const TableRows& rows) {
-        write_rows(table, {rows.ids, rows.weights, rows.state, rows.counts, rows.last_seen});
-      });
-  if (!for_training) {
+  checkpoint.read_rows(spec.name, owner_in(lookup, checkpoint.ranks().size()), [&](const TableRows& rows) {
+    write_rows(table, {rows.ids, rows.weights, rows.state, rows.counts, rows.last_seen});
+    if (spellings != nullptr) {
+      spellings->inherit(rows);
+    }
+  });
+  if (spellings == nullptr) {
     return {};
   }
+  spellings->inherit(*saved);
   table.now() = saved_counter(checkpoint, table, kNow);
   if ((checkpoint.waiting(spec.name) > 0 && !load_waiting(checkpoint, lookup)) ||
       (saved->sketch_words > 0 && !load_sketch(checkpoint, *saved, table))) {

@@ -4,101 +4,92 @@
 #include <cmath>
 #include <variant>
 
+#include "shoal/engine/agreement.h"
 #include "shoal/engine/best_step.h"
-#include "shoal/engine/job_data.h"
-#include "shoal/engine/model_state.h"
+#include "shoal/engine/data_course.h"
+#include "shoal/engine/dense_state.h"
+#include "shoal/engine/outset.h"
 #include "shoal/engine/router_metrics.h"
 #include "shoal/engine/run_folder.h"
 #include "shoal/engine/run_report.h"
 #include "shoal/engine/saved_run.h"
+#include "shoal/engine/saver.h"
+#include "shoal/engine/step_profile.h"
+#include "shoal/engine/stop_signal.h"
 #include "shoal/engine/table_metrics.h"
 #include "shoal/engine/usage.h"
+#include "shoal/framework/activity.h"
 
 namespace shoal {
 namespace {
 
 // Names in a checkpoint's run state.
-constexpr const char* kEpoch = "epoch";
-constexpr const char* kNextSample = "next_sample";
 constexpr const char* kUnloggedSteps = "unlogged_steps";
 constexpr const char* kUnloggedLoss = "unlogged_loss";
+
+constexpr auto kLengthy = Activity::Length::lengthy;
 
 bool is_due(Index step, Index period) {
   return period > 0 && step % period == 0;
 }
 
-// What is checked before the data, whose first pass may be long.
-struct Outset {
-  Outset(Context& context, Job& job, const std::filesystem::path& start) : model(context, job) {
-    if (job.early_stopping) {
-      stopping.emplace(job, model);
-    }
-    if (start.empty()) {
-      // Given vectors come before the catalogue, which fills in the rows that they lack.
-      std::ranges::for_each(model.embeddings().all(), start_table);
-      return;
-    }
-    saved = CheckpointReader(start).state();
-    changes = compare_jobs(job.options, Options::from_text(saved->job, start.string()), Reuse::resume);
-  }
+// The line to print, unless the run has yet to go back to its best step, or has stopped on a signal.
+using Outcome = std::variant<std::string, StoppedRun, std::monostate>;
 
-  Model model;
-  std::optional<RunState> saved;
-  std::vector<JobChange> changes;
-  std::optional<EarlyStopping> stopping;
+// What stays the same whichever checkpoint a run gets to start from.
+struct Setting {
+  Context& context;
+  Job& job;
+  const TrainRequest& request;
+  RunFolder folder;
+  RunReport report;
+  std::vector<std::filesystem::path> damaged;
 };
-
-// The line to print, unless the run has yet to go back to its best step.
-using Outcome = std::variant<std::string, StoppedRun>;
 
 class Trainer {
  public:
-  // Reads and checks everything, and writes nothing. Does not communicate.
-  Trainer(Context& context, Job& job, const TrainRequest& request, RunReport& report,
-          const std::filesystem::path& start, Outset& outset, JobData data)
-      : context_(context),
-        job_(job),
-        request_(request),
-        report_(report),
-        folder_(request.out),
-        model_(outset.model),
+  // Does not communicate.
+  Trainer(Setting& setting, Outset& outset, JobData data)
+      : context_(setting.context),
+        job_(setting.job),
+        request_(setting.request),
+        report_(setting.report),
+        folder_(setting.folder),
+        damaged_(setting.damaged),
+        outset_(outset),
+        model_(*outset.model),
         table_metrics_(model_.embeddings()),
-        router_metrics_(context, model_.mixtures()),
-        usage_(context),
+        router_metrics_(context_, model_.mixtures()),
+        usage_(context_),
         data_(std::move(data)),
         batches_(*data_.train),
-        facts_(batches_.facts()),
-        changes_(outset.changes),
-        stopping_(outset.stopping) {
+        course_(batches_.facts()),
+        stopping_(outset.stopping),
+        saver_(model_.embeddings(), job_.checkpoints, folder_.checkpoints(), outset.spellings,
+               [this] { folder_.ensure_locked(); }) {
     require(!stopping_ || data_.validation, "early_stopping: this needs a validation split; set {}",
-            job.data.rows ? "data.validation or data.validation_fraction"
-                          : "data.hold_out_validation = true, or data.validation_from");
-    if (!start.empty()) {
-      restore(start);
+            job_.data.rows ? "data.validation or data.validation_fraction"
+                           : "data.hold_out_validation = true, or data.validation_from");
+    outset.spellings.use(batches_.item_names());
+    if (outset.checkpoint) {
+      restore(*outset.checkpoint);
     }
-    last_step_ =
-        job.train.steps ? *job.train.steps : step_ + batches_.cursor().batches_until(job.train.epochs);
+    const Index batches = batches_.cursor().batches_until(job_.train.epochs);
+    last_step_ = job_.train.steps.value_or(step_ + batches);
+    require(data_are_ != DataCourse::Data::next || last_step_ > step_,
+            "train.{}: the run is at step {}, which leaves no step for the new data",
+            job_.train.steps ? "steps" : "epochs", step_);
   }
 
   Outcome run() {
-    on_first_rank(context_.ranks(), [&] {
-      folder_.claim(request_.resume);
-      report_.open(folder_.metrics(), step_, last_step_, request_.progress_bar);
-      announce();
-      if (!stopping_ || !is_done()) {
-        folder_.reopen(step_);
-      }
-    });
-    while (!is_done()) {
-      take_step();
+    if (data_are_ == DataCourse::Data::earlier) {
+      on_first_rank(context_.ranks(), [&] { fmt::print(stderr, "{}\n", course_.notes().front()); });
+      return MetricLog::format_line(step_, "train", {});
     }
-    if (const std::string costs = batches_.costs(); !costs.empty()) {
-      report_.note(costs);
+    load();
+    if (!train_and_save()) {
+      return std::monostate();
     }
-    if (saved_step_ != step_) {
-      save();
-    }
-    usage_.write(folder_.usage());
     if (!stopping_) {
       return end_at_last_step();
     }
@@ -116,31 +107,100 @@ class Trainer {
     BatchCursor::Position after;
   };
 
-  void restore(const std::filesystem::path& start) {
-    const CheckpointReader checkpoint(start);
+  void restore(const CheckpointLoader& checkpoint) {
     const RunState& state = checkpoint.state();
-    require(saved_value(state.counters, kFingerprint) == static_cast<std::int64_t>(facts_.fingerprint),
-            "data.train: these are not the {} that {} was trained on; a resumed run keeps its data",
-            facts_.noun, start.string());
-    // Checkpoints from before the counter have the first order.
-    const Index order = state.counters.contains(kOrderVersion) ? state.counters.at(kOrderVersion) : 1;
-    require(order == facts_.order_version,
-            "{} orders its {} by version {}, and this program by version {}; resume with the program that "
-            "wrote it",
-            start.string(), facts_.noun, order, facts_.order_version);
-    std::ranges::move(load_model(checkpoint, model_, Reuse::resume), std::back_inserter(data_.warnings));
+    data_are_ = course_.restore(state, checkpoint.folder().string(), outset_.changes, request_.continues);
+    step_ = first_step_ = collected_step_ = state.step;
+    if (data_are_ == DataCourse::Data::earlier) {
+      return;
+    }
+    saver_.resume_from({step_, !checkpoint.is_increment()});
     table_metrics_.restore(state.counters);
     router_metrics_.restore(state.sums);
-    step_ = first_step_ = saved_step_ = collected_step_ = state.step;
-    position_ = {saved_value(state.counters, kEpoch), saved_value(state.counters, kNextSample)};
-    batches_.cursor().seek(position_);
+    batches_.cursor().seek(course_.position());
     unlogged_steps_ = saved_value(state.counters, kUnloggedSteps);
     unlogged_loss_ = saved_value(state.sums, kUnloggedLoss);
-    if (stopping_) {
-      stopping_->restore(state, changes_, facts_);
-      folder_.require_step(step_);
-      folder_.require_step(EarlyStopping::best_step_of(state).value_or(step_));
+    // New data start a new record.
+    if (stopping_ && data_are_ == DataCourse::Data::same) {
+      stopping_->restore(state, outset_.changes, course_.facts());
+      if (context_.is_first()) {
+        folder_.require_step(step_);
+        folder_.require_step(EarlyStopping::best_step_of(state).value_or(step_));
+      }
     }
+  }
+
+  void load() {
+    if (outset_.checkpoint) {
+      const Activity activity("loading its checkpoint", kLengthy);
+      std::ranges::move(load_model(*outset_.checkpoint, model_, &outset_.spellings),
+                        std::back_inserter(data_.warnings));
+      outset_.checkpoint.reset();
+    }
+  }
+
+  // False if a signal has stopped it.
+  bool train_and_save() {
+    const StopRequests stop_requests;
+    on_first_rank(context_.ranks(), [&] {
+      folder_.claim(request_.resume);
+      folder_.fall_back(damaged_, step_);
+      report_.open(folder_.metrics(), step_, last_step_, request_.progress_bar);
+      announce();
+      if (!stopping_ || !is_done()) {
+        folder_.reopen(step_);
+      }
+    });
+    collectively(context_.ranks(), [&] { folder_.require_shared(); });
+    try {
+      take_steps();
+      const bool is_stopped = !is_done();
+      if (const std::string costs = batches_.costs(); !costs.empty()) {
+        report_.note(costs);
+      }
+      save_and_wait(is_stopped ? Saver::Kind::quickest : Saver::Kind::full);
+      usage_.write(folder_.usage());
+      if (is_stopped) {
+        report_.note(
+            fmt::format("stopped on a signal; step {} is saved, and --resume goes on from it", step_));
+      }
+      return !is_stopped;
+    } catch (const Error&) {
+      salvage();
+      throw;
+    }
+  }
+
+  void take_steps() {
+    const Activity activity("training");
+    std::optional<StepProfile> profile;
+    if (request_.profile) {
+      profile.emplace(context_, folder_.trace(), step_, last_step_);
+    }
+    for (bool ends = is_done() || confer(); !ends;) {
+      if (profile) {
+        profile->begin(step_ + 1);
+      }
+      take_step();
+      ends = is_done() || confer();
+      if (const std::string table = profile ? profile->end(step_, ends) : ""; !table.empty()) {
+        report_.note(table);
+      }
+    }
+  }
+
+  // Between two steps the ranks agree on what has happened to any of them. Returns whether they are to stop.
+  bool confer() {
+    std::array<std::uint8_t, 3> news{StopRequests::has_come(), saver_.is_busy(), folder_.has_lost_lock()};
+    context_.ranks().all_reduce(news.data(), count_of(news), DType::u8, Reduction::max);
+    const auto [stops, is_writing, has_lost_lock] = news;
+    if (has_lost_lock != 0) {
+      on_first_rank(context_.ranks(), [&] { folder_.ensure_locked(); });
+    }
+    if (saver_.is_under_way() && is_writing == 0) {
+      with_account([&] { saver_.advance(); });
+    }
+    return stops != 0;
   }
 
   bool is_done() const { return step_ >= last_step_ || (stopping_ && stopping_->is_out_of_patience()); }
@@ -158,8 +218,8 @@ class Trainer {
 
   void announce() {
     const int ranks = context_.ranks().size();
-    fmt::print(stderr, "{}; {} rank{}{} on {}, in {}\n", facts_.summary, ranks, ranks == 1 ? "" : "s",
-               describe_mesh(), context_.device().name(),
+    fmt::print(stderr, "{}; {} rank{}{} on {}, in {}\n", course_.facts().summary, ranks,
+               ranks == 1 ? "" : "s", describe_mesh(), context_.device().name(),
                model_.graph().settings().compute_type == DType::bf16 ? "bf16" : "fp32");
     context_.warn(model_.graph().data().warnings);
     context_.warn(data_.warnings);
@@ -169,16 +229,22 @@ class Trainer {
                        "or more for each stage",
                        job_.train.micro_batches, job_.mesh.pipeline)});
     }
-    if (saved_step_ >= 0) {
+    if (saver_.published().step >= 0) {
       fmt::print(stderr, "resuming after step {}{}\n", step_,
                  is_done() ? ", with nothing left to train" : "");
     }
-    for (const JobChange& change : changes_) {
+    for (const JobChange& change : outset_.changes) {
       fmt::print(stderr, "  {}\n", change.message);
+    }
+    for (const auto& notes : {outset_.notes, course_.notes()}) {
+      for (const std::string& note : notes) {
+        fmt::print(stderr, "{}\n", note);
+      }
     }
   }
 
   Fetched fetch(Index step) {
+    const Span span(Span::Kind::input, "next batch");
     const Index samples = BatchCursor(batches_.cursor()).advance().size();
     const Batch& batch = batches_.next(step);
     return {&batch, samples, batches_.cursor().position()};
@@ -186,19 +252,14 @@ class Trainer {
 
   // The data run one batch ahead of the model, so that it can route that batch's ids early.
   void take_step() {
-    ++step_;
+    note_step(++step_);
+    const Span span(Span::Kind::step, "step");
     const bool is_last = step_ == last_step_;
     const Fetched current = ahead_.batch != nullptr ? ahead_ : fetch(step_);
     ahead_ = is_last ? Fetched{} : fetch(step_ + 1);
-    try {
-      usage_.count_step([&] { model_.train_step(*current.batch, ahead_.batch); });
-    } catch (const InputError&) {
-      throw;
-    } catch (const Error& error) {
-      fail("{}; {}", error.what(), what_is_saved());
-    }
-    const bool ends_epoch = current.after.epoch > position_.epoch;
-    position_ = current.after;
+    with_account([&] { usage_.count_step([&] { model_.train_step(*current.batch, ahead_.batch); }); });
+    const bool ends_epoch = current.after.epoch > course_.position().epoch;
+    course_.position() = current.after;
     samples_done_ += current.samples;
 
     const bool checks = stopping_ && (job_.eval.every > 0 ? is_due(step_, job_.eval.every) : ends_epoch);
@@ -219,8 +280,9 @@ class Trainer {
     } else if (evaluates && data_.test) {
       evaluate("test", *data_.test);
     }
+    // The run may end with `latest` at its best step, which other programs can read only if it is full.
     if (saves || is_best) {
-      save();
+      save(is_best ? Saver::Kind::full : Saver::Kind::in_turn);
     }
   }
 
@@ -238,19 +300,45 @@ class Trainer {
       return stopping_->observe(step_, metrics);
     } catch (const InputError& error) {
       // The run can go on under another metric or split.
-      if (saved_step_ != step_) {
-        save();
-      }
+      save_and_wait(Saver::Kind::full);
       refuse("{}; {}", error.what(), what_is_saved());
     }
   }
 
-  std::string what_is_saved() const {
-    return saved_step_ < 0 ? "no checkpoint was written yet"
-                           : fmt::format("the checkpoint of step {} is intact", saved_step_);
+  // The save that is under way is of a step before the error, and as good as any.
+  void salvage() {
+    const bool may_try = !std::exchange(has_salvaged_, true) && saver_.is_under_way();
+    if (!may_try ||
+        (context_.ranks().size() > 1 && !(request_.all_ranks_fail && request_.all_ranks_fail()))) {
+      return;
+    }
+    try {
+      saver_.finish();
+    } catch (const Error& error) {
+      context_.warn({error.what()});
+    }
   }
 
-  [[noreturn]] void fail_on_divergence(std::string_view symptom) const {
+  // For an error's message.
+  std::string what_is_saved() {
+    salvage();
+    const Index step = saver_.published().step;
+    return step < 0 ? "no checkpoint was written yet"
+                    : fmt::format("the checkpoint of step {} is intact", step);
+  }
+
+  // A failure of `work` also says what is saved.
+  void with_account(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error& error) {
+      fail("{}; {}", error.what(), what_is_saved());
+    }
+  }
+
+  [[noreturn]] void fail_on_divergence(std::string_view symptom) {
     fail("{}; {}. A lower optimizer.learning_rate, or optimizer.clip_norm, may help", symptom,
          what_is_saved());
   }
@@ -280,9 +368,12 @@ class Trainer {
     unlogged_steps_ = 0;
   }
 
-  bool evaluation_changed() const { return std::ranges::any_of(changes_, &JobChange::affects_evaluation); }
+  bool evaluation_changed() const {
+    return std::ranges::any_of(outset_.changes, &JobChange::affects_evaluation);
+  }
 
   Metrics evaluate(std::string_view split, Evaluator& evaluator) {
+    const Activity activity("evaluating", kLengthy);
     Metrics metrics = evaluator.evaluate();
     const bool is_new = step_ == first_step_ && evaluation_changed();
     report_.evaluation(step_, split, metrics,
@@ -290,22 +381,12 @@ class Trainer {
     return metrics;
   }
 
-  void save() {
-    // The last loss was measured before the last update, which may have left weights that overflow.
-    if (!model_.is_sound(batches_.probe(step_))) {
-      fail_on_divergence(fmt::format("the weights overflow after step {}", step_));
-    }
-    report_.sync();
+  RunState run_state() {
     RunState state{step_,
                    job_.options.to_toml(),
-                   {{kEpoch, position_.epoch},
-                    {kNextSample, position_.sample},
-                    {kOrderVersion, facts_.order_version},
-                    {kFingerprint, static_cast<std::int64_t>(facts_.fingerprint)},
-                    {kUnloggedSteps, unlogged_steps_}},
+                   {{kUnloggedSteps, unlogged_steps_}},
                    {{kUnloggedLoss, unlogged_loss_}}};
-    state.counters.insert(facts_.counters.begin(), facts_.counters.end());
-    state.sums.insert(facts_.sums.begin(), facts_.sums.end());
+    course_.save(state);
     table_metrics_.collect();
     table_metrics_.save(state.counters);
     router_metrics_.collect();
@@ -313,31 +394,58 @@ class Trainer {
     if (stopping_) {
       stopping_->save(state);
     }
-    save_model(context_, model_, batches_.item_names(), state, folder_.checkpoints());
-    saved_step_ = step_;
+    return state;
+  }
+
+  void save(Saver::Kind kind) {
+    const Activity activity("saving a checkpoint", kLengthy);
+    with_account([&] { saver_.finish(); });
+    if (collected_step_ < step_) {
+      collect_losses();
+    }
+    // The last loss was measured before the last update, which may have left weights that overflow.
+    if (!model_.is_sound(batches_.probe(step_))) {
+      fail_on_divergence(fmt::format("the weights overflow after step {}", step_));
+    }
+    with_account([&] {
+      report_.sync();
+      RunState state = run_state();
+      saver_.start(std::move(state), gather_dense(context_, model_), kind);
+    });
+  }
+
+  // Leaves this step on the disk, unless it is there already.
+  void save_and_wait(Saver::Kind kind) {
+    const Saver::Saved started = saver_.started();
+    if (started.step != step_ || (kind == Saver::Kind::full && !started.is_full)) {
+      save(kind);
+    }
+    with_account([&] { saver_.finish(); });
   }
 
   Context& context_;
   const Job& job_;
   const TrainRequest& request_;
   RunReport& report_;
-  RunFolder folder_;
+  RunFolder& folder_;
+  const std::vector<std::filesystem::path>& damaged_;
+  Outset& outset_;
   Model& model_;
   TableMetrics table_metrics_;
   RouterMetrics router_metrics_;
   Usage usage_;
   JobData data_;
   TrainingBatches& batches_;
-  TrainingBatches::Facts facts_;
-  std::vector<JobChange> changes_;  // Since the checkpoint.
+  DataCourse course_;
+  DataCourse::Data data_are_ = DataCourse::Data::same;
   std::optional<EarlyStopping> stopping_;
+  Saver saver_;
+  bool has_salvaged_ = false;
 
   Fetched ahead_;
-  BatchCursor::Position position_;  // After the batch of `step_`.
   Index step_ = 0;
   Index first_step_ = 0;
   Index last_step_ = 0;
-  Index saved_step_ = -1;
   Index collected_step_ = 0;
   Index samples_done_ = 0;
   Index unlogged_steps_ = 0;
@@ -345,32 +453,52 @@ class Trainer {
 };
 
 // Its model is gone when it returns, as there may be no room for two.
-Outcome run_trainer(Context& context, Job& job, const TrainRequest& request, RunReport& report,
-                    const std::filesystem::path& start) {
-  std::unique_ptr<Outset> outset;
-  collectively(context.ranks(), [&] { outset = std::make_unique<Outset>(context, job, start); });
-  JobData data = open_data(context, job, outset->model, Purpose::train, outset->saved);
+Outcome run_from(Setting& setting, const std::filesystem::path& start) {
+  Context& context = setting.context;
+  Outset outset(context, setting.job, start, setting.request.continues);
+  JobData data = open_data(context, setting.job, *outset.model, Purpose::train, outset.saved());
+  require_same(context.ranks(), "the fingerprint of the data",
+               fmt::format("{:016x}", data.train->facts().fingerprint));
   std::unique_ptr<Trainer> trainer;
-  collectively(context.ranks(), [&] {
-    trainer = std::make_unique<Trainer>(context, job, request, report, start, *outset, std::move(data));
-  });
+  collectively(context.ranks(),
+               [&] { trainer = std::make_unique<Trainer>(setting, outset, std::move(data)); });
   return trainer->run();
+}
+
+// Damage in a shard's rows shows only when they are loaded, and checking them first would read all twice.
+Outcome run_from_newest_good(Setting& setting) {
+  Communicator& ranks = setting.context.ranks();
+  std::vector<std::filesystem::path> points;
+  on_first_rank(ranks, [&] { points = setting.folder.starting_points(setting.request.resume); });
+  std::vector<std::string> complaints;
+  while (true) {
+    // One rank resolves `latest`, so that all read the same step.
+    std::string start = setting.damaged.size() < points.size() ? points[setting.damaged.size()].string() : "";
+    broadcast(ranks, start, 0);
+    if (!complaints.empty()) {
+      require(!start.empty(), "{}{}", complaints.front(),
+              complaints.size() > 1 ? "; no older checkpoint can be loaded either" : "");
+      setting.context.warn({fmt::format("{}; falling back to {}", complaints.back(), start)});
+    }
+    try {
+      return run_from(setting, start);
+    } catch (const DamagedCheckpoint& error) {
+      complaints.emplace_back(error.what());
+      setting.damaged.emplace_back(start);
+    }
+  }
 }
 
 }  // namespace
 
-std::string train(Context& context, Job& job, const TrainRequest& request) {
-  // One rank resolves `latest`, so that all read the same step.
-  std::string start;
-  on_first_rank(context.ranks(),
-                [&] { start = RunFolder(request.out).starting_point(request.resume).string(); });
-  broadcast(context.ranks(), start, 0);
-  RunReport report(context.ranks());
-  const Outcome outcome = run_trainer(context, job, request, report, start);
+std::optional<std::string> train(Context& context, Job& job, const TrainRequest& request) {
+  Setting setting{context, job, request, RunFolder(request.out), RunReport(context.ranks())};
+  const Outcome outcome = run_from_newest_good(setting);
   if (const auto* stopped = std::get_if<StoppedRun>(&outcome)) {
-    return end_at_best_step(context, job, RunFolder(request.out), report, *stopped);
+    return end_at_best_step(context, job, setting.folder, setting.report, *stopped);
   }
-  return std::get<std::string>(outcome);
+  const auto* line = std::get_if<std::string>(&outcome);
+  return line != nullptr ? std::optional(*line) : std::nullopt;
 }
 
 }  // namespace shoal

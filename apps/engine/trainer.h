@@ -11,10 +11,15 @@ struct TrainRequest {
   std::filesystem::path out;
   bool resume = false;
   bool progress_bar = false;
+  bool continues = false;  // A resume that takes new data too.
+  bool profile = false;
+  // Called after an error. If it says that every rank has met one, they finish the save that is under way.
+  std::function<bool()> all_ranks_fail;
 };
 
 // Collective. Runs a job to its end, and returns on the first rank its last `test` line as JSON or, with no
-// test data, its last `train` line, or under early stopping the `validation` line of its best step.
-std::string train(Context& context, Job& job, const TrainRequest& request);
+// test data, its last `train` line, or under early stopping the `validation` line of its best step. Returns
+// nothing if it has saved and stopped on a signal.
+std::optional<std::string> train(Context& context, Job& job, const TrainRequest& request);
 
 }  // namespace shoal

@@ -1,6 +1,7 @@
 #include "shoal/layers/embedding/embeddings.h"
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/profiler.h"
 #include "shoal/optim/optimizer.h"
 
 namespace shoal {
@@ -156,6 +157,7 @@ void Embeddings::prefetch() {
 // NCCL runs a communicator's operations in the order of their calls. From here, the ids follow this step's
 // rows, and need not wait for its gradients.
 void Embeddings::route_ahead() {
+  const Span span(Span::Kind::tables, "route the next ids");
   if (ahead_ != nullptr && route().hops() > 0) {
     device_.carry_on(Stream::routing, [&] { routes_[1 - current_].finish(); });
     prefetch();
@@ -177,6 +179,7 @@ void Embeddings::exchange(int hop, bool gradients) {
 }
 
 void Embeddings::forward() {
+  const Span span(Span::Kind::tables, "look up rows");
   std::vector<RowStart> starts;
   for (const RowFlow& flow : flows_) {
     if (flow.starts_rows()) {
@@ -230,6 +233,7 @@ void Embeddings::plan_updates() {
 }
 
 void Embeddings::backward() {
+  const Span span(Span::Kind::tables, "send gradients");
   device_.join(Stream::grouping);
   device_.join(Stream::tables);
   for (int hop = 0; hop < route().hops(); ++hop) {
@@ -240,6 +244,7 @@ void Embeddings::backward() {
 }
 
 void Embeddings::update() {
+  const Span span(Span::Kind::tables, "update rows");
   plan_sums(route().hops());
   plan_updates();
   sum_rows(device_, sums_, settings_.tuned);
@@ -265,11 +270,13 @@ std::span<const RowGradients> Embeddings::sum_gradients() {
 }
 
 void Embeddings::update(const ClipFactor& clip) {
+  const Span span(Span::Kind::tables, "update rows");
   plan_updates();
   update_rows(device_, sums_, clip);
 }
 
 void Embeddings::end_step() {
+  const Span span(Span::Kind::tables, "evict idle ids");
   shards_.evict_idle(batch_->step);
 }
 

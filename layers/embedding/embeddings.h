@@ -29,6 +29,7 @@ class Embeddings {
   Lookup& add(TableSpec spec);
   std::deque<Lookup>& all() { return lookups_; }
   Shards& shards() { return shards_; }
+  Device& device() const { return device_; }
   Group& group() const { return group_; }
   // The table that a layer's `table` key names.
   Lookup& chosen_by(Options& layer);

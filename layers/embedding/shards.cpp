@@ -98,6 +98,9 @@ void Shards::admit(std::span<const DistinctIds> ids, const Batch& batch) {
   admit_rows(device_, steps);
   device_.branch(Stream::census, [&] { close_admissions(device_, steps); });
   keep_limits(steps, batch.step);
+  if (row_watcher_) {
+    row_watcher_(steps);
+  }
   place(steps, true);
   for (const Admission& step : steps) {
     if (CountSketch* sketch = step.table->sketch()) {

@@ -33,6 +33,10 @@ class Shards {
   // After the update.
   void evict_idle(Index step);
 
+  // `watcher` gets every table's slots in `admit`, before any row changes. It may queue work, or wait.
+  using RowWatcher = std::function<void(std::span<const Admission>)>;
+  void watch_rows(RowWatcher watcher) { row_watcher_ = std::move(watcher); }
+
   // Waits for the device. The events then start from zero.
   std::vector<TableCounters> take_counters();
 
@@ -63,6 +67,7 @@ class Shards {
   RandomKey seed_;
   RowLimit limit_;
   std::function<std::int64_t()> wall_clock_;
+  RowWatcher row_watcher_;
   Array<TableCounters> counters_;
   std::deque<Shard> shards_;
 };

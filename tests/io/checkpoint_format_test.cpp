@@ -230,12 +230,12 @@ TEST_F(CheckpointFormat, OptimizerStateFromAnotherMomentIsRefused) {
 }
 
 TEST_F(CheckpointFormat, ANewerVersionIsRefusedAndNotPassedOverForAnOlderStep) {
-  version = 3;
+  version = 4;
   build();
   write_checkpoint(world().all(), scratch.path(), {.step = 3}, {}, {});
   fs::remove(scratch.path() / "latest");
   EXPECT_THAT([&] { const CheckpointReader reader(find_checkpoint(scratch.path())); },
-              throws_naming("step-12/checkpoint.h5", "format_version is 3", "newer Shoal"));
+              throws_naming("step-12/checkpoint.h5", "format_version is 4", "newer Shoal"));
 }
 
 }  // namespace

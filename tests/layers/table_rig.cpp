@@ -1,6 +1,6 @@
 #include "layers/table_rig.h"
 
-#include "shoal/engine/table_state.h"
+#include "shoal/engine/saver.h"
 #include "shoal/framework/error.h"
 #include "shoal/layers/embedding/table_contents.h"
 
@@ -307,19 +307,17 @@ std::map<std::string, double> TableRig::take_figures() {
 }
 
 void TableRig::save(const std::string& folder, Index step) {
-  const ItemNames no_names;
-  RunState state{step};
-  std::vector<TableShard> shards;
-  for (const Lookup& table : embeddings_.all()) {
-    shards.push_back(shard_of(table, no_names, state));
-  }
-  write_checkpoint(group_.host(), folder, state, {}, shards);
+  const Spellings none;
+  Saver saver(embeddings_, {}, folder, none);
+  saver.start({step}, {}, Saver::Kind::full);
+  saver.finish();
 }
 
 void TableRig::load(const std::string& folder) {
-  const CheckpointReader checkpoint(find_checkpoint(folder));
+  const CheckpointLoader checkpoint(group_.host(), find_checkpoint(folder));
+  Spellings spellings;
   for (Lookup& table : embeddings_.all()) {
-    load_table(checkpoint, table);
+    load_table(checkpoint, table, &spellings);
   }
 }
 

@@ -127,7 +127,7 @@ void write_dense(Context& context, const CheckpointReader& checkpoint, const std
     for (const ParameterStore* store : {&served.graph().parameters(), &served.graph().statistics()}) {
       for (const Parameter& parameter : store->all()) {
         if (written.insert(parameter.name).second) {
-          model.add_dense(saved_record(parameter, checkpoint));
+          model.add_dense(saved_record(parameter, checkpoint.dense(parameter.name)));
         }
       }
     }
@@ -169,9 +169,9 @@ std::string export_model(const ExportRequest& request) {
   const std::unique_ptr<Communicator> alone = make_solo_communicator();
   const std::unique_ptr<Device> cpu = make_cpu_device(1);
   Context context(*alone, *cpu, Context::Rehearsal{});
-  Job job = saved_job(1, checkpoint, request.step_folder.string(), request.assignments);
+  Job job = saved_job(1, checkpoint.state(), request.step_folder.string(), request.assignments);
   Model declared(context, job);
-  require_saved_model(job, checkpoint, request.step_folder.string());
+  require_saved_model(job, checkpoint.state(), request.step_folder.string());
 
   const std::string text = describe_run(job, declared, checkpoint.state(), request.graph);
   const Description description(text, request.model.string());

@@ -155,7 +155,7 @@ class EventPrediction {
   void write(ResultWriter& writer) const {
     std::vector<Index> order(answers_.places.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [this](Index answer) { return answers_.places[answer]; });
+    std::ranges::sort(order, {}, [this](Index answer) { return std::pair(answers_.places[answer], answer); });
     const Index width = std::reduce(scorer_->output_widths().begin(), scorer_->output_widths().end());
     auto next = order.begin();
     std::vector<std::string> row;
