@@ -16,6 +16,8 @@ void add_predict(CLI::App& app, const World& world);
 void add_inspect(CLI::App& app, const World& world);
 void add_plan(CLI::App& app, const World& world);
 void add_bench(CLI::App& app, const World& world);
+void add_report(CLI::App& app, const World& world);
+void add_doctor(CLI::App& app, const World& world);
 
 // Thrown on every rank by a command that has saved and stopped on a signal.
 struct Stopped : std::exception {};

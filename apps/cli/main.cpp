@@ -62,6 +62,7 @@ void run(int argc, char** argv, const World& world) {
   add_inspect(app, world);
   add_plan(app, world);
   add_bench(app, world);
+  add_report(app, world);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -73,7 +74,7 @@ void run(int argc, char** argv, const World& world) {
     refuse("{} (see --help)", error.what());
   }
   require(!app.get_subcommands().empty(),
-          "name a command: init, train, eval, export, predict, inspect, plan or bench (see --help)");
+          "name a command: init, train, eval, export, predict, inspect, plan, bench or report (see --help)");
 }
 
 int run_and_report(int argc, char** argv) {
