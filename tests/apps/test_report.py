@@ -108,9 +108,7 @@ def test_runs_are_compared(new_run, report):
     for curve, run in zip(readings_of(charts["loss"]), runs, strict=True):
         assert curve == [(line["step"], pytest.approx(line["loss"], rel=1e-5)) for line in run.lines("train")]
     assert [len(curve) for curve in readings_of(charts["samples per second"])] == [4, 4]
-    assert readings_of(page.charts("Tables")["rows of item"])[0][-1][1] == len(
-        runs[0].by_id("counts", "item")
-    )
+    assert readings_of(page.charts("Tables")["rows"])[0][-1][1] == len(runs[0].by_id("counts", "item"))
     assert not [element for element in page.root.find() if {"src", "href"} & element.attributes.keys()]
 
 
@@ -125,7 +123,8 @@ def test_a_run_that_stopped_early_shows_its_best_step(new_run, report):
 def test_a_long_curve_is_thinned_and_keeps_its_spikes(tmp_path, report):
     spikes = {12_345: 9.0, 40_001: 0.5}
     lines = [{"step": step, "loss": spikes.get(step, 1.0)} for step in range(1, 50_001)]
-    chart = report(write_log(tmp_path / "long", lines)).charts("Training")["loss"]
+    chart, close_up = report(write_log(tmp_path / "long", lines)).charts("Training").values()
+    assert all(step > 24_000 and 0.99 < mean <= 1 for step, mean in readings_of(close_up)[0])
     (curve,) = readings_of(chart)
     assert 200 <= len(curve) <= 400
     assert curve[-1] == (50_000, 1)
@@ -174,18 +173,21 @@ def test_unfinished_runs_and_odd_numbers_are_drawn(tmp_path, report):
     assert "x/run is not known: it has no checkpoint yet" in page.sections()["Differences"].text
     assert list(page.charts("Training")) == ["loss", "flat", "wide", "samples per second"]
     assert all(
-        0 <= x <= 420 and 0 <= y <= 230 for line in page.root.find("polyline") for x, y in points_of(line)
+        0 <= x <= 336 and 0 <= y <= 200 for line in page.root.find("polyline") for x, y in points_of(line)
     )
 
 
 def test_names_stay_text(tmp_path, report):
     name = "<em title='é'>\"&amp;{0}"
-    lines = [{"step": 1, name: 1, f"tables.{name}.rows": 2}, {"step": 1, "split": "test", name: 3}]
+    lines = [
+        {"step": 1, name: 1, f"tables.{name}.rows": 2, "tables.b.rows": 2},
+        {"step": 1, "split": "test", name: 3},
+    ]
     page = report(write_log(tmp_path / name, lines))
     assert page.root.find("em") == []
     assert page.tables("Results")[1] == {name: {"step": "1", name: "3.0000"}}
     assert page.charts("Training")[name].find("svg")[0].attributes["aria-label"] == name
-    assert list(page.charts("Tables")) == [f"rows of {name}"]
+    assert list(page.charts("Tables")) == [f"rows of {name}", "rows of b"]
 
 
 def test_bad_input_is_named_and_leaves_the_earlier_page(tmp_path):
@@ -194,7 +196,7 @@ def test_bad_input_is_named_and_leaves_the_earlier_page(tmp_path):
     good = write_log(tmp_path / "good", [{"step": 1}])
     foreign = write_log(tmp_path / "foreign", [{"step": 1}], "a note\n")
     for folder, out, words in [
-        (tmp_path / "absent", page, "absent: No such file"),
+        (tmp_path / "absent", page, "absent: this is not a folder"),
         (good / "metrics.jsonl", page, "metrics.jsonl: this is not a folder"),
         (tmp_path, page, "this is not a run's folder"),
         (foreign, page, "foreign/metrics.jsonl:2: not a JSON object"),

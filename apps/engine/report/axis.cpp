@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
 
 namespace shoal::report {
 namespace {
 
 constexpr double kMostIntervals = 6;
+constexpr int kMostDecimals = 5;
 constexpr double kMargin = 0.05;
 // Beyond these, differences would overflow or vanish.
 constexpr double kLargest = 1e300;
@@ -84,8 +86,13 @@ void Axis::mark_every(double spacing) {
   const double first = std::ceil(low_ / spacing);
   const double last = std::floor(high_ / spacing);
   const double scale = std::max(std::abs(first), std::abs(last)) * spacing;
-  for (double multiple = first; multiple <= last; ++multiple) {
-    ticks_.push_back({multiple * spacing, label_of(multiple * spacing, scale)});
+  // Fractions all get the same decimals, while those are few.
+  const auto decimals = static_cast<int>(std::ceil(-std::log10(spacing) - 1e-9));
+  const bool is_fixed = decimals >= 1 && decimals <= kMostDecimals;
+  for (auto multiple = static_cast<std::int64_t>(first); multiple <= static_cast<std::int64_t>(last);
+       ++multiple) {
+    const double value = static_cast<double>(multiple) * spacing;
+    ticks_.push_back({value, is_fixed ? fmt::format("{:.{}f}", value, decimals) : label_of(value, scale)});
   }
 }
 

@@ -47,6 +47,9 @@ Html chart_if_any(std::string_view title, const Curves& curves, Scale scale) {
 }
 
 Scale scale_of(std::string_view figure) {
+  if (figure == "rows") {
+    return Scale::from_zero;
+  }
   return figure.ends_with("loss") ? Scale::logarithmic_if_wide : Scale::fitted;
 }
 
@@ -91,6 +94,27 @@ Html with_figures(Html charts, const Runs& runs, std::string_view prefix, const 
   return html;
 }
 
+// The first steps' fall, or one spike, would flatten the part in which runs differ.
+Html loss_close_up(const Runs& runs) {
+  constexpr Index kFewestPoints = 20;
+  const Curves losses = curves_of(runs, "train", "loss");
+  if (!any_has_points(losses, kFewestPoints)) {
+    return {};
+  }
+  Index first_step = 0;
+  for (const Curve* loss : losses) {
+    first_step = std::max(first_step, loss == nullptr ? 0 : loss->stretches().back().first_step / 2);
+  }
+  std::vector<Curve> tails(losses.size());
+  Curves shown;
+  for (std::size_t run = 0; run < losses.size(); ++run) {
+    tails[run] = losses[run] == nullptr ? Curve() : losses[run]->means_from(first_step);
+    shown.push_back(tails[run].stretches().empty() ? nullptr : &tails[run]);
+  }
+  return any_has_points(shown, 2) ? line_chart("loss, second half", shown, Scale::fitted, first_step)
+                                  : Html();
+}
+
 Html load_maps(const Runs& runs, const std::string& layer) {
   Html maps;
   for (Index run = 0; run < count_of(runs); ++run) {
@@ -114,6 +138,9 @@ Html training_charts(const Runs& runs) {
     if (!name.starts_with(kTables) && !name.starts_with(kLayers)) {
       charts.add("{}", chart_if_any(name, curves_of(runs, "train", name), scale_of(name)));
     }
+    if (name == "loss") {
+      charts.add("{}", loss_close_up(runs));
+    }
   }
   Curves throughputs;
   for (const RunHistory& run : runs) {
@@ -134,11 +161,15 @@ Html evaluation_charts(const Runs& runs, const std::string& split) {
 }
 
 Html table_charts(const Runs& runs) {
+  std::vector<Owner> tables = owners_of(runs, kTables);
+  if (tables.size() == 1) {
+    return Html().add("<h3>{}</h3>{}", tables.front().name, with_figures({}, runs, kTables, tables.front()));
+  }
   Html growth;
   Html details;
-  for (Owner& table : owners_of(runs, kTables)) {
+  for (Owner& table : tables) {
     const Curves rows = curves_of(runs, "train", fmt::format("{}{}.rows", kTables, table.name));
-    growth.add("{}", chart_if_any("rows of " + table.name, rows, Scale::from_zero));
+    growth.add("{}", chart_if_any("rows of " + table.name, rows, scale_of("rows")));
     std::erase(table.figures, "rows");
     if (!table.figures.empty()) {
       details.add("<details><summary>More of <b>{}</b></summary>{}</details>\n", table.name,

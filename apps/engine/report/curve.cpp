@@ -31,6 +31,16 @@ void Curve::add(Index step, double value) {
   stretches_.push_back(point);
 }
 
+Curve Curve::means_from(Index step) const {
+  Curve means;
+  for (const Stretch& stretch : stretches_) {
+    if (stretch.first_step >= step) {
+      means.add(stretch.last_step, stretch.mean);
+    }
+  }
+  return means;
+}
+
 void Curve::halve() {
   static_assert(kMostStretches % 2 == 0);
   for (Index i = 0; i < kMostStretches / 2; ++i) {

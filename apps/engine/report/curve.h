@@ -27,6 +27,9 @@ class Curve {
   // Replaces what it has of that and later steps. A value that is not finite is left out.
   void add(Index step, double value);
 
+  // Without the extremes, and without what lies before that step.
+  Curve means_from(Index step) const;
+
   const std::vector<Stretch>& stretches() const { return stretches_; }
   bool is_thinned() const { return points_each_ > 1; }
 

@@ -9,9 +9,9 @@ namespace shoal::report {
 
 // In the units of a chart's `viewBox`, which are about pixels.
 struct Frame {
-  static constexpr double kWidth = 420;
-  static constexpr double kHeight = 230;
-  static constexpr double kLeft = 56;
+  static constexpr double kWidth = 336;
+  static constexpr double kHeight = 200;
+  static constexpr double kLeft = 52;
   static constexpr double kRight = kWidth - 14;
   static constexpr double kTop = 8;
   static constexpr double kBottom = kHeight - 24;

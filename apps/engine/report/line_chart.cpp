@@ -83,10 +83,11 @@ Html draw_line(const Plot& plot, const std::vector<Curve::Stretch>& stretches) {
 
 }  // namespace
 
-Html line_chart(std::string_view title, const std::vector<const Curve*>& curves, Scale scale) {
+Html line_chart(std::string_view title, const std::vector<const Curve*>& curves, Scale scale,
+                Index first_step) {
   Range steps;
   Range values;
-  steps.cover(0, 0);
+  steps.cover(static_cast<double>(first_step), static_cast<double>(first_step));
   if (scale == Scale::from_zero) {
     values.cover(0, 0);
   }

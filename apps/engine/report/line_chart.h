@@ -15,6 +15,7 @@ enum class Scale : std::uint8_t {
 
 // `curves` has one for each run, or null; at least one has points. A thinned curve is drawn as its mean, in
 // a band that reaches its extremes.
-Html line_chart(std::string_view title, const std::vector<const Curve*>& curves, Scale scale);
+Html line_chart(std::string_view title, const std::vector<const Curve*>& curves, Scale scale,
+                Index first_step = 0);
 
 }  // namespace shoal::report

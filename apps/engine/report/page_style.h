@@ -51,7 +51,7 @@ strong { margin: -2px -6px; padding: 2px 6px; border-radius: 5px; background: va
 .keys th, .keys td { text-align: left; vertical-align: top; }
 .keys td { min-width: 130px; white-space: normal; overflow-wrap: anywhere; }
 
-.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(360px, 100%), 1fr)); gap: 12px; }
+.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(310px, 100%), 1fr)); gap: 12px; }
 figure { margin: 0; padding: 10px 10px 6px 4px; break-inside: avoid; }
 figure > svg { display: block; width: 100%; overflow: visible; }
 figcaption { display: flex; justify-content: space-between; align-items: baseline; gap: 12px; margin: 0 12px 4px; }
@@ -61,7 +61,7 @@ text { fill: var(--faint); font-size: 11px; text-anchor: middle; }
 .axis { stroke: var(--axis); }
 polyline, span path { fill: none; stroke: var(--colour); stroke-dasharray: var(--dashes); stroke-linejoin: round; }
 polyline { stroke-width: 1.5; }
-polygon { fill: var(--colour); fill-opacity: .16; stroke: var(--colour); stroke-opacity: .45; stroke-width: .6; }
+polygon { fill: var(--colour); fill-opacity: .16; stroke: var(--colour); stroke-opacity: .55; stroke-width: .7; }
 circle { fill: var(--colour); }
 span > svg { width: 22px; height: 10px; margin-right: 7px; stroke-width: 3; }
 .faded { opacity: .12; }
