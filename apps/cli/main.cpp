@@ -63,6 +63,7 @@ void run(int argc, char** argv, const World& world) {
   add_plan(app, world);
   add_bench(app, world);
   add_report(app, world);
+  add_doctor(app, world);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -74,7 +75,8 @@ void run(int argc, char** argv, const World& world) {
     refuse("{} (see --help)", error.what());
   }
   require(!app.get_subcommands().empty(),
-          "name a command: init, train, eval, export, predict, inspect, plan, bench or report (see --help)");
+          "name a command: init, train, eval, export, predict, inspect, plan, bench, report or doctor (see "
+          "--help)");
 }
 
 int run_and_report(int argc, char** argv) {

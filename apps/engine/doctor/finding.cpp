@@ -1,0 +1,75 @@
+#include "shoal/engine/doctor/finding.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+namespace shoal::doctor {
+
+std::string as_ranges(const std::vector<int>& numbers) {
+  std::vector<std::string> ranges;
+  for (auto first = numbers.begin(); first != numbers.end();) {
+    auto last = first;
+    while (last + 1 != numbers.end() && last[1] == *last + 1) {
+      ++last;
+    }
+    ranges.push_back(first == last ? std::to_string(*first) : fmt::format("{}-{}", *first, *last));
+    first = last + 1;
+  }
+  return fmt::to_string(fmt::join(ranges, ","));
+}
+
+std::string name_ranks(const std::vector<int>& ranks) {
+  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", as_ranges(ranks));
+}
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool all_agree(const std::vector<std::string>& texts) {
+  return std::ranges::adjacent_find(texts, std::not_equal_to()) == texts.end();
+}
+
+std::string by_rank(const std::vector<std::string>& texts) {
+  std::map<std::string, std::vector<int>> ranks_by_text;
+  for (int rank = 0; rank < count_of(texts); ++rank) {
+    ranks_by_text[texts[rank]].push_back(rank);
+  }
+  std::vector<std::string> parts;
+  for (int rank = 0; rank < count_of(texts); ++rank) {
+    const std::vector<int>& ranks = ranks_by_text[texts[rank]];
+    if (!texts[rank].empty() && ranks.front() == rank) {
+      parts.push_back(fmt::format("{} ({})", texts[rank], name_ranks(ranks)));
+    }
+  }
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
+std::vector<std::string> gather_texts(Communicator& ranks, const std::string& mine) {
+  const std::vector<std::size_t> lengths = all_gather(ranks, mine.size());
+  const std::size_t longest = std::ranges::max(lengths);
+  std::string padded = mine;
+  padded.resize(longest);
+  std::string all(longest * lengths.size(), '\0');
+  ranks.all_gather(padded.data(), all.data(), count_of(padded));
+
+  std::vector<std::string> texts;
+  for (const std::size_t length : lengths) {
+    texts.push_back(all.substr(texts.size() * longest, length));
+  }
+  return texts;
+}
+
+std::string errors_of(Communicator& ranks, const std::function<void()>& work) {
+  std::string message;
+  try {
+    work();
+  } catch (const std::exception& error) {
+    message = error.what();
+  }
+  return by_rank(gather_texts(ranks, message));
+}
+
+}  // namespace shoal::doctor
