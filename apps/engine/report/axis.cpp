@@ -56,11 +56,12 @@ Axis Axis::linear(double low, double high) {
   low = std::clamp(low, -kLargest, kLargest);
   high = std::clamp(high, -kLargest, kLargest);
   const double scale = std::max(std::abs(low), std::abs(high));
-  double margin = (high - low) * kMargin;
-  // What varies in its last digits alone is drawn as the constant that it is.
-  if (high - low <= std::max(scale * 1e-5, kSmallest)) {
-    margin = scale > kSmallest ? scale * kMargin : 1;
+  // What varies in its last digits alone is drawn as the constant that it is, against 0.
+  if (high - low <= scale * 1e-5) {
+    low = std::min(low, 0.0);
+    high = std::max(high, 0.0);
   }
+  const double margin = high - low > kSmallest ? (high - low) * kMargin : 1;
   Axis axis(low >= 0 ? std::max(low - margin, 0.0) : low - margin, high + margin, false);
   axis.mark_every(round_spacing(axis.high_ - axis.low_));
   return axis;
@@ -92,7 +93,8 @@ void Axis::mark_every(double spacing) {
   for (auto multiple = static_cast<std::int64_t>(first); multiple <= static_cast<std::int64_t>(last);
        ++multiple) {
     const double value = static_cast<double>(multiple) * spacing;
-    ticks_.push_back({value, is_fixed ? fmt::format("{:.{}f}", value, decimals) : label_of(value, scale)});
+    ticks_.push_back(
+        {value, is_fixed && value != 0 ? fmt::format("{:.{}f}", value, decimals) : label_of(value, scale)});
   }
 }
 

@@ -11,7 +11,7 @@ namespace shoal::report {
 struct Frame {
   static constexpr double kWidth = 336;
   static constexpr double kHeight = 200;
-  static constexpr double kLeft = 52;
+  static constexpr double kLeft = 56;
   static constexpr double kRight = kWidth - 14;
   static constexpr double kTop = 8;
   static constexpr double kBottom = kHeight - 24;

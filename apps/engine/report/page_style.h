@@ -25,7 +25,7 @@ body { margin: 0; background: var(--page); color: var(--ink); font: 14px/1.5 sys
 main, nav { padding: 0 max(20px, 50% - 690px); }
 main { padding-bottom: 48px; }
 nav {
-  position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; align-items: baseline; gap: 2px 22px;
+  position: sticky; top: 0; z-index: 2; display: flex; flex-wrap: wrap; align-items: baseline; gap: 2px 22px;
   max-height: 30vh; overflow-y: auto; padding-block: 11px;
   background: var(--card); border-bottom: 1px solid var(--rule);
 }
@@ -48,6 +48,8 @@ th, td { padding: 7px 14px; font-weight: 400; text-align: right; white-space: no
 th:first-child { position: sticky; left: 0; width: 20%; background: var(--card); text-align: left; }
 tbody tr { border-top: 1px solid var(--rule); }
 strong { margin: -2px -6px; padding: 2px 6px; border-radius: 5px; background: var(--even); }
+.keys .sheet { max-height: 460px; }
+.keys thead { position: sticky; top: 0; z-index: 1; background: var(--card); }
 .keys th, .keys td { text-align: left; vertical-align: top; }
 .keys td { min-width: 130px; white-space: normal; overflow-wrap: anywhere; }
 
@@ -82,7 +84,7 @@ span > svg { width: 22px; height: 10px; margin-right: 7px; stroke-width: 3; }
 .shade0, .shade8 { --depth: 100%; } .shade1, .shade7 { --depth: 75%; } .shade2, .shade6 { --depth: 50%; }
 .shade3, .shade5 { --depth: 25%; } .shade4 { --depth: 0%; }
 
-#reading { position: fixed; z-index: 2; padding: 4px; box-shadow: 0 4px 16px #0003; pointer-events: none; }
+#reading { position: fixed; z-index: 3; padding: 4px; box-shadow: 0 4px 16px #0003; pointer-events: none; }
 #reading td { padding: 1px 7px; font-size: 12px; text-align: left; }
 #reading td:last-child { color: var(--faint); }
 )css";
