@@ -11,10 +11,11 @@ namespace {
 constexpr double kNarrowFactor = 4;
 constexpr double kLateFactor = 10;
 
-template <class Items, class Projection>
-double median_of(Items items, Projection value_of) {
-  const auto middle = items.begin() + count_of(items) / 2;
-  std::ranges::nth_element(items, middle, {}, value_of);
+// Of two middle values the better one, so that a slow link among few stands out.
+template <class Items, class Order, class Projection>
+double median_of(Items items, Order best_first, Projection value_of) {
+  const auto middle = items.begin() + (count_of(items) - 1) / 2;
+  std::ranges::nth_element(items, middle, best_first, value_of);
   return std::invoke(value_of, *middle);
 }
 
@@ -46,8 +47,8 @@ LinkSummary summarize_links(std::vector<Link> links, const Roster& roster, int r
   if (links.empty()) {
     return {};
   }
-  return {static_cast<int>(links.size()), median_of(links, &Link::latency),
-          median_of(links, &Link::bandwidth), std::ranges::max(links, {}, &Link::latency),
+  return {static_cast<int>(links.size()), median_of(links, std::less(), &Link::latency),
+          median_of(links, std::greater(), &Link::bandwidth), std::ranges::max(links, {}, &Link::latency),
           std::ranges::min(links, {}, &Link::bandwidth)};
 }
 
@@ -64,8 +65,10 @@ Findings judge_links(const std::string& fabric, const std::vector<LinkSummary>& 
   if (ranks.empty()) {
     return {};
   }
-  const double latency = median_of(ranks, [&](int rank) { return summaries[rank].median_latency; });
-  const double bandwidth = median_of(ranks, [&](int rank) { return summaries[rank].median_bandwidth; });
+  const double latency =
+      median_of(ranks, std::less(), [&](int rank) { return summaries[rank].median_latency; });
+  const double bandwidth =
+      median_of(ranks, std::greater(), [&](int rank) { return summaries[rank].median_bandwidth; });
   const int late_rank = std::ranges::max(ranks, {}, [&](int rank) { return summaries[rank].latest.latency; });
   const int narrow_rank =
       std::ranges::min(ranks, {}, [&](int rank) { return summaries[rank].narrowest.bandwidth; });

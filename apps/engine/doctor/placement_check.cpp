@@ -43,8 +43,7 @@ Remarks crowded_cores(const Roster& roster) {
   return remarks;
 }
 
-// A rank that sees only its own GPU is judged by where that is plugged in. The instances of one partitioned
-// GPU are plugged in alike, and NCCL does not link those directly either.
+// GPUs go by where they are plugged in, since a scheduler may show each rank its own as the first.
 void judge_gpu_use(const Roster& roster, Findings& findings) {
   Remarks shared(roster.size());
   Remarks idle(roster.size());
