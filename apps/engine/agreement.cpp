@@ -39,10 +39,10 @@ FileLook look_at(const std::string& path) {
 void require_same_files(Communicator& ranks, std::string_view key, const std::vector<std::string>& patterns) {
   std::vector<std::string> files;
   collectively(ranks, [&] {
- if (!patterns.empty()) {
- files = expand_file_patterns(patterns);
-}
- });
+    if (!patterns.empty()) {
+      files = expand_file_patterns(patterns);
+    }
+  });
   require_same(ranks, fmt::format("the number of files in {}", key), std::to_string(files.size()));
   std::vector<FileLook> firsts(files.size());
   if (ranks.rank() == 0) {

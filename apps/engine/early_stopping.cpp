@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "shoal/engine/merit.h"
 #include "shoal/engine/retrieval_evaluator.h"
 #include "shoal/engine/row_evaluator.h"
 #include "shoal/engine/saved_run.h"
@@ -23,10 +24,6 @@ std::string_view kind_of(std::string_view metric) {
   return metric.substr(metric.rfind('.') + 1);
 }
 
-bool is_an_error(std::string_view kind) {
-  return kind.ends_with("loss") || kind == "normalized_entropy" || kind == "rmse" || kind == "mae";
-}
-
 }  // namespace
 
 EarlyStopping::EarlyStopping(const Job& job, const Model& model) : rule_(*job.early_stopping) {
@@ -42,15 +39,6 @@ EarlyStopping::EarlyStopping(const Job& job, const Model& model) : rule_(*job.ea
           fmt::join(names, ", "));
 }
 
-// Higher is better.
-double EarlyStopping::merit(double value) const {
-  const std::string_view kind = kind_of(rule_.metric);
-  if (kind == "calibration") {
-    return -std::abs(value - 1);
-  }
-  return is_an_error(kind) ? -value : value;
-}
-
 bool EarlyStopping::observe(Index step, const Metrics& metrics) {
   const double value = std::ranges::find(metrics, rule_.metric, &Metrics::value_type::first)->second;
   const bool is_first = best_step_ < 0;
@@ -59,7 +47,7 @@ bool EarlyStopping::observe(Index step, const Metrics& metrics) {
           "both labels",
           rule_.metric);
   last_observed_step_ = step;
-  if (is_first || merit(value) > merit(best_value_) + rule_.min_change) {
+  if (is_first || merit_of(rule_.metric, value) > merit_of(rule_.metric, best_value_) + rule_.min_change) {
     best_step_ = step;
     best_value_ = value;
     misses_ = 0;

@@ -28,8 +28,6 @@ class EarlyStopping {
   static std::optional<Index> best_step_of(const RunState& state);
 
  private:
-  double merit(double value) const;
-
   Job::Stopping rule_;
   Index best_step_ = -1;
   double best_value_ = 0;
