@@ -65,7 +65,7 @@ void Watchdog::count() {
   if (doing.call == nullptr || doing.calls != counted_call_) {
     counted_call_ = doing.calls;
     waited_ticks_ = 0;
-  } else if (++waited_ticks_ >= most_ticks_ + kTicksOfGrace) {
+  } else if (++waited_ticks_ >= most_ticks_ + kTicksOfGrace && !has_verdict_) {
     end_job("the run's folder does not respond either", true);
   }
 }
@@ -101,7 +101,9 @@ void Watchdog::confer() {
     earlier_notes_ = roll_call_.read();
   } else if (waited >= most_ticks_ && earlier_notes_) {
     if (const auto finding = find_the_missing(*earlier_notes_, roll_call_.read(), hosts_)) {
-      end_job(*finding, roll_call_.take_the_word());
+      const bool speaks = roll_call_.take_the_word();
+      has_verdict_ = true;
+      end_job(*finding, speaks);
     }
     // The roll call stays open, since others may be about to read it.
     earlier_notes_.reset();

@@ -33,6 +33,7 @@ class Watchdog {
   Index most_ticks_;
 
   std::atomic<Index> waited_ticks_ = 0;
+  std::atomic<bool> has_verdict_ = false;
   Index counted_call_ = -1;
 
   bool has_called_ = false;

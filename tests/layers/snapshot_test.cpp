@@ -1,4 +1,6 @@
 // Random tables go on training while what they were is read.
+#include <gmock/gmock.h>
+
 #include "layers/table_dice.h"
 #include "layers/table_trial.h"
 #include "shoal/engine/saver.h"
