@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 // Left for the rest of the program, and for ranks that grow at the same moment.
 constexpr Index kMargin = Index{256} << 20;
 constexpr Index kPiece = 4 * kHugePage;
+constexpr int kMostTouchers = 8;
 constexpr Index kSmallestPage = 4096;
 
 // The number after `label` at the start of a line, or with no label the first number.
@@ -44,6 +45,14 @@ Index free_in_groups(const fs::path& mount, fs::path group, const char* limit_fi
     if (group.empty()) {
       return least;
     }
+  }
+}
+
+// The system zeroes a page for whoever touches it first.
+void touch_pages(int threads, std::byte* data, Index bytes) {
+#pragma omp parallel for num_threads(threads) if (threads > 1 && bytes > kPiece)
+  for (Index offset = 0; offset < bytes; offset += kSmallestPage) {
+    data[offset] = std::byte{0};
   }
 }
 
@@ -99,13 +108,12 @@ void HostReservation::commit(Index bytes) {
   ensure(wanted <= reserved_, "the host is out of memory");
   // In pieces that are touched at once, so that ranks which grow together see what the others have taken.
   while (committed_ < wanted) {
-    const Index more = std::min(wanted - committed_, kPiece);
+    const int threads = owner_ != nullptr ? owner_->threads() : 1;
+    const Index more = std::min(wanted - committed_, std::min(threads, kMostTouchers) * kPiece);
     ensure(wanted - committed_ + kMargin <= free_host_memory() &&
                mprotect(data_ + committed_, more, PROT_READ | PROT_WRITE) == 0,
            "the host is out of memory");
-    for (Index offset = 0; offset < more; offset += kSmallestPage) {
-      data_[committed_ + offset] = std::byte{0};
-    }
+    touch_pages(threads, data_ + committed_, more);
     if (owner_ != nullptr) {
       owner_->count_bytes(more);
     }

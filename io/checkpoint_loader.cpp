@@ -1,6 +1,6 @@
 #include "shoal/io/checkpoint_loader.h"
 
-#include <numeric>
+#include <future>
 
 #include "shoal/comm/lists.h"
 #include "shoal/framework/placement.h"
@@ -41,6 +41,7 @@ class BlockRun {
     if (left_ == 0) {
       return {};
     }
+    hdf5::prepare_library();
     for (; block_ >= stored_.blocks(rank_); ++rank_) {
       block_ -= stored_.blocks(rank_);
       part_.reset();
@@ -114,9 +115,16 @@ struct DealtBlocks {
     const std::vector<Extent> runs = deal_blocks(step, stored, ranks.size());
     const Index rounds = std::ranges::max(runs, {}, &Extent::size).size();
     BlockRun mine(step, stored, runs[ranks.rank()]);
+    // The next block is read and checked while this one goes into the table.
+    std::future<Piece> ahead;
     for (Index round = 0; round < rounds; ++round) {
       Piece piece;
-      read_collectively(ranks, [&] { piece = mine.next<Piece>(); });
+      read_collectively(ranks, [&] {
+        piece = round == 0 ? mine.next<Piece>() : ahead.get();
+        if (round + 1 < rounds) {
+          ahead = std::async(std::launch::async, [&mine] { return mine.next<Piece>(); });
+        }
+      });
       const std::vector<std::vector<char>> parcels =
           ranks.size() > 1 ? trade(piece) : std::vector<std::vector<char>>();
       collectively(ranks, [&] {
@@ -171,6 +179,10 @@ bool CheckpointLoader::is_increment() const {
 
 const std::vector<TableSchema>& CheckpointLoader::tables() const {
   return chain_->newest().schemas();
+}
+
+Index CheckpointLoader::rows(const std::string& table) const {
+  return chain_->remaining(table, Kind::rows);
 }
 
 Index CheckpointLoader::waiting(const std::string& table) const {

@@ -27,9 +27,10 @@ class CheckpointLoader {
   const RunState& state() const;
   bool is_increment() const;
   const std::vector<TableSchema>& tables() const;
+  Index rows(const std::string& table) const;
   Index waiting(const std::string& table) const;
 
-  // These are collective. `take` must not communicate.
+  // These are collective. `take` must neither communicate nor use HDF5.
   std::optional<DenseRecord> dense(const std::string& name) const;
   void read_rows(const std::string& table, const Owner& owner,
                  const std::function<void(const TableRows&)>& take) const;

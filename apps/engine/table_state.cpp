@@ -108,7 +108,7 @@ void add_vectors(Lookup& lookup, std::span<const Id> ids, std::span<const float>
   }
   std::optional<Id> repeat = first_repeat(mine.ids);
   if (!repeat) {
-    const std::vector<Id> known = write_rows(lookup.table(), mine);
+    const std::vector<Id> known = write_rows(lookup.table(), mine.view());
     repeat = known.empty() ? std::nullopt : std::optional(known.front());
   }
   require(!repeat, "{}: id {} has more than one vector (an id that is text is shown as its hash)",
@@ -192,6 +192,8 @@ std::optional<std::string> load_table(const CheckpointLoader& checkpoint, Lookup
       saved->state == states_of(spec),
       "table '{}': the checkpoint holds the state of another optimizer.type ({}, where this one keeps {})",
       spec.name, names_of(saved->state), names_of(states_of(spec)));
+  const int sharers = spec.sharding == Sharding::replicated ? 1 : checkpoint.ranks().size();
+  collectively(checkpoint.ranks(), [&] { expect_rows(table, checkpoint.rows(spec.name) / sharers); });
   checkpoint.read_rows(spec.name, owner_in(lookup, checkpoint.ranks().size()), [&](const TableRows& rows) {
     write_rows(table, {rows.ids, rows.weights, rows.state, rows.counts, rows.last_seen});
     if (spellings != nullptr) {

@@ -1,5 +1,5 @@
 #include "shoal/framework/error.h"
-#include "shoal/framework/launch.h"
+#include "shoal/framework/launch_parts.h"
 #include "shoal/layers/embedding/row_gather.h"
 #include "shoal/layers/embedding/row_start.h"
 #include "shoal/layers/embedding/table_contents.h"
@@ -7,12 +7,23 @@
 namespace shoal {
 namespace {
 
+// A block of a checkpoint takes one thread, so that no others spin while the next block is being read.
+constexpr Index kRowsOfAThread = Index{1} << 17;
+
 struct Enter {
   IdMapView map;
   const IdEntry* entries;
   bool overwrite;
   std::int32_t* slots;
   std::uint8_t* fresh;
+  Index count;
+
+  void foresee(Index i) const {
+    constexpr Index kFar = 16;
+    if (i + kFar < count) {
+      map.prefetch(entries[i + kFar].id, entries[i + kFar / 2].id);
+    }
+  }
 
   SHOAL_HOST_DEVICE void operator()(Index i) const {
     const std::int32_t slot = map.find(entries[i].id);
@@ -50,7 +61,7 @@ struct ListSlots {
 
 // Ids that have been put into a map that had room for them.
 struct Entered {
-  Entered(Device& device, const IdMap& map, const HostRows& rows, bool overwrite)
+  Entered(Device& device, const IdMap& map, const RowsView& rows, bool overwrite)
       : slots(device, count_of(rows.ids)), fresh(device, count_of(rows.ids)) {
     std::vector<IdEntry> entries;
     entries.reserve(rows.ids.size());
@@ -60,7 +71,10 @@ struct Entered {
       require(entries.back().count >= 0, "id {} has a negative count", rows.ids[i]);
     }
     const Array<IdEntry> staged(device, entries);
-    for_each(device, staged.size(), Enter{map.view(), staged.data(), overwrite, slots.data(), fresh.data()});
+    Parts<Enter> parts;
+    parts.add(staged.size(),
+              {map.view(), staged.data(), overwrite, slots.data(), fresh.data(), staged.size()});
+    for_each(device, parts, kRowsOfAThread);
     device.synchronize();
   }
 
@@ -68,7 +82,7 @@ struct Entered {
   Array<std::uint8_t> fresh;
 };
 
-Entered enter_rows(Table& table, const HostRows& rows, bool overwrite) {
+Entered enter_rows(Table& table, const RowsView& rows, bool overwrite) {
   table.settle();
   if (table.cache() != nullptr) {
     table.cache()->empty();
@@ -78,12 +92,19 @@ Entered enter_rows(Table& table, const HostRows& rows, bool overwrite) {
   return {table.device(), table.ids(), rows, overwrite};
 }
 
-void scatter(Device& device, const std::vector<float>& values, const Array<std::int32_t>& slots,
+void scatter(Device& device, std::span<const float> values, const Array<std::int32_t>& slots,
              const Rows& to) {
   ensure(values.empty() || count_of(values) == slots.size() * to.width, "{} values do not fill {} rows of {}",
          values.size(), slots.size(), to.width);
-  const Array<float> staged(device, values);
-  for_rows(device, slots.size(), Scatter{staged.data(), slots.data(), to});
+  const float* from = values.empty() ? nullptr : values.data();
+  if (device.is_cuda() && from != nullptr) {
+    void* staged = device.workspace(static_cast<Index>(values.size_bytes()));
+    device.copy(staged, from, static_cast<Index>(values.size_bytes()));
+    from = static_cast<const float*>(staged);
+  }
+  Parts<Scatter> parts;
+  parts.add(slots.size(), {from, slots.data(), to});
+  for_rows(device, parts, kRowsOfAThread);
   device.synchronize();
 }
 
@@ -137,9 +158,9 @@ void add_ids(Table& table, std::span<const Id> ids) {
   constexpr Index kPiece = Index{1} << 18;
   for (Index first = 0; first < count_of(ids); first += kPiece) {
     const std::span<const Id> piece = ids.subspan(first, smaller(kPiece, count_of(ids) - first));
-    const HostRows rows{{piece.begin(), piece.end()}};
-    const Entered entered = enter_rows(table, rows, false);
-    const Array<Id> staged(table.device(), rows.ids);
+    const Entered entered = enter_rows(table, {piece}, false);
+    Array<Id> staged(table.device());
+    staged.assign(piece);
     const RowStart start{&table,
                          table.store().arrays(),
                          {{staged.data(), staged.size()}, entered.slots.data(), entered.fresh.data()}};
@@ -148,7 +169,7 @@ void add_ids(Table& table, std::span<const Id> ids) {
   }
 }
 
-std::vector<Id> write_rows(Table& table, const HostRows& rows) {
+std::vector<Id> write_rows(Table& table, const RowsView& rows) {
   const std::size_t states = table.spec().state_names().size();
   ensure(rows.state.empty() || rows.state.size() == states, "table '{}' keeps other optimizer state",
          table.spec().name);
@@ -169,11 +190,17 @@ std::vector<Id> write_rows(Table& table, const HostRows& rows) {
   return known;
 }
 
-void write_waiting(Table& table, const HostRows& waiting) {
+void write_waiting(Table& table, const RowsView& waiting) {
   table.settle();
   table.waiting()->size();
   table.make_room_for_waiting(count_of(waiting.ids));
   const Entered entered(table.device(), *table.waiting(), waiting, true);
+}
+
+void expect_rows(Table& table, Index rows) {
+  table.settle();
+  table.make_room_for_rows(larger<Index>(rows - table.ids().size(), 0));
+  table.ids().size();
 }
 
 void WeightBlocks::visit(Index block_rows, const Visitor& visitor) {

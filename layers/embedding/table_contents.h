@@ -7,12 +7,23 @@
 namespace shoal {
 
 // Rows on the host, with an entry for each id in every member. Waiting ids have no weights or state.
+struct RowsView {
+  std::span<const Id> ids;
+  std::span<const float> weights;
+  std::span<const std::vector<float>> state;
+  std::span<const std::int64_t> counts;
+  std::span<const std::int64_t> last_seen;
+};
+
+// The same, in memory of their own.
 struct HostRows {
   std::vector<Id> ids;
   std::vector<float> weights;
   std::vector<std::vector<float>> state;
   std::vector<std::int64_t> counts;
   std::vector<std::int64_t> last_seen;
+
+  RowsView view() const { return {ids, weights, state, counts, last_seen}; }
 };
 
 // Goes through a table that does not change meanwhile, in no particular order.
@@ -39,8 +50,10 @@ class TableReader {
 void add_ids(Table& table, std::span<const Id> ids);
 // Adds or overwrites. Where `rows` has no state, counts or times, they are zeros. Returns the ids that had a
 // row already.
-std::vector<Id> write_rows(Table& table, const HostRows& rows);
-void write_waiting(Table& table, const HostRows& waiting);
+std::vector<Id> write_rows(Table& table, const RowsView& rows);
+void write_waiting(Table& table, const RowsView& waiting);
+// Grows the table to this many rows in one go, which is faster than bit by bit.
+void expect_rows(Table& table, Index rows);
 
 // A table's weights in fp32, a block of slots at a time, on the device and without waiting for it.
 class WeightBlocks {

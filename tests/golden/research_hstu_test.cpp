@@ -68,7 +68,7 @@ class GoldenModel : public SmallModel {
     }
     HostRows rows = all_rows(table());
     rows.weights = rows_of("item_emb", rows.ids);
-    write_rows(table(), rows);
+    write_rows(table(), rows.view());
     record_negatives();
     if (vectors.has("input_keep")) {
       record_masks();

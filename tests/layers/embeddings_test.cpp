@@ -128,7 +128,7 @@ TEST_P(Pooling, GradientsMatchFiniteDifferences) {
   TableRig rig(device(), lone_group(device()), setup);
   // The loss whose gradients the tokens carry.
   const auto loss_with = [&](const HostRows& rows) {
-    write_rows(rig.lookup(0).table(), rows);
+    write_rows(rig.lookup(0).table(), rows.view());
     double loss = 0;
     for (const auto& [token, answers] : rig.take({0, step.tokens, false})) {
       for (std::size_t r = 0; r < answers.size(); ++r) {
@@ -152,7 +152,7 @@ TEST_P(Pooling, GradientsMatchFiniteDifferences) {
     slopes.push_back((loss_with(above) - loss_with(below)) / (2 * kNudge));
   }
 
-  write_rows(rig.lookup(0).table(), start);
+  write_rows(rig.lookup(0).table(), start.view());
   rig.take(step);
   const TableImage after = rig.image(0);
   for (Index i = 0; i < 4 * kDim; ++i) {

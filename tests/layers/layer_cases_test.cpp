@@ -385,7 +385,7 @@ TEST_P(Layers, GradientsMatchFiniteDifferences) {
       expect_slopes(*model, rows.weights, model->gradients_of_rows(rows.ids),
                     [&](const std::vector<float>& values) {
                       rows.weights = values;
-                      write_rows(model->table(), rows);
+                      write_rows(model->table(), rows.view());
                     });
     }
   }

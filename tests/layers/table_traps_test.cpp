@@ -23,7 +23,7 @@ class DistributedTableTraps : public DeviceTest {
 
   static void set_value(TableRig& rig, Id id, float value) {
     if (rig.lookup(0).owns(id)) {
-      write_rows(rig.lookup(0).table(), {{id}, {value}});
+      write_rows(rig.lookup(0).table(), HostRows{{id}, {value}}.view());
     }
   }
 };
