@@ -56,3 +56,8 @@ set_tests_properties(commands PROPERTIES COST 1000 TIMEOUT 1800 ENVIRONMENT
 if(SHOAL_FETCHED_ARROW)
   set_property(TEST commands PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${SHOAL_FETCHED_ARROW})
 endif()
+
+# The cluster scripts. With SHOAL_TEST_SLURM=1 in the environment, also against a Slurm of their own.
+add_test(NAME scripts COMMAND ${SHOAL_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+set_tests_properties(scripts PROPERTIES TIMEOUT 1800 ENVIRONMENT
+                     "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${test_environment}")

@@ -52,6 +52,11 @@ install_python() {
   [[ -n $(test_python) ]] || fetch_tools
 }
 
+# The tests of several hosts make them of network namespaces, and skip where they cannot.
+install_network_tools() {
+  have ip || debian_install iproute2 || true
+}
+
 # With the tests' Python, which can then import the wheel too.
 install_arrow() {
   install_python
