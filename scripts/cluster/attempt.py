@@ -72,17 +72,20 @@ class Attempt:
         return Outcome(FAILED if unconfirmed else status, cause)
 
     def _start(self) -> subprocess.Popen[bytes]:
+        may_bind = not mpirun.user_chose_binding()
+        # Open MPI 5 refuses to bind more ranks than there are cores.
+        unbound = may_bind and (self._placement.on_gpus or self._placement.crowded)
         orders = Orders(
             command=self._training.command(),
             directory=str(Path.cwd()),
             ranks_of_hosts=self._placement.ranks_of_hosts,
-            bind_to_gpus=self._placement.on_gpus and not mpirun.user_chose_binding(),
+            bind_to_gpus=may_bind and self._placement.on_gpus,
             from_step=self._training.folder.newest_step(),
         )
         self.folder.begin(orders)
         # In a session of its own, since it answers a Ctrl-C or a SIGTERM by killing the ranks.
         return subprocess.Popen(
-            mpirun.command(orders.ranks_of_hosts, "keeper", [str(self.folder.path)], orders.bind_to_gpus),
+            mpirun.command(orders.ranks_of_hosts, "keeper", [str(self.folder.path)], unbound),
             env=mpirun.environment(self._placement.crowded),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -59,6 +59,7 @@ class Network:
         shell.environment.pop("OMPI_MCA_oob_tcp_if_include", None)
         shell.environment |= {
             "OMPI_MCA_plm_rsh_agent": str(self._folder / "remote-shell"),
+            "PRTE_MCA_plm_ssh_agent": str(self._folder / "remote-shell"),  # Open MPI 5's name.
             "OMPI_MCA_btl": "self,tcp",
             # The hosts share this machine's cores.
             "OMPI_MCA_mpi_yield_when_idle": "1",
