@@ -43,7 +43,8 @@ def job_on(data, *assignments):
 
 
 def losses_of(run):
-    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    *whole_lines, _ = (run / "metrics.jsonl").read_text().split("\n")  # The run may be writing.
+    lines = map(json.loads, whole_lines)
     return {line["step"]: line["loss"] for line in lines if line["split"] == "train"}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -179,7 +180,7 @@ def test_a_signal_does_not_wait_for_a_probe(shell):
 @pytest.mark.parametrize("script", ["launch", "sweep"])
 def test_the_manual_has_every_option(shell, script):
     usage = shell.start(sys.executable, SCRIPTS / script, "--help").ends_with(0).output
-    options = {word.strip("[],") for word in usage.split() if word.strip("[").startswith("--")} - {"--help"}
+    options = set(re.findall(r"--[a-z-]+", usage)) - {"--help"}
     manual = (SCRIPTS.parent / "docs" / "launching.md").read_text()
     assert "--hostfile" in options
     assert [option for option in options if option not in manual] == []
