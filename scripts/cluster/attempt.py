@@ -17,7 +17,7 @@ from cluster.placement import Placement
 from cluster.processes import describe_status, end_session, first_paragraph, signal_when_orphaned, wait_until
 from cluster.run_folder import Orders
 from cluster.stop_request import StopRequest
-from cluster.training import Training
+from cluster.training import ERROR_PREFIX, Training
 from cluster.watch import Watch
 
 TICK_SECONDS = 0.1
@@ -64,6 +64,8 @@ class Attempt:
                 # What is heard from now on comes of this clean-up, and is not the cause.
                 failure, ranks_status = self._watch.failure, self._watch.status()
                 end_session(process)
+        if failure is not None and not self._watch.has_heard_error:
+            self._show_error_from_logs()
         if status is None:
             return Outcome(ranks_status, failure or "mpirun did not end")
         cause = failure or self._complaint_of_mpirun(status)
@@ -130,6 +132,14 @@ class Attempt:
         self._watch.hear(message, self._now)
         if message.kind is messages.Kind.PRINTED:
             write(STDERR, f"{message.text}\n".encode())
+
+    def _show_error_from_logs(self) -> None:
+        """One rank speaks for all, and it may be the one that is cut off."""
+        for rank in range(self._placement.ranks):
+            for line in self.folder.last_lines(rank):
+                if line.startswith(ERROR_PREFIX):
+                    write(STDERR, f"{line}\n".encode())
+                    return
 
     def _complaint_of_mpirun(self, status: int) -> str:
         ending = f"mpirun ended with {describe_status(status)}"

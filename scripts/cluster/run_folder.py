@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+LOG_END_BYTES = 16384
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,14 @@ class AttemptFolder:
 
     def rank_log(self, rank: int) -> Path:
         return self.path / f"rank-{rank}.log"
+
+    def last_lines(self, rank: int) -> list[str]:
+        try:
+            with self.rank_log(rank).open("rb") as log:
+                log.seek(max(log.seek(0, os.SEEK_END) - LOG_END_BYTES, 0))
+                return log.read().decode(errors="replace").splitlines()
+        except OSError:
+            return []
 
     def begin(self, orders: Orders) -> None:
         (self.path / "attempt.json").write_text(json.dumps(asdict(orders), indent=2) + "\n")

@@ -26,12 +26,14 @@ class Watch:
         self._statuses: dict[int, int] = {}
         self._deadline = float("inf")
         self.failure: str | None = None  # The first.
+        self.has_heard_error = False
 
     def hear(self, message: Message, now: float) -> None:
         self._last_heard[message.rank] = now
         if message.kind is Kind.ALIVE:
             self._hosts.setdefault(message.rank, message.text)
         elif message.kind is Kind.PRINTED and message.text.startswith(ERROR_PREFIX):
+            self.has_heard_error = True
             self._fail(f"{self._name(message.rank)} reported an error", now)
         elif message.kind is Kind.ENDED and re.fullmatch(r"-?[0-9]+", message.text):
             self._note_end(message.rank, int(message.text), now)

@@ -92,7 +92,8 @@ class Network:
         ip("netns", "add", namespace)
         self._made.append(host)
         if namespace == self._switch:
-            ip("-n", namespace, "link", "add", "eth0", "type", "bridge")
+            # A bridge would borrow the address of a port, which then took in packets even when cut.
+            ip("-n", namespace, "link", "add", "eth0", "address", "02:00:00:00:00:01", "type", "bridge")
         else:
             ip("-n", self._switch, "link", "add", host, "type", "veth", "peer", "eth0", "netns", namespace)
             ip("-n", self._switch, "link", "set", host, "master", "eth0", "up")

@@ -54,15 +54,22 @@ def test_a_cut_link_ends_the_attempt_and_the_restart_finishes_the_run(shell, net
 
 
 def test_a_silent_host_is_noticed_and_its_rank_is_not_left_behind(shell, network, stand_in):
-    stand_in.does('[ $attempt = 2 ] && exit; echo "$NCCL_DEBUG on $(hostname)" >&2; linger')
+    stand_in.does("""
+        [ $attempt = 2 ] && exit
+        echo "$NCCL_DEBUG on $(hostname)" >&2
+        until [ -e "$run/cut" ]; do sleep 0.05; done
+        echo 'shoal: error: all alone' >&2
+        linger""")
     shell.environment["NCCL_DEBUG"] = "WARN"
     hosts = host_file(shell, "south\nwest\n")
     launch = shell.launch(MINIMAL, hosts, "--ranks=1", limits=NO_PAUSES | {"watch.SILENCE_SECONDS": 4})
     launch.wait_for(lambda: "WARN on south" in launch.errors, "the rank ran")
 
     network.cut("south")
+    (shell.run / "cut").touch()
 
     assert "nothing was heard of rank 0 on south" in launch.ends_with(0).errors
+    assert "shoal: error: all alone" in launch.errors
     assert placements_of(shell.run) == [{"south": 1}, {"west": 1}]
     wait_for(lambda: not trains_on(network, "south"), "the rank to be gone")
 

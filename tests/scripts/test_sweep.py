@@ -43,6 +43,7 @@ def test_a_grid_ends_with_means_over_seeds_and_can_grow(shell, clicks):
         losses = [last_line(run)["log_loss"] for run in runs]
         mean, deviation = statistics.mean(losses), statistics.stdev(losses)
         assert deviation > 0
+        assert float(row["samples/s"]) > 0
         assert (float(row["log_loss"]), float(row["log_loss sd"])) == pytest.approx((mean, deviation))
         assert f"{mean:.4f} ± {deviation:.4f}" in line
 
