@@ -46,7 +46,7 @@ def test_a_cut_link_ends_the_attempt_and_the_restart_finishes_the_run(shell, net
     network.cut("south")
 
     launch.ends_with(0)
-    assert re.search(r"shoal: error: .*rank 1", launch.errors)
+    assert re.search(r"shoal: error: .*train.timeout.* south", launch.errors)
     assert "leaving out south: connect to host south: No route to host" in launch.errors
     assert placements_of(shell.run) == [{"north": 1, "south": 1}, {"north": 1}]
     assert not trains_on(network, "south")
