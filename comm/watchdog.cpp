@@ -65,15 +65,22 @@ void Watchdog::count() {
   if (doing.call == nullptr || doing.calls != counted_call_) {
     counted_call_ = doing.calls;
     waited_ticks_ = 0;
-  } else if (++waited_ticks_ >= most_ticks_ + kTicksOfGrace && !has_verdict_) {
+    return;
+  }
+  ++waited_ticks_;
+  if (doing.waits_for_disk && waited_ticks_ >= most_ticks_) {
+    end_job("the run's folder does not respond", true);
+  }
+  if (waited_ticks_ >= most_ticks_ + kTicksOfGrace && !has_verdict_) {
     end_job("the run's folder does not respond either", true);
   }
 }
 
 RankNote::State Watchdog::state_of(const Doing& doing) {
   const double before = std::exchange(cpu_seconds_, static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  // A rank whose disk stands still says so itself.
   if (doing.call != nullptr) {
-    return RankNote::State::waiting;
+    return doing.waits_for_disk ? RankNote::State::working : RankNote::State::waiting;
   }
   const double tick = timeout_ / static_cast<double>(most_ticks_);
   const bool is_busy = cpu_seconds_ - before > tick / 100;
@@ -115,15 +122,15 @@ void Watchdog::confer() {
 
 // MPI cannot be called from this thread. The launcher ends the other ranks.
 void Watchdog::end_job(std::string_view finding, bool speaks) const {
-  if (speaks) {
-    const std::string message =
-        fmt::format("shoal: error: rank {} has waited for train.timeout = {} s {}; {}\n", rank_, timeout_,
-                    describe(what_the_watched_thread_does()), finding);
-    // The main thread may hold the stream's lock.
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
-  } else {
-    std::this_thread::sleep_for(std::chrono::seconds(1));
+  // The launcher has ended this rank by then, unless the speaker is behind a broken link.
+  if (!speaks) {
+    std::this_thread::sleep_for(std::chrono::seconds(4));
   }
+  const std::string message =
+      fmt::format("shoal: error: rank {} has waited for train.timeout = {} s {}; {}\n", rank_, timeout_,
+                  describe(what_the_watched_thread_does()), finding);
+  // The main thread may hold the stream's lock.
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
   _exit(1);
 }
 

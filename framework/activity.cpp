@@ -14,6 +14,8 @@ struct Board {
   std::atomic<const char*> call = nullptr;
   std::atomic<Index> calls = 0;
   std::atomic<Index> step = 0;
+  std::atomic<bool> waits_for_disk = false;
+  std::atomic<Index> disk_progress = 0;
 };
 
 Board board;
@@ -35,10 +37,11 @@ Activity::~Activity() {
   }
 }
 
-Waiting::Waiting(const char* call)
+Waiting::Waiting(const char* call, For what)
     : span_(Span::Kind::wait, call), is_outermost_(is_watched && board.call.load(kUnordered) == nullptr) {
   if (is_outermost_) {
     board.calls.store(board.calls.load(kUnordered) + 1, kUnordered);
+    board.waits_for_disk.store(what == For::disk, kUnordered);
     board.call.store(call, kUnordered);
   }
 }
@@ -57,9 +60,18 @@ void note_step(Index step) {
   board.step.store(step, kUnordered);
 }
 
+void note_disk_progress() {
+  board.disk_progress.fetch_add(1, kUnordered);
+}
+
 Doing what_the_watched_thread_does() {
-  return {board.activity.load(kUnordered), board.is_lengthy.load(kUnordered), board.call.load(kUnordered),
-          board.calls.load(kUnordered), board.step.load(kUnordered)};
+  const bool waits_for_disk = board.waits_for_disk.load(kUnordered);
+  return {.activity = board.activity.load(kUnordered),
+          .is_lengthy = board.is_lengthy.load(kUnordered),
+          .call = board.call.load(kUnordered),
+          .calls = board.calls.load(kUnordered) + (waits_for_disk ? board.disk_progress.load(kUnordered) : 0),
+          .step = board.step.load(kUnordered),
+          .waits_for_disk = waits_for_disk};
 }
 
 }  // namespace shoal

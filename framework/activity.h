@@ -21,10 +21,14 @@ class Activity {
   bool outer_is_lengthy_ = false;
 };
 
-// A call that may not return unless other ranks do their part. Names are literals, and follow "in".
+// A call that may not return unless other ranks, a GPU or a disk do their part. Names are literals, and
+// follow "in".
 class Waiting {
  public:
-  explicit Waiting(const char* call);
+  // A wait for the disk starts anew with each `note_disk_progress`.
+  enum class For : std::uint8_t { others, disk };
+
+  explicit Waiting(const char* call, For what = For::others);
   Waiting(const Waiting&) = delete;
   Waiting& operator=(const Waiting&) = delete;
   ~Waiting();
@@ -40,11 +44,13 @@ struct Doing {
   const char* call = nullptr;  // Null unless it waits.
   Index calls = 0;             // So far, which tells one long wait from many short ones.
   Index step = 0;
+  bool waits_for_disk = false;
 };
 
 void watch_this_thread(bool watched);
 void note_step(Index step);
-// For any thread to ask.
+// These two are for any thread.
+void note_disk_progress();
 Doing what_the_watched_thread_does();
 
 }  // namespace shoal

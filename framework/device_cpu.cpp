@@ -8,6 +8,7 @@
 #include "shoal/framework/error.h"
 #include "shoal/framework/gemm.h"
 #include "shoal/framework/host_memory.h"
+#include "shoal/framework/side_device.h"
 
 namespace shoal {
 namespace {
@@ -16,10 +17,7 @@ constexpr Index kCacheLine = 128;  // Of a GPU, which shared structures are alig
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int threads) : threads_(threads) {
-    make_blas_serial();
-    reserve_blas_buffers(threads);
-  }
+  explicit CpuDevice(int threads) : threads_(threads) {}
   ~CpuDevice() override { release_workspaces(); }
 
   bool is_cuda() const override { return false; }
@@ -70,7 +68,13 @@ class CpuDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_cpu_device(int threads) {
+  make_blas_serial();
+  reserve_blas_buffers(threads);
   return std::make_unique<CpuDevice>(threads);
+}
+
+std::unique_ptr<Device> make_cpu_side_device() {
+  return std::make_unique<CpuDevice>(1);
 }
 
 }  // namespace shoal

@@ -12,7 +12,7 @@ SideDevice::SideDevice([[maybe_unused]] const Device& device) {
     check_cuda(cudaGetDevice(&gpu_), "find the GPU");
   }
 #endif
-  device_ = gpu_ < 0 ? make_cpu_device(1) : make_cuda_device(gpu_);
+  device_ = gpu_ < 0 ? make_cpu_side_device() : make_cuda_device(gpu_);
 }
 
 Device& SideDevice::enter() {

@@ -20,4 +20,7 @@ class SideDevice {
   std::unique_ptr<Device> device_;
 };
 
+// One thread, with no memory set aside for matrix products.
+std::unique_ptr<Device> make_cpu_side_device();
+
 }  // namespace shoal

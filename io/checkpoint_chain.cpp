@@ -9,8 +9,8 @@ Chain::Chain(const std::filesystem::path& step_folder) {
   while (const std::optional<CheckpointId> base = steps_.back().base()) {
     const StoredStep& increment = steps_.back();
     const std::filesystem::path folder = checkpoint::step_folder(newest().folder().parent_path(), base->step);
-    std::error_code ignored;
-    require(std::filesystem::exists(folder, ignored),
+    std::error_code unknown;
+    require(std::filesystem::exists(folder, unknown) || unknown,
             "{}: this is missing, and the increment {} builds on it", folder.string(),
             increment.folder().string());
     const StoredStep& found = steps_.emplace_back(folder);

@@ -85,6 +85,8 @@ bool is_whole(const fs::path& step_folder) {
     return true;
   } catch (const checkpoint::NewerFormat&) {
     return true;
+  } catch (const hdf5::Unreadable&) {
+    return true;
   } catch (const InputError&) {
     return false;
   }
@@ -202,6 +204,20 @@ void point_link_at(const fs::path& folder, std::string_view name, Index step) {
   } catch (const fs::filesystem_error& error) {
     fail("{}: cannot move the link: {}", (folder / name).string(), error.code().message());
   }
+}
+
+void undo_broken_swap(const fs::path& folder) {
+  const fs::path twin = temporary(folder, "twin");
+  if (!is_latest(folder, twin)) {
+    return;
+  }
+  const Index step = read_run_state(twin).step;
+  std::error_code error;
+  if (!fs::exists(step_folder(folder, step), error) && !error) {
+    fs::rename(twin, step_folder(folder, step), error);
+  }
+  ensure(!error, "{}: cannot put it back: {}", twin.string(), error.message());
+  point_link_at(folder, "latest", step);
 }
 
 void remove_step(const fs::path& folder, Index step) {

@@ -28,6 +28,9 @@ void publish_draft(const std::filesystem::path& folder, Index step);
 // Points the link `name`, such as `latest`, at a step that is there, in one step.
 void point_link_at(const std::filesystem::path& folder, std::string_view name, Index step);
 
+// After a kill while a step was being saved again, gives that step its folder back.
+void undo_broken_swap(const std::filesystem::path& folder);
+
 // Takes a step away in one move, and then removes its files.
 void remove_step(const std::filesystem::path& folder, Index step);
 

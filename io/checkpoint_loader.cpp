@@ -13,11 +13,18 @@ using checkpoint::StoredSection;
 using checkpoint::StoredStep;
 using Kind = checkpoint::Section::Kind;
 
-void read_collectively(Communicator& ranks, const std::function<void()>& work) {
+// A file that cannot be read for the moment is no reason to give up its checkpoint.
+void read_collectively(Communicator& ranks, Index step, const std::function<void()>& work) {
   try {
-    collectively(ranks, work);
+    collectively(ranks, [&] {
+      try {
+        work();
+      } catch (const hdf5::Unreadable& error) {
+        fail("{}", error.what());
+      }
+    });
   } catch (const InputError& error) {
-    throw DamagedCheckpoint(error.what());
+    throw DamagedCheckpoint(error.what(), step);
   }
 }
 
@@ -119,7 +126,7 @@ struct DealtBlocks {
     std::future<Piece> ahead;
     for (Index round = 0; round < rounds; ++round) {
       Piece piece;
-      read_collectively(ranks, [&] {
+      read_collectively(ranks, step.state().step, [&] {
         piece = round == 0 ? mine.next<Piece>() : ahead.get();
         if (round + 1 < rounds) {
           ahead = std::async(std::launch::async, [&mine] { return mine.next<Piece>(); });
@@ -145,15 +152,11 @@ struct DealtBlocks {
 CheckpointLoader::CheckpointLoader(Communicator& ranks, const std::filesystem::path& step_folder)
     : ranks_(ranks) {
   std::exception_ptr too_new;
-  read_collectively(ranks, [&] {
+  read_collectively(ranks, -1, [&] {
     try {
       chain_ = std::make_unique<checkpoint::Chain>(step_folder);
     } catch (const checkpoint::NewerFormat&) {
       too_new = std::current_exception();
-      return;
-    }
-    for (const StoredStep& step : chain_->steps()) {
-      step.check_shards(ranks.rank(), ranks.size());
     }
   });
   collectively(ranks, [&] {
@@ -161,6 +164,9 @@ CheckpointLoader::CheckpointLoader(Communicator& ranks, const std::filesystem::p
       std::rethrow_exception(too_new);
     }
   });
+  for (const StoredStep& step : chain_->steps()) {
+    read_collectively(ranks, step.state().step, [&] { step.check_shards(ranks.rank(), ranks.size()); });
+  }
 }
 
 CheckpointLoader::~CheckpointLoader() = default;
@@ -191,7 +197,7 @@ Index CheckpointLoader::waiting(const std::string& table) const {
 
 std::optional<DenseRecord> CheckpointLoader::dense(const std::string& name) const {
   std::optional<DenseRecord> found;
-  read_collectively(ranks_, [&] {
+  read_collectively(ranks_, state().step, [&] {
     if (ranks_.rank() == 0) {
       found = chain_->newest().dense(name);
     }
@@ -234,7 +240,7 @@ void CheckpointLoader::read_sketch(
   BlockRun run(chain_->newest(), *stored, {0, ranks_.rank() == 0 ? blocks : 0});
   for (Index block = 0; block < blocks; ++block) {
     checkpoint::SketchWords words;
-    read_collectively(ranks_, [&] { words = run.next<checkpoint::SketchWords>(); });
+    read_collectively(ranks_, state().step, [&] { words = run.next<checkpoint::SketchWords>(); });
     broadcast_list(ranks_, words);
     collectively(ranks_, [&] { take(block * stored->block_rows, words); });
   }

@@ -5,10 +5,16 @@
 
 namespace shoal {
 
-// A file of the checkpoint cannot be read, or is not what was saved. It names the file.
+// A file of the checkpoint is missing, or is not what was saved. It names the file.
 class DamagedCheckpoint : public InputError {
  public:
-  using InputError::InputError;
+  DamagedCheckpoint(const std::string& message, Index step) : InputError(message), step_(step) {}
+
+  // That of the file, which may be a base; negative if it is not known.
+  Index step() const { return step_; }
+
+ private:
+  Index step_;
 };
 
 // Reads a checkpoint with all ranks together, however many saved it. Each block is read by one rank, which

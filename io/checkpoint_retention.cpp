@@ -25,15 +25,22 @@ std::vector<Index> linked_steps(const fs::path& folder) {
   return steps;
 }
 
-// Adds the step and its bases. Returns its state, unless it cannot be opened.
-std::optional<RunState> keep(const fs::path& folder, Index step, std::set<Index>& kept) {
+struct Opened {
+  RunState state;
+  Index full_step = 0;  // At the end of its chain.
+};
+
+// Nothing if it is damaged. If it merely cannot be read, nobody knows which bases it needs.
+std::optional<Opened> keep(const fs::path& folder, Index step, std::set<Index>& kept) {
   kept.insert(step);
   try {
     const Chain chain(step_folder(folder, step));
     for (const StoredStep& stored : chain.steps()) {
       kept.insert(stored.state().step);
     }
-    return chain.newest().state();
+    return Opened{chain.newest().state(), chain.steps().back().state().step};
+  } catch (const hdf5::Unreadable&) {
+    throw;
   } catch (const InputError&) {
     return {};
   }
@@ -45,10 +52,23 @@ void keep_last(const fs::path& folder, Index newest, Index count, const AlsoNeed
   std::vector<Index> steps = steps_in(folder);
   std::erase_if(steps, [newest](Index step) { return step > newest; });
   std::set<Index> kept;
-  for (auto step = steps.begin(); step != steps.end() && count > 0; ++step) {
-    if (const std::optional<RunState> state = keep(folder, *step, kept)) {
-      keep(folder, also_needed(*state).value_or(*step), kept);
-      --count;
+  std::set<Index> full_steps;
+  Index counted = 0;
+  for (const Index step : steps) {
+    const bool lacks_a_spare = count > 1 && full_steps.size() == 1;
+    if (counted >= count && !lacks_a_spare) {
+      break;
+    }
+    std::set<Index> chain;
+    const std::optional<Opened> opened = keep(folder, step, chain);
+    if (counted >= count && opened && opened->full_step != step) {
+      continue;
+    }
+    kept.merge(chain);
+    if (opened) {
+      keep(folder, also_needed(opened->state).value_or(step), kept);
+      full_steps.insert(opened->full_step);
+      ++counted;
     }
   }
   for (const Index step : linked_steps(folder)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shoal/framework/activity.h"
 #include "shoal/io/checkpoint_piece.h"
 
 namespace shoal::checkpoint {
@@ -89,6 +90,7 @@ PartSummary write_blocks(hdf5::File& shard, const Section& section, Index rows,
       }
     }
     shard.start_writeback();
+    note_disk_progress();
   }
   shard.create_dataset(checksums_path(section), hdf5::Type::u64, {blocks, checksums_in_a_block(section)})
       .write<std::uint64_t>(0, checksums);

@@ -21,8 +21,15 @@ Index attribute_within(const hdf5::File& file, const std::string& object, const 
 std::filesystem::path without_links(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::path resolved = std::filesystem::canonical(folder, error);
-  require(!error, "{}: cannot open the checkpoint: {}", folder.string(), error.message());
-  return resolved;
+  if (!error) {
+    return resolved;
+  }
+  const std::string message =
+      fmt::format("{}: cannot open the checkpoint: {}", folder.string(), error.message());
+  if (error == std::errc::no_such_file_or_directory) {
+    throw InputError(message);
+  }
+  throw hdf5::Unreadable(message);
 }
 
 Index read_version(const hdf5::File& file) {

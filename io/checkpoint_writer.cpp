@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "shoal/comm/lists.h"
+#include "shoal/framework/activity.h"
 #include "shoal/framework/shape.h"
 #include "shoal/io/checkpoint_folder.h"
 #include "shoal/io/checkpoint_step.h"
@@ -239,6 +240,7 @@ void Writer::write_manifest() const {
   write_run_state(manifest, contents_.state);
   for (const DenseRecord& record : contents_.dense) {
     write_dense(manifest, record);
+    note_disk_progress();
   }
   auto gathered = sections_.begin();
   for_each_section([&](const TableShard& table, const Section& section) {

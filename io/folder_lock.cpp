@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -57,18 +58,21 @@ std::string this_host() {
   return name.front() == '\0' ? "unknown" : name.data();
 }
 
-// Another user's processes may be hidden.
-std::string this_realm() {
+// Another user's processes may be hidden, and a copy of the folder has a lock that nobody holds.
+std::string this_realm(const fs::path& folder) {
+  struct stat status{};
+  ::stat(folder.c_str(), &status);
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   std::error_code ignored;
-  return fmt::format("{}/{}/{}", boot, fs::read_symlink("/proc/self/ns/pid", ignored).string(), getuid());
+  return fmt::format("{}/{}/{}/{}:{}", boot, fs::read_symlink("/proc/self/ns/pid", ignored).string(),
+                     getuid(), status.st_dev, status.st_ino);
 }
 
 // Nothing if the file is absent. It is opened afresh, which makes a network file system look again.
 std::optional<std::string> read_lock(const fs::path& file) {
   const int descriptor = ::open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0 && (errno == ENOENT || errno == ESTALE)) {
+  if (descriptor < 0 && errno == ENOENT) {
     return {};
   }
   std::string contents(kMostBytes, '\0');
@@ -100,8 +104,8 @@ int write_lock(const fs::path& file, int flags, const std::string& owner, std::u
 
 FolderLock::FolderLock(const fs::path& folder, double patience)
     : file_(file_in(folder)),
-      owner_(fmt::format("{} {} {} {} {:08x}\n", this_host(), this_realm(), getpid(), birth_of(getpid()),
-                         std::random_device()())) {
+      owner_(fmt::format("{} {} {} {} {:08x}\n", this_host(), this_realm(folder), getpid(),
+                         birth_of(getpid()), std::random_device()())) {
   while (!create()) {
     remove_if_stale(patience);
   }
@@ -135,8 +139,8 @@ void FolderLock::remove_if_stale(double patience) const {
     return;
   }
   const Owner owner = Owner::in(*seen);
-  const bool is_near =
-      owner.realm == this_realm() && owner.host == this_host() && !birth_of(getpid()).empty();
+  const bool is_near = owner.realm == this_realm(file_.parent_path()) && owner.host == this_host() &&
+                       !birth_of(getpid()).empty();
   if (is_near && birth_of(owner.process) == owner.birth) {
     refuse_sharing(file_, owner);
   }
@@ -173,7 +177,12 @@ void FolderLock::remove_if_stale(double patience) const {
 void FolderLock::renew() {
   const std::scoped_lock lock(mutex_);
   try {
-    const std::optional<std::string> contents = is_lost_ ? std::nullopt : read_lock(file_);
+    std::optional<std::string> contents = is_lost_ ? std::nullopt : read_lock(file_);
+    // A job that has moved it by mistake puts it back.
+    if (!contents && !is_lost_) {
+      std::this_thread::sleep_for(kBeat);
+      contents = read_lock(file_);
+    }
     is_lost_ = !contents || !contents->starts_with(owner_);
     if (!is_lost_) {
       write_lock(file_, 0, owner_, ++beats_);

@@ -4,9 +4,9 @@
 
 #include <array>
 #include <bit>
+#include <cerrno>
+#include <charconv>
 #include <type_traits>
-
-#include "shoal/framework/error.h"
 
 namespace shoal::hdf5 {
 namespace {
@@ -14,8 +14,7 @@ namespace {
 static_assert(std::is_same_v<hid_t, std::int64_t>, "HDF5 1.10 or later is needed");
 static_assert(std::endian::native == std::endian::little, "arrays have the same bytes in memory and on disk");
 
-// The innermost entry of the error stack, cut down to the system's message if it quotes one.
-std::string library_reason() {
+std::string innermost_error() {
   std::string reason;
   const auto keep_first = [](unsigned depth, const H5E_error2_t* entry, void* result) -> herr_t {
     if (depth == 0 && entry->desc != nullptr) {
@@ -24,7 +23,21 @@ std::string library_reason() {
     return 0;
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &reason);
+  return reason;
+}
 
+bool blames_the_system(const std::string& reason) {
+  constexpr std::string_view kQuote = "errno = ";
+  const std::size_t found = reason.rfind(kQuote);
+  int number = 0;
+  if (found != std::string::npos) {
+    std::from_chars(reason.data() + found + kQuote.size(), reason.data() + reason.size(), number);
+  }
+  return number != 0 && number != ENOENT && number != ENOTDIR && number != EISDIR && number != EINVAL;
+}
+
+// Cut down to the system's message, if it quotes one.
+std::string in_short(const std::string& reason) {
   constexpr std::string_view kQuote = "error message = '";
   if (const std::size_t found = reason.rfind(kQuote); found != std::string::npos) {
     const std::size_t start = found + kQuote.size();
@@ -63,7 +76,15 @@ void Place::raise(std::string_view reason) const {
 }
 
 void Place::raise_library_error() const {
-  raise(library_reason());
+  const std::string reason = innermost_error();
+  try {
+    raise(in_short(reason));
+  } catch (const InputError& error) {
+    if (blames_the_system(reason)) {
+      throw Unreadable(error.what());
+    }
+    throw;
+  }
 }
 
 Handle Place::describe(Type type) const {

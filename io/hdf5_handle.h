@@ -6,7 +6,15 @@
 #include <string_view>
 #include <utility>
 
+#include "shoal/framework/error.h"
+
 namespace shoal::hdf5 {
+
+// The system would not let a file be read that is there, so its contents may be sound.
+class Unreadable : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 enum class Type : std::uint8_t { f32, f64, i64, u64, u32, u8, text };
 

@@ -30,6 +30,16 @@ bool errors_reach_a_terminal(const World& world) {
   return target.starts_with("/dev/pts/") || target.starts_with("/dev/tty");
 }
 
+void warn_of_lone_tasks(const World& world) {
+  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
+  if (!world.launched() && tasks != nullptr && std::string_view(tasks) != "1") {
+    fmt::print(stderr,
+               "shoal: warning: srun has started {} tasks without MPI, so each trains alone; to make them "
+               "the ranks of one job, give it --mpi=pmix\n",
+               tasks);
+  }
+}
+
 void require_same_start(Communicator& ranks, const Arguments& arguments) {
   require_same(ranks, "Shoal's version", SHOAL_VERSION);
   const std::array<std::pair<const char*, bool>, 3> flags{{{"--resume", arguments.resume},
@@ -44,11 +54,12 @@ void require_same_start(Communicator& ranks, const Arguments& arguments) {
 
 std::optional<std::string> run(const Arguments& arguments, const World& world) {
   Communicator& ranks = world.all();
+  warn_of_lone_tasks(world);
   require_same_start(ranks, arguments);
   std::unique_ptr<Job> job;
   collectively(ranks, [&] { job = std::make_unique<Job>(read_job(arguments.job, arguments.assignments)); });
   std::optional<Watchdog> watchdog;
-  if (ranks.size() > 1) {
+  if (job->train.timeout > 0) {
     watchdog.emplace(ranks, RunFolder(arguments.out).roll_call(), job->train.timeout);
   }
   require_same_job(ranks, *job);

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "shoal/engine/saved_run.h"
+#include "shoal/io/file_patterns.h"
 
 namespace shoal {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 // Names in a checkpoint's run state.
 constexpr const char* kEpoch = "epoch";
 constexpr const char* kNextSample = "next_sample";
+constexpr const char* kUnfinished = "unfinished";
 constexpr std::string_view kLeftBehind = "data_until_step.";
 
 constexpr std::size_t kMostLeftBehind = 1000;
@@ -49,23 +51,27 @@ DataCourse::Data DataCourse::restore(const RunState& state, const std::string& o
   if (continues) {
     facts_.counters.merge(precedents_in(state));
   }
-  if (saved == fingerprint && std::ranges::none_of(changes, &JobChange::moves_cut_off)) {
+  if (saved == fingerprint) {
+    for (const JobChange& change : changes) {
+      require(!change.moves_cut_off(), "{}; a cut-off may move only with new events", change.message);
+    }
     return Data::same;
   }
   for (const auto& [step, earlier] : left_behind_) {
-    if (earlier == fingerprint && saved != fingerprint) {
+    if (earlier == fingerprint) {
       notes_.push_back(
           fmt::format("the run trained on these {} until step {}, and has gone on to others; nothing to do",
                       facts_.noun, step));
       return Data::earlier;
     }
   }
+  require(
+      !state.counters.contains(kUnfinished) || data_.abandons_unfinished,
+      "data.train: {} was saved before the run had finished its earlier data; continue on those first, or "
+      "set data.abandon_unfinished = true",
+      origin);
   notes_.push_back(fmt::format("continuing on new {}", facts_.noun));
-  if (position_.sample > 0 || position_.epoch == 0) {
-    notes_.push_back(
-        fmt::format("shoal: warning: the run leaves its earlier data after {} samples of epoch {}",
-                    position_.sample, position_.epoch + 1));
-  }
+  warn_of_old_files(state, origin);
   left_behind_[state.step] = saved;
   if (left_behind_.size() > kMostLeftBehind) {
     left_behind_.erase(left_behind_.begin());
@@ -74,7 +80,28 @@ DataCourse::Data DataCourse::restore(const RunState& state, const std::string& o
   return Data::next;
 }
 
-void DataCourse::save(RunState& state) const {
+// One file under the old name has been written anew, but a glob that has grown still holds the old days.
+void DataCourse::warn_of_old_files(const RunState& state, const std::string& origin) {
+  const std::vector<std::string> earlier = Options::from_text(state.job, origin).table("data").paths("train");
+  const std::optional<std::string> shared = first_file_in_both(data_.train, earlier);
+  if (shared && expand_file_patterns(data_.train).size() > 1) {
+    notes_.push_back(
+        fmt::format("shoal: warning: the earlier data.train names {} too, and every file is trained on from "
+                    "its start; to train on each once, name only the new ones",
+                    printable(*shared)));
+  }
+}
+
+bool DataCourse::follows_directly(const RunState& later, Index step) const {
+  const std::map<Index, std::int64_t> earlier = left_behind_in(later);
+  return !earlier.empty() && earlier.rbegin()->first == step &&
+         saved_value(later.counters, kFingerprint) == static_cast<std::int64_t>(facts_.fingerprint);
+}
+
+void DataCourse::save(RunState& state, bool is_finished) const {
+  if (!is_finished) {
+    state.counters[kUnfinished] = 1;
+  }
   state.counters[kEpoch] = position_.epoch;
   state.counters[kNextSample] = position_.sample;
   state.counters[kOrderVersion] = facts_.order_version;

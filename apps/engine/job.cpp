@@ -63,6 +63,7 @@ Job::Data read_data(Options options, Index seed) {
   data.test = options.paths("test");
   const std::vector<std::string> cache = options.paths("cache");
   require(cache.size() <= 1, "{}: expected one folder", options.where("cache"));
+  data.abandons_unfinished = options.flag_if_set("abandon_unfinished").value_or(false);
   data.cache = cache.empty() ? "" : cache.front();
   if (has_rows) {
     data.rows = read_row_format(options);
@@ -100,7 +101,9 @@ Job::Train read_train(Options options, const Job::Data& data) {
   train.bf16 = options.choice("precision", {"bf16", "fp32"}, "bf16") == "bf16";
   train.log_every = options.integer("log_every", 10, {1, kMostSteps});
   train.checkpoint_every = options.integer("checkpoint_every", 1000, {0, kMostSteps});
-  train.timeout = options.number("timeout", 1800, {1, 1e9});
+  train.timeout = options.number("timeout", 1800, {0, 1e9});
+  require(train.timeout == 0 || train.timeout >= 1, "{}: expected a second or more, or 0 for none",
+          options.where("timeout"));
   return train;
 }
 
@@ -108,10 +111,10 @@ Job::Checkpoints read_checkpoints(Options options) {
   // Loading keeps the manifests of a whole chain open.
   constexpr Index kMostIncrements = 255;
   Job::Checkpoints checkpoints;
-  checkpoints.keep = options.integer("keep_checkpoints", 0, {0, kMostSteps});
-  checkpoints.increments = options.integer("incremental_checkpoints", 0, {0, kMostIncrements});
-  if (options.has("checkpoint_memory_bytes")) {
-    checkpoints.memory_bytes = options.integer("checkpoint_memory_bytes", {}, {0});
+  checkpoints.keep = options.has("keep") ? options.integer("keep", {}, {1, kMostSteps}) : 0;
+  checkpoints.increments = options.integer("increments", 0, {0, kMostIncrements});
+  if (options.has("memory_bytes")) {
+    checkpoints.memory_bytes = options.integer("memory_bytes", {}, {0});
   }
   return checkpoints;
 }
@@ -119,8 +122,10 @@ Job::Checkpoints read_checkpoints(Options options) {
 Job::WarmStart read_warm_start(Options options) {
   const std::vector<std::string> from = options.paths("from");
   require(from.size() == 1, "{}: expected one checkpoint or run folder", options.where("from"));
-  const std::vector<std::string> none;
-  return {from.front(), options.texts("tables", none), options.texts("layers", none)};
+  const auto names = [&](std::string_view key) {
+    return options.has(key) ? options.texts(key) : std::vector<std::string>();
+  };
+  return {from.front(), options.has("tables") || options.has("layers"), names("tables"), names("layers")};
 }
 
 bool is_cut_off(std::string_view key) {
@@ -208,7 +213,9 @@ Job::Job(Options job) : options(std::move(job)) {
   data = read_data(options.table("data"), seed_number);
   train = read_train(options.table("train"), data);
   train.tuned = options.choice("kernels", {"tuned", "reference"}, "tuned") == "tuned";
-  checkpoints = read_checkpoints(options.table("train"));
+  if (options.has("checkpoints")) {
+    checkpoints = read_checkpoints(options.table("checkpoints"));
+  }
   eval = read_eval(options.table("eval"), data, train);
   if (options.has("early_stopping")) {
     early_stopping = read_stopping(options.table("early_stopping"));

@@ -15,7 +15,8 @@ struct Job {
   struct Data {
     std::vector<std::string> train;
     std::vector<std::string> test;
-    std::string cache;              // Empty: the default folder.
+    std::string cache;  // Empty: the default folder.
+    bool abandons_unfinished = false;
     std::optional<RowFormat> rows;  // Unset for an event log, which the next three are about.
     EventLogFormat format;
     SampleRule samples;
@@ -45,10 +46,9 @@ struct Job {
     bool tuned = true;
     Index log_every = 0;
     Index checkpoint_every = 0;
-    double timeout = 0;  // Seconds.
+    double timeout = 0;  // Seconds. 0: none.
   };
 
-  // These are keys of [train] too.
   struct Checkpoints {
     Index keep = 0;        // 0: all.
     Index increments = 0;  // Between two full ones.
@@ -57,6 +57,7 @@ struct Job {
 
   struct WarmStart {
     std::string from;
+    bool is_chosen = false;  // Otherwise all that fits is taken.
     std::vector<std::string> tables;
     std::vector<std::string> layers;
   };

@@ -54,14 +54,23 @@ std::vector<std::filesystem::path> RunFolder::starting_points(bool resume) {
     return {};
   }
   lock_ = std::make_unique<FolderLock>(path_);
-  std::vector points{resume_point()};
-  if (points.front().empty()) {
+  checkpoint::undo_broken_swap(checkpoints());
+  const std::filesystem::path newest = resume_point();
+  if (newest.empty()) {
     return {};
   }
-  const std::optional<Index> newest = checkpoint::step_of(points.front());
-  for (const Index step : checkpoint::steps_in(checkpoints())) {
-    if (!newest || step < *newest) {
-      points.push_back(checkpoint::step_folder(points.front().parent_path(), step));
+  // With no `latest` to go by, the loader is to say why a step is passed over.
+  const bool has_latest = std::filesystem::is_directory(checkpoints() / "latest", ignored);
+  const std::optional<Index> limit = has_latest ? checkpoint::step_of(newest) : std::nullopt;
+  std::vector<Index> steps = checkpoint::steps_in(checkpoints());
+  const auto lost = checkpoint::step_of(std::filesystem::read_symlink(checkpoints() / "latest", ignored));
+  if (!has_latest && lost && (steps.empty() || *lost > steps.front())) {
+    steps.insert(steps.begin(), *lost);
+  }
+  std::vector<std::filesystem::path> points(has_latest || steps.empty() ? 1 : 0, newest);
+  for (const Index step : steps) {
+    if (!limit || step < *limit) {
+      points.push_back(checkpoint::step_folder(std::filesystem::canonical(checkpoints()), step));
     }
   }
   return points;
@@ -127,6 +136,12 @@ void RunFolder::require_step(Index step) const {
   const std::filesystem::path folder = checkpoint::step_folder(checkpoints(), step);
   require(!find_checkpoint(folder).empty(), "{}: this checkpoint is missing, and early stopping needs it",
           folder.string());
+  try {
+    const CheckpointReader whole(folder);
+  } catch (const InputError& error) {
+    refuse("{}; early stopping needs this checkpoint: mend it, or point `latest` at an earlier step",
+           error.what());
+  }
 }
 
 void RunFolder::end_at(Index best_step, Index last_step) const {

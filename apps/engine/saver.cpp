@@ -14,11 +14,11 @@ namespace {
 
 constexpr const char* kSaving = "saving a checkpoint";
 
-// The host of a GPU has memory that no table needs. A quarter of this rank's share of it.
-Index spare_host_bytes(const Embeddings& embeddings) {
-  const std::vector<Index>& nodes = embeddings.group().nodes();
-  const Index neighbours = std::ranges::count(nodes, nodes[embeddings.group().rank()]);
-  return embeddings.device().is_cuda() ? free_host_memory() / neighbours / 4 : 0;
+void await(const std::future<void>& part) {
+  if (part.valid()) {
+    const Waiting waiting("the writing of a checkpoint", Waiting::For::disk);
+    part.wait();
+  }
 }
 
 }  // namespace
@@ -31,19 +31,21 @@ Saver::Saver(Embeddings& embeddings, const Job::Checkpoints& settings, std::file
       folder_(std::move(folder)),
       spellings_(spellings),
       require_folder_(std::move(require_folder)),
-      spare_host_bytes_(spare_host_bytes(embeddings)),
       snapshot_(embeddings, settings.increments > 0) {}
 
 Saver::~Saver() {
   snapshot_.cancel();
-  if (part_.valid()) {
-    part_.wait();
-  }
+  await(part_);
 }
 
 Index Saver::memory_allowance() const {
   constexpr Index kLeast = Index{64} << 20;
-  return settings_.memory_bytes.value_or(std::max({kLeast, snapshot_.row_bytes() / 10, spare_host_bytes_}));
+  // The host of a GPU has memory that no table needs.
+  const std::vector<Index>& nodes = embeddings_.group().nodes();
+  const Index share =
+      free_host_memory() / std::ranges::count(nodes, nodes[ranks_.rank()]) + snapshot_.sheltered_bytes();
+  const Index spare = embeddings_.device().is_cuda() ? share / 4 : 0;
+  return settings_.memory_bytes.value_or(std::max({kLeast, snapshot_.row_bytes() / 10, spare}));
 }
 
 void Saver::start(RunState state, std::vector<DenseRecord> dense, Kind kind) {
@@ -98,7 +100,7 @@ void Saver::publish() {
   try {
     checkpoint::keep_last(folder_, writer_->step(), settings_.keep, EarlyStopping::best_step_of);
   } catch (const Error& error) {
-    fmt::print(stderr, "shoal: warning: train.keep_checkpoints: {}\n", error.what());
+    fmt::print(stderr, "shoal: warning: checkpoints.keep: {}\n", error.what());
   }
 }
 
@@ -108,6 +110,7 @@ bool Saver::is_busy() const {
 
 void Saver::advance() {
   const Activity activity(kSaving, Activity::Length::lengthy);
+  await(part_);
   try {
     collectively(ranks_, [&] {
       if (part_.valid()) {
@@ -138,9 +141,7 @@ void Saver::finish() {
 
 void Saver::give_up() {
   snapshot_.cancel();
-  if (part_.valid()) {
-    std::exchange(part_, {}).wait();
-  }
+  await(std::exchange(part_, {}));
   snapshot_.end_reading();
   writer_.reset();
   base_.reset();

@@ -62,7 +62,6 @@ class Saver {
   std::filesystem::path folder_;
   const Spellings& spellings_;
   std::function<void()> require_folder_;
-  Index spare_host_bytes_;
   Snapshot snapshot_;
 
   Saved published_, started_;

@@ -19,6 +19,7 @@
 #include "shoal/engine/table_metrics.h"
 #include "shoal/engine/usage.h"
 #include "shoal/framework/activity.h"
+#include "shoal/io/checkpoint_chain.h"
 
 namespace shoal {
 namespace {
@@ -63,7 +64,7 @@ class Trainer {
         usage_(context_),
         data_(std::move(data)),
         batches_(*data_.train),
-        course_(batches_.facts()),
+        course_(job_.data, batches_.facts()),
         stopping_(outset.stopping),
         saver_(model_.embeddings(), job_.checkpoints, folder_.checkpoints(), outset.spellings,
                [this] { folder_.ensure_locked(); }) {
@@ -114,6 +115,11 @@ class Trainer {
     if (data_are_ == DataCourse::Data::earlier) {
       return;
     }
+    require(
+        data_are_ == DataCourse::Data::same || damaged_.empty() || had_these_data(damaged_.front()),
+        "data.train: {} is damaged, and going on to new data from step {} would lose what the run has learnt "
+        "since; continue on its earlier data first",
+        damaged_.empty() ? "" : damaged_.front().string(), step_);
     saver_.resume_from({step_, !checkpoint.is_increment()});
     table_metrics_.restore(state.counters);
     router_metrics_.restore(state.sums);
@@ -124,9 +130,16 @@ class Trainer {
     if (stopping_ && data_are_ == DataCourse::Data::same) {
       stopping_->restore(state, outset_.changes, course_.facts());
       if (context_.is_first()) {
-        folder_.require_step(step_);
         folder_.require_step(EarlyStopping::best_step_of(state).value_or(step_));
       }
+    }
+  }
+
+  bool had_these_data(const std::filesystem::path& later) const {
+    try {
+      return course_.follows_directly(read_run_state(later), step_);
+    } catch (const InputError&) {
+      return false;
     }
   }
 
@@ -154,18 +167,19 @@ class Trainer {
     collectively(context_.ranks(), [&] { folder_.require_shared(); });
     try {
       take_steps();
-      const bool is_stopped = !is_done();
       if (const std::string costs = batches_.costs(); !costs.empty()) {
         report_.note(costs);
       }
-      save_and_wait(is_stopped ? Saver::Kind::quickest : Saver::Kind::full);
+      save_and_wait(is_done() ? Saver::Kind::full : Saver::Kind::quickest);
       usage_.write(folder_.usage());
+      // The last evaluation may take longer than a signal leaves.
+      const bool is_stopped = !is_done() || confer();
       if (is_stopped) {
-        report_.note(
-            fmt::format("stopped on a signal; step {} is saved, and --resume goes on from it", step_));
+        report_.note(fmt::format("stopped on a signal; step {} is saved, and {} goes on from it", step_,
+                                 request_.continues ? "--continue" : "--resume"));
       }
       return !is_stopped;
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       salvage();
       throw;
     }
@@ -280,9 +294,9 @@ class Trainer {
     } else if (evaluates && data_.test) {
       evaluate("test", *data_.test);
     }
-    // The run may end with `latest` at its best step, which other programs can read only if it is full.
+    // The run may end with `latest` at this step, which other programs can read only if it is full.
     if (saves || is_best) {
-      save(is_best ? Saver::Kind::full : Saver::Kind::in_turn);
+      save(is_best || is_done() ? Saver::Kind::full : Saver::Kind::in_turn);
     }
   }
 
@@ -386,7 +400,7 @@ class Trainer {
                    job_.options.to_toml(),
                    {{kUnloggedSteps, unlogged_steps_}},
                    {{kUnloggedLoss, unlogged_loss_}}};
-    course_.save(state);
+    course_.save(state, is_done());
     table_metrics_.collect();
     table_metrics_.save(state.counters);
     router_metrics_.collect();
@@ -465,6 +479,15 @@ Outcome run_from(Setting& setting, const std::filesystem::path& start) {
   return trainer->run();
 }
 
+bool builds_on(const std::filesystem::path& step_folder, Index step) {
+  try {
+    return std::ranges::count(checkpoint::Chain(step_folder).steps(), step,
+                              [](const checkpoint::StoredStep& stored) { return stored.state().step; }) > 0;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 // Damage in a shard's rows shows only when they are loaded, and checking them first would read all twice.
 Outcome run_from_newest_good(Setting& setting) {
   Communicator& ranks = setting.context.ranks();
@@ -477,14 +500,20 @@ Outcome run_from_newest_good(Setting& setting) {
     broadcast(ranks, start, 0);
     if (!complaints.empty()) {
       require(!start.empty(), "{}{}", complaints.front(),
-              complaints.size() > 1 ? "; no older checkpoint can be loaded either" : "");
+              setting.damaged.size() > 1 ? "; no older checkpoint can be loaded either" : "");
       setting.context.warn({fmt::format("{}; falling back to {}", complaints.back(), start)});
     }
     try {
       return run_from(setting, start);
     } catch (const DamagedCheckpoint& error) {
       complaints.emplace_back(error.what());
-      setting.damaged.emplace_back(start);
+      // The increments between that file's step and this one need it too.
+      std::vector<std::filesystem::path>& damaged = setting.damaged;
+      damaged.emplace_back(start);
+      while (error.step() >= 0 && damaged.size() < points.size() &&
+             builds_on(points[damaged.size()], error.step())) {
+        damaged.push_back(points[damaged.size()]);
+      }
     }
   }
 }

@@ -105,7 +105,7 @@ class WarmStarter {
 std::string take_weights(const CheckpointLoader& checkpoint, Job::WarmStart choice, Model& model,
                          Spellings& spellings) {
   WarmStarter starter(checkpoint, model, spellings);
-  const bool is_chosen = !choice.tables.empty() || !choice.layers.empty();
+  const bool is_chosen = choice.is_chosen;
   if (!is_chosen) {
     std::ranges::transform(model.table_specs(), std::back_inserter(choice.tables), &TableSpec::name);
     choice.layers = starter.layers_with_weights();
@@ -118,6 +118,7 @@ std::string take_weights(const CheckpointLoader& checkpoint, Job::WarmStart choi
   for (const std::string& entry : choice.layers) {
     (starter.take_layer(Names(entry), is_chosen) ? taken : left).push_back("layer " + entry);
   }
+  require(!taken.empty() || !is_chosen, "no table or layer is chosen");
   require(!taken.empty(), "no table or layer of {} has the name and shape of one in this job",
           checkpoint.folder().string());
   return fmt::format("warm start from {}: {}{}", checkpoint.folder().string(), fmt::join(taken, ", "),

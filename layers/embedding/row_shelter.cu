@@ -132,7 +132,7 @@ void RowShelter::open(Index most_bytes) {
   constexpr Index kMostPlaces = std::numeric_limits<std::int32_t>::max() / 2;
   constexpr Index kMostBytes = Index{1} << 42;
   most_bytes_ = std::min(most_bytes, kMostBytes);
-  if (committed_ > most_bytes_ || most_bytes_ > reserved_) {
+  if (most_bytes_ > reserved_) {
     release();
   }
   if (!memory_ && most_bytes_ > 0) {
@@ -144,6 +144,7 @@ void RowShelter::open(Index most_bytes) {
       most_bytes_ = 0;
     }
   }
+  most_bytes_ = std::max(most_bytes_, committed_);
   unit_floats_ = std::max<Index>(1, ceil_div(most_bytes_ / Index{sizeof(float)}, kMostPlaces));
   unit_floats_ = round_up(unit_floats_, unit_floats_ > 1 ? 8 : 1);
   used_.fill_bytes(0);

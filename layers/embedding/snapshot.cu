@@ -1,5 +1,4 @@
-#include <chrono>
-#include <cstring>
+#include <algorithm>
 
 #include "shoal/framework/activity.h"
 #include "shoal/framework/error.h"
@@ -90,9 +89,11 @@ void Snapshot::prepare(Index most_bytes) {
       most_bytes -= sketch->words().bytes();
     }
   }
-  // Linux would grant what it does not have.
-  const bool host_has_room = device_.is_cuda() || knows_changes_ || 2 * image_bytes < free_host_memory();
-  has_images_ = host_has_room && (tracks_changes_ || (most_bytes > 0 && image_bytes <= most_bytes));
+  // The tables may grow meanwhile, and Linux would grant what it does not have.
+  const Index free_bytes =
+      device_.is_cuda() ? device_.total_memory() - device_.live_bytes() : free_host_memory();
+  const bool has_room = knows_changes_ || 2 * image_bytes < free_bytes;
+  has_images_ = has_room && (tracks_changes_ || (most_bytes > 0 && image_bytes <= most_bytes));
   try {
     for (Part& part : parts_) {
       Table& table = part.lookup.table();
@@ -143,16 +144,16 @@ std::vector<Snapshot::TableCensus> Snapshot::take(bool changes_only) {
   device_.synchronize();
   knows_changes_ = tracks_changes_ && has_images_;
   is_cancelled_ = false;
-  waited_seconds_ = 0;
   return censuses;
 }
 
 void Snapshot::rest() {
-  if (device_.is_cuda()) {
-    return;
+  // On a GPU, getting memory again takes long, but no table must lack what is kept.
+  constexpr Index kMostKeptImageBytes = Index{64} << 20;
+  if (!device_.is_cuda() || embeddings_.shards().has_caches()) {
+    shelter_.release();
   }
-  shelter_.release();
-  if (!tracks_changes_) {
+  if (!tracks_changes_ && (!device_.is_cuda() || bytes_of_images() > kMostKeptImageBytes)) {
     forget_images();
   }
 }
@@ -170,11 +171,9 @@ void Snapshot::mark_touched(std::span<const Admission> steps) {
 }
 
 void Snapshot::await_reader(const Part& part) {
-  const Activity activity("waiting for its checkpoint to be written", Activity::Length::lengthy);
-  const auto start = std::chrono::steady_clock::now();
+  const Waiting waiting("the writing of a checkpoint", Waiting::For::disk);
   std::unique_lock lock(mutex_);
   table_read_.wait(lock, [&] { return part.unread_rows == 0; });
-  waited_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 void Snapshot::before_step(std::span<const Admission> steps) {

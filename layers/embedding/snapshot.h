@@ -51,11 +51,10 @@ class Snapshot {
 
   // Makes the reader fail soon.
   void cancel() { is_cancelled_ = true; }
-  // After the reading has ended: gives back the memory that is cheap to get again.
+  // After the reading has ended: gives memory back.
   void rest();
 
-  // Since the last `take`: the seconds that steps have waited for the reader, and the memory for rows.
-  double waited_seconds() const { return waited_seconds_; }
+  // The host's memory that it has for rows.
   Index sheltered_bytes() const { return shelter_.bytes(); }
 
  private:
@@ -97,7 +96,6 @@ class Snapshot {
   bool has_images_ = false;
   bool lets_training_go_on_ = false;
   bool knows_changes_ = false;
-  double waited_seconds_ = 0;
 
   std::atomic<bool> is_cancelled_ = false;
   std::mutex mutex_;

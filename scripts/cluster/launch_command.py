@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 
 from cluster.console import STDOUT, STOPPED, BadInputError, write
 from cluster.options import check, hosts_of, new_parser, positive_number, requeue_if_asked, training_of
@@ -28,6 +29,9 @@ def parse_options() -> argparse.Namespace:
         metavar="N",
         help="the fewest to go on with when hosts are lost (default: 1)",
     )
+    parser.add_argument(
+        "--continue", dest="continues", action="store_true", help="go on with new data, as shoal train does"
+    )
     options = parser.parse_args()
     if options.ranks is not None and options.min_ranks > options.ranks:
         raise BadInputError(f"--min-ranks {options.min_ranks} is more than --ranks {options.ranks}")
@@ -38,7 +42,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     stop = StopRequest()
     options = parse_options()
-    training = training_of(options)
+    training = dataclasses.replace(training_of(options), continues=options.continues)
     hosts = hosts_of(options, options.ranks)
     policy = Policy(options.ranks, options.min_ranks, options.restarts, options.grace)
 

@@ -27,9 +27,11 @@ class Training:
     folder: RunFolder
     overrides: tuple[str, ...]
     device: str
+    continues: bool = False
 
     def command(self) -> list[str]:
-        return [*self._command("train"), f"--out={self.folder.path}", f"--device={self.device}", "--resume"]
+        going_on = "--continue" if self.continues else "--resume"
+        return [*self._command("train"), f"--out={self.folder.path}", f"--device={self.device}", going_on]
 
     def mesh_objection(self, ranks: int, stop: StopRequest) -> str | None:
         """Why the job's mesh cannot have so many ranks. Its other faults are left to the run."""

@@ -42,7 +42,7 @@ def test_three_daily_runs_equal_one_over_all_their_files(stream_run, days, devic
     whole, daily = stream_run(), stream_run()
     train_on(whole, days, device=device)
     for day, ranks in zip(days, rank_counts, strict=True):
-        assert "warning: the run leaves" not in train_on(daily, [day], ranks=ranks, device=device).stderr
+        train_on(daily, [day], ranks=ranks, device=device)
     assert len(daily.losses()) == 19
     (assert_same_up_to_rounding if any(rank_counts) else assert_same_bits)(daily, whole)
 
@@ -67,7 +67,43 @@ def test_new_data_need_the_flag_and_a_step(stream_run, days):
     assert "train.steps: the run is at step 3" in the_error(
         train_on(run, days[1:2], "train.steps=3", status=2)
     )
-    assert "leaves its earlier data after 30 samples" in train_on(run, days[1:2]).stderr
+    train_on(run, days[1:2])
+    assert f"names {days[1]} too" in train_on(run, days[1:]).stderr
+
+
+def lose_step(run, step):
+    (run.folder / "checkpoints" / f"step-{step}" / f"step-{step}-rank-0.h5").unlink()
+
+
+def test_an_unfinished_day_is_left_only_on_request(stream_run, days):
+    run = stream_run()
+    train_on(run, days[:1], "train.checkpoint_every=3")
+    (run.folder / "checkpoints" / "latest").unlink()
+    (run.folder / "checkpoints" / "latest").symlink_to("step-3")
+    assert "before the run had finished" in the_error(train_on(run, days[1:2], status=2))
+    train_on(run, days[1:2], "data.abandon_unfinished=true")
+    assert len(run.losses()) == 3 + 7
+
+
+def test_falling_back_skips_no_day(stream_run, days):
+    whole, daily = stream_run(), stream_run()
+    train_on(whole, days)
+    for day in days[:2]:
+        train_on(daily, [day])
+    lose_step(daily, 12)
+    assert "continue on its earlier data first" in the_error(train_on(daily, days[2:], status=2, ranks=2))
+    for day in days[1:]:
+        train_on(daily, [day])
+    assert_same_bits(daily, whole)
+
+
+def test_a_cut_off_moves_only_with_new_events(new_run, tmp_path):
+    run = new_run()
+    run.train("train.epochs=1", "data.test_from=1000100000")
+    later = ["train.epochs=1", "data.test_from=1000200000"]
+    assert "only with new events" in the_error(run.train(*later, flags=["--continue"], status=2))
+    run.data = write_ratings(tmp_path / "next.dat", make_events(users=50))
+    assert "continuing on new events" in run.train(*later, flags=["--continue"]).stderr
 
 
 def test_numbers_and_dates_are_read_as_on_the_first_day(tmp_path):
@@ -147,6 +183,7 @@ def test_a_warm_start_takes_what_is_chosen_and_a_resume_does_without_it(stream_r
         ({"warm_start.tables": ["tag=id"]}, "no table 'id' of width 3"),
         ({"warm_start.layers": ["joined"]}, "no layer 'joined' with weights"),
         ({"warm_start.layers": ["logit"], "tables.tag.dim": 4}, "has the shape"),
+        ({"warm_start.tables": []}, "no table or layer is chosen"),
         ({"warm_start.from": "nowhere"}, "nowhere: no such file"),
     ],
 )

@@ -22,7 +22,7 @@ from tables_job import (
 pytest_plugins = ["tables_job"]
 
 FILTERS = both(admit_count=2, evict_after=4, evict_every=3) | table("tag", sketch_bytes=4096)
-CHAINS = FILTERS | {"train.checkpoint_every": 2, "train.incremental_checkpoints": 3}
+CHAINS = FILTERS | {"train.checkpoint_every": 2, "checkpoints.increments": 3}
 
 
 def step_folder(run, step):
@@ -65,7 +65,7 @@ DAMAGES = {
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_a_run_goes_on_from_an_increment_with_the_same_bits(stream_run, device, ranks):
     plain, chained = stream_run(), stream_run()
-    plain.go(FILTERS | {"train.checkpoint_memory_bytes": 0}, ranks=ranks, device=device)
+    plain.go(FILTERS | {"checkpoints.memory_bytes": 0}, ranks=ranks, device=device)
     chained.go(CHAINS, ranks=ranks, device=device)
     assert_same_bits(chained, plain)
     assert [described(chained, step)["bases"] for step in (2, 8, 10, 20)] == [[], [6, 4, 2], [], []]
@@ -102,7 +102,7 @@ def test_an_increment_is_evaluated_and_exported_as_a_full_checkpoint_is(stream_r
 
 def test_an_increment_holds_the_changes_alone_and_a_run_ends_with_a_full_one(tmp_path):
     run = RowRun(tmp_path / "run", write_rows(tmp_path / "ids.csv", [(key % 2, key) for key in range(160)]))
-    settings = ["train.shuffle=false", "train.checkpoint_every=3", "train.incremental_checkpoints=9"]
+    settings = ["train.shuffle=false", "train.checkpoint_every=3", "checkpoints.increments=9"]
     run.train(*settings, "tables.id.evict_after=4", "tables.id.evict_every=6")
     with h5py.File(step_folder(run, 6) / "step-6-rank-0.h5") as shard:
         assert sorted(shard["tables/id/ids"]) == list(range(48, 96))
@@ -128,7 +128,7 @@ def test_an_increment_without_its_own_base_is_refused(stream_run):
 
 def test_retention_keeps_the_last_ones_with_their_bases_and_what_is_linked(stream_run):
     run = stream_run()
-    settings = CHAINS | {"train.keep_checkpoints": 2}
+    settings = CHAINS | {"checkpoints.keep": 2}
     run.go(settings | {"train.steps": 7}, ranks=2)
     assert steps_of(run) == [2, 4, 6, 7]
     (run.folder / "checkpoints" / "mine").symlink_to("step-4")
@@ -137,10 +137,18 @@ def test_retention_keeps_the_last_ones_with_their_bases_and_what_is_linked(strea
     assert [described(run, step)["bases"] for step in (4, 18)] == [[2], [16]]
 
 
+def test_retention_keeps_a_spare_where_the_last_ones_share_a_base(stream_run):
+    run = stream_run()
+    settings = CHAINS | table("id", max_rows=40, evict_after=100) | {"checkpoints.keep": 2}
+    message = the_error(run.go(settings | {"train.checkpoint_every": 1}, status=1, ranks=2))
+    assert "step 7 is intact" in message
+    assert steps_of(run) == [1, 5, 6, 7]
+
+
 def test_retention_keeps_the_best(stream_run, stream):
     run = stream_run()
     stopping = {"early_stopping.metric": "auc", "early_stopping.min_change": 1, "early_stopping.patience": 3}
-    run.go(CHAINS | stopping | {"train.keep_checkpoints": 1, "eval.every": 4, "data.validation": str(stream)})
+    run.go(CHAINS | stopping | {"checkpoints.keep": 1, "eval.every": 4, "data.validation": str(stream)})
     assert steps_of(run) == [4, 16]
     assert contents(run)["tables/id/last_seen"].max() == 4
     assert described(run, 16)["bases"] == []
@@ -159,11 +167,42 @@ def test_a_resume_falls_back_to_the_newest_good_checkpoint(stream_run, damage):
 
     done = run.go(CHAINS, ranks=2)
     warnings = [line for line in done.stderr.splitlines() if "falling back" in line]
-    assert [(str(shard) in line, line[-7:]) for line in warnings] == [(True, "step-14"), (True, "step-12")]
+    assert [(str(shard) in line, line[-7:]) for line in warnings] == [(True, "step-12")]
     assert "resuming after step 12" in done.stderr
     assert_same_bits(run, whole)
     set_aside = sorted(path.name for path in (run.folder / "checkpoints").glob("damaged-*"))
     assert set_aside == ["damaged-step-14", "damaged-step-16"]
+
+
+def test_a_lost_latest_step_is_named(stream_run):
+    run = stream_run()
+    run.go(CHAINS)
+    shutil.rmtree(step_folder(run, 20))
+    (step_folder(run, 18) / "step-18-rank-0.h5").unlink()
+    report = run.go(CHAINS).stderr
+    assert all(words in report for words in ("step-20: cannot open", "step-18-rank-0.h5", "after step 16"))
+
+
+def test_a_shard_that_the_system_will_not_read_is_no_reason_to_fall_back(stream_run):
+    run = stream_run()
+    run.go(CHAINS)
+    shard = step_folder(run, 20) / "step-20-rank-0.h5"
+    shard.unlink()
+    shard.symlink_to(shard.name)
+    before = run.files()
+    assert f"{shard}: cannot read the file: Too many levels" in the_error(run.go(CHAINS, status=1))
+    assert run.files() == before
+
+
+def test_a_kill_while_a_step_is_replaced_is_undone(stream_run):
+    run = stream_run()
+    run.go(CHAINS | {"train.steps": 5})
+    checkpoints = run.folder / "checkpoints"
+    step_folder(run, 5).rename(checkpoints / ".tmp-twin")
+    (checkpoints / "latest").unlink()
+    (checkpoints / "latest").symlink_to(".tmp-twin")
+    assert "resuming after step 5" in run.go(CHAINS | {"train.steps": 6}).stderr
+    assert steps_of(run) == [2, 4, 5, 6]
 
 
 def test_with_no_good_checkpoint_nothing_is_touched(stream_run):

@@ -39,7 +39,7 @@ def test_on_a_signal_all_ranks_save_one_step_and_stop(stream_run, device, ranks,
     settings = FILTERS | {
         "train.log_every": 3,
         "train.checkpoint_every": 7,
-        "train.incremental_checkpoints": 2,
+        "checkpoints.increments": 2,
     }
     with start(run, settings | {"train.steps": 10**9}, ranks, device) as job:
         assert job.until(lambda: logged_steps(run) >= 3)
@@ -90,6 +90,21 @@ def test_a_job_that_is_suspended_as_a_whole_lives_on(stream_run):
                 os.kill(pid, number)
             time.sleep(pause)
         assert job.end().returncode == 75
+
+
+def test_a_disk_that_stands_still_ends_the_job(stream_run):
+    run = stream_run()
+    with start(
+        run, {"train.steps": 10**9, "train.checkpoint_every": 300, "train.timeout": 1, "checkpoints.keep": 2}
+    ) as job:
+        assert job.until(lambda: logged_steps(run) >= 3)
+        # Retention opens the older steps' manifests, and nobody will write to this one.
+        (run.folder / "checkpoints" / "step-0").mkdir()
+        os.mkfifo(run.folder / "checkpoints" / "step-0" / "checkpoint.h5")
+        (run.folder / "checkpoints" / "kept").symlink_to("step-0")
+        done = job.end()
+    assert done.returncode == 1
+    assert "in the writing of a checkpoint while saving" in the_error(done)
 
 
 def as_two_ranks(first, second):
@@ -188,7 +203,7 @@ def test_runs_that_are_killed_again_and_again_end_with_the_same_bits(stream_run,
     """SHOAL_KILLS=200 makes this the long trial."""
     generator = random.Random(9)
     settings = FILTERS | both(dim=512) | {"train.steps": 120, "train.checkpoint_every": 5}
-    settings |= {"train.incremental_checkpoints": 2, "train.keep_checkpoints": 2}
+    settings |= {"checkpoints.increments": 2, "checkpoints.keep": 2}
     kills, wholes = [], {}
     while len(kills) < int(os.environ.get("SHOAL_KILLS", "5")):
         ranks = generator.choice([2, 3, 4]) if wholes else 3
