@@ -1,5 +1,6 @@
 #include "shoal/framework/host_memory.h"
 
+#include <omp.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -108,12 +109,12 @@ void HostReservation::commit(Index bytes) {
   ensure(wanted <= reserved_, "the host is out of memory");
   // In pieces that are touched at once, so that ranks which grow together see what the others have taken.
   while (committed_ < wanted) {
-    const int threads = owner_ != nullptr ? owner_->threads() : 1;
+    const int threads = owner_ != nullptr ? owner_->threads() : omp_get_max_threads();
     const Index more = std::min(wanted - committed_, std::min(threads, kMostTouchers) * kPiece);
     ensure(wanted - committed_ + kMargin <= free_host_memory() &&
                mprotect(data_ + committed_, more, PROT_READ | PROT_WRITE) == 0,
            "the host is out of memory");
-    touch_pages(threads, data_ + committed_, more);
+    touch_pages(std::min(threads, kMostTouchers), data_ + committed_, more);
     if (owner_ != nullptr) {
       owner_->count_bytes(more);
     }

@@ -13,8 +13,8 @@ thread_local Profiler* profiler_of_thread = nullptr;
 }  // namespace
 
 const char* name_of(Span::Kind kind) {
-  constexpr std::array kNames{"forward",    "backward", "tables", "optimizer",
-                              "collective", "step",     "input",  "wait"};
+  constexpr std::array kNames{"forward", "backward", "tables", "optimizer", "collective",
+                              "held",    "step",     "input",  "wait"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -105,6 +105,7 @@ std::vector<Profiler::Record> Profiler::records() {
       records[outer].own -= record.own;
     }
   }
+  std::erase_if(records, [](const Record& record) { return record.kind == Span::Kind::held; });
   return records;
 }
 

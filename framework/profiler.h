@@ -17,8 +17,19 @@ class Profiler;
 // Costs one test of a pointer unless its thread has a Profiler.
 class Span {
  public:
-  // Those from `step` on are timed on the host, and the others on the device's current stream.
-  enum class Kind : std::uint8_t { forward, backward, tables, optimizer, collective, step, input, wait };
+  // Those from `step` on are timed on the host, and the others on the device's current stream. Time
+  // that the profiler has `held` the device back is taken out of the span around it, and has no record.
+  enum class Kind : std::uint8_t {
+    forward,
+    backward,
+    tables,
+    optimizer,
+    collective,
+    held,
+    step,
+    input,
+    wait
+  };
 
   Span(Kind kind, std::string_view name);
   Span(const Span&) = delete;

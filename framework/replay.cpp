@@ -11,7 +11,10 @@ void Replayer::run(const Shape& shape, const std::function<void()>& step) {
   }
   // A replay would hide its parts. Held back, they follow each other as closely.
   if (const Profiler* profiler = Profiler::current()) {
-    profiler->gpu()->hold();
+    {
+      const Span span(Span::Kind::held, "held back");
+      profiler->gpu()->hold();
+    }
     step();
     profiler->gpu()->release();
     return;

@@ -68,8 +68,9 @@ struct Removals {
   Index remaining = 0;  // All that are there now, changed or not.
 };
 
-// This rank's part of a table. The functions are asked for consecutive pieces of bounded size, and must not
-// communicate. The sketch is the same on all ranks, and only rank 0 is asked for it.
+// This rank's part of a table. The functions are asked for consecutive pieces of bounded size, one at a time
+// but on any thread, and must not communicate. The sketch is the same on all ranks, and only rank 0 is asked
+// for it.
 struct TableShard {
   TableSchema schema;
   Index rows = 0;

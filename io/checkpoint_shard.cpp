@@ -1,6 +1,7 @@
 #include "shoal/io/checkpoint_shard.h"
 
 #include <algorithm>
+#include <future>
 
 #include "shoal/framework/activity.h"
 #include "shoal/io/checkpoint_piece.h"
@@ -54,6 +55,24 @@ void ensure_finite(const Section& section, const TableRows& rows) {
 }
 
 template <class Piece>
+struct CheckedBlock {
+  Piece piece;
+  std::vector<std::uint64_t> checksums;  // Of its columns.
+};
+
+template <class Piece>
+CheckedBlock<Piece> checked_block(const Section& section, Piece piece, Index count) {
+  ensure_savable(section, piece, count);
+  if constexpr (std::same_as<Piece, TableRows>) {
+    ensure_finite(section, piece);
+  }
+  std::vector<std::uint64_t> checksums;
+  for_each_column(piece,
+                  [&](std::size_t /*column*/, const auto& values) { checksums.push_back(checksum(values)); });
+  return {std::move(piece), std::move(checksums)};
+}
+
+template <class Piece>
 PartSummary write_blocks(hdf5::File& shard, const Section& section, Index rows,
                          const std::function<Piece(Index, Index)>& read) {
   ensure(rows == 0 || read != nullptr, "table '{}' has no source for {}", section.table,
@@ -69,21 +88,27 @@ PartSummary write_blocks(hdf5::File& shard, const Section& section, Index rows,
 
   const Index block_rows = block_rows_for(section);
   const Index blocks = ceil_div(rows, block_rows);
+  const auto fetch = [&](Index block) {
+    const Index count = std::min(block_rows, rows - block * block_rows);
+    return checked_block(section, read(block * block_rows, count), count);
+  };
   std::vector<std::uint64_t> checksums;
+  // The next block is fetched and checked while this one is written.
+  std::future<CheckedBlock<Piece>> ahead;
   for (Index block = 0; block < blocks; ++block) {
+    const CheckedBlock<Piece> checked = block == 0 ? fetch(0) : ahead.get();
+    if (block + 1 < blocks) {
+      ahead = std::async(std::launch::async, fetch, block + 1);
+    }
     const Index first = block * block_rows;
-    const Index count = std::min(block_rows, rows - first);
-    const Piece piece = read(first, count);
-    ensure_savable(section, piece, count);
-    for_each_column(piece, [&]<class T>(std::size_t column, const std::vector<T>& values) {
-      checksums.push_back(checksum(values));
+    checksums.insert(checksums.end(), checked.checksums.begin(), checked.checksums.end());
+    for_each_column(checked.piece, [&]<class T>(std::size_t column, const std::vector<T>& values) {
       datasets[column].write<T>(first, values);
     });
     if constexpr (std::same_as<Piece, TableRows>) {
-      ensure_finite(section, piece);
       if (section.has_names) {
-        datasets.back().write_text(first, piece.names);
-        const std::string packed = pack_names(piece.names);
+        datasets.back().write_text(first, checked.piece.names);
+        const std::string packed = pack_names(checked.piece.names);
         checksums.push_back(checksum(packed));
         shard.create_dataset(packed_names_path(section, block), hdf5::Type::u8, {count_of(packed)})
             .write<char>(0, packed);

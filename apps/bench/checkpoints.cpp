@@ -125,7 +125,7 @@ struct Pause {
   Index sheltered_bytes = 0;
 };
 
-// As the trainer does it. The host stays within a few steps of a GPU.
+// As the trainer does it.
 Pause train_through_a_save(Context& context, TableTraining& training, Saver& saver) {
   Pause pause;
   pause.whole_ms = time_together(context, [&] {
@@ -134,9 +134,7 @@ Pause train_through_a_save(Context& context, TableTraining& training, Saver& sav
     while (saver.is_under_way()) {
       const auto start = std::chrono::steady_clock::now();
       training.take_steps(1);
-      if (++pause.steps % 32 == 0) {
-        context.await();
-      }
+      ++pause.steps;
       pause.sheltered_bytes = std::max(pause.sheltered_bytes, saver.snapshot().sheltered_bytes());
       if (sum_over(context.ranks(), saver.is_busy() ? 1 : 0) == 0) {
         saver.advance();

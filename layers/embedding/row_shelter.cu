@@ -24,34 +24,24 @@ struct StepPlaces {
   Index end_slot;
 
   SHOAL_HOST_DEVICE std::int32_t place(Index i) const {
-    return slots[i] >= first_slot && slots[i] < end_slot ? places[slots[i]] : kNone;
+    return slots[i] >= first_slot && slots[i] < end_slot ? atomic_load(places + slots[i]) : kNone;
   }
 };
 
-struct Claim {
-  StepPlaces step;
-  std::int32_t* used;
-  std::int32_t units;
+// Few of a step's rows need it, so a call takes a run of them.
+struct PutAside {
+  static constexpr Index kRun = 32;
 
-  SHOAL_HOST_DEVICE void operator()(Index i) const {
-    if (step.place(i) == MapImage::kInTable) {
-      atomic_store(step.places + step.slots[i], flip(take_ticket(used, units)));
-    }
-  }
-};
-
-struct Fill {
   StepPlaces step;
+  Index count;
   RowParts rows;
   float* shelter;
   Index unit_floats;
+  std::int32_t* used;
+  std::int32_t units;
 
-  SHOAL_HOST_DEVICE void operator()(Index i, Lanes lanes) const {
-    const std::int32_t place = step.place(i);
-    if (place >= MapImage::kInTable) {
-      return;
-    }
-    float* to = shelter + flip(place) * unit_floats;
+  SHOAL_HOST_DEVICE void copy(Index i, std::int32_t place, Lanes lanes) const {
+    float* to = shelter + place * unit_floats;
     for (int part = 0; part < rows.count; ++part) {
       const Rows& from = rows.parts[part];
       from.with_elements(from.at(step.slots[i]),
@@ -59,6 +49,37 @@ struct Fill {
       to += from.width;
     }
   }
+
+  SHOAL_HOST_DEVICE void operator()(Index run, Lanes lanes) const {
+    const Index end = smaller((run + 1) * kRun, count);
+    float claimed = 0;
+    for (Index i = run * kRun + lanes.lane; i < end; i += Lanes::kCount) {
+      if (step.place(i) == MapImage::kInTable) {
+        atomic_store(step.places + step.slots[i], flip(take_ticket(used, units)));
+        claimed = 1;
+      }
+    }
+#ifdef __CUDA_ARCH__
+    __syncwarp();
+#endif
+    if (lanes.sum(Lanes::kCount, [&](Index) { return claimed; }) == 0) {
+      return;
+    }
+    for (Index i = run * kRun; i < end; ++i) {
+      if (const std::int32_t place = step.place(i); place < MapImage::kInTable) {
+        copy(i, flip(place), lanes);
+      }
+    }
+  }
+};
+
+// The host counts what steps might take. This tells it, with no wait, how much of that they have not.
+struct ReportUnused {
+  const std::int32_t* used;
+  Index promised;
+  std::int64_t* unused;
+
+  SHOAL_HOST_DEVICE void operator()(Index /*i*/) const { atomic_store(unused, promised - *used); }
 };
 
 struct Publish {
@@ -128,6 +149,11 @@ RowParts::RowParts(const Table& table) {
   }
 }
 
+RowShelter::RowShelter(Device& device)
+    : device_(device), used_(device, 1), report_(device.reserve_on_host(sizeof(std::int64_t))) {
+  report_->commit(sizeof(std::int64_t));
+}
+
 void RowShelter::open(Index most_bytes) {
   constexpr Index kMostPlaces = std::numeric_limits<std::int32_t>::max() / 2;
   constexpr Index kMostBytes = Index{1} << 42;
@@ -148,7 +174,9 @@ void RowShelter::open(Index most_bytes) {
   unit_floats_ = std::max<Index>(1, ceil_div(most_bytes_ / Index{sizeof(float)}, kMostPlaces));
   unit_floats_ = round_up(unit_floats_, unit_floats_ > 1 ? 8 : 1);
   used_.fill_bytes(0);
-  used_bound_ = 0;
+  device_.synchronize();
+  promised_ = 0;
+  *unused() = 0;
 }
 
 void RowShelter::release() {
@@ -173,39 +201,37 @@ bool RowShelter::make_room(std::span<const Need> needs) {
   for (const Need& need : needs) {
     units += need.rows * units_of(need.width);
   }
-  if ((used_bound_ + units) * unit_bytes > committed_) {
-    used_bound_ = used_.to_host().front();
-    const Index needed = (used_bound_ + units) * unit_bytes;
-    if (needed > most_bytes_) {
-      return false;
-    }
-    // Asking waits for a GPU, so there is room for a few more steps after it.
-    const Index spare = std::max(kLeastGrowth, device_.is_cuda() ? 2 * units * unit_bytes : 0);
-    if (needed > committed_ && !grow(std::min(most_bytes_, needed + spare))) {
-      return false;
-    }
+  const auto needed = [&] {
+    return (promised_ - atomic_load(unused()) + units) * unit_bytes;
+  };
+  if (needed() > most_bytes_) {
+    device_.synchronize();
   }
-  used_bound_ += units;
+  const Index bytes = needed();
+  if (bytes > most_bytes_ || (bytes > committed_ && !grow(std::min(most_bytes_, bytes + kLeastGrowth)))) {
+    return false;
+  }
+  promised_ += units;
   return true;
 }
 
 void RowShelter::take_in(std::span<const Threat> threats) {
-  Parts<Claim> claims;
-  Parts<Fill> fills;
+  Parts<PutAside> copies;
   Parts<Publish> publications;
   for (const Threat& threat : threats) {
     const Index count = threat.step->ids.capacity;
     const StepPlaces step{threat.step->slots, threat.image->places(), threat.first_slot,
                           threat.image->slots()};
     const RowParts rows(*threat.step->table);
-    claims.add(count, {step, used_.data(), static_cast<std::int32_t>(units_of(rows.width))});
-    fills.add(count, {step, rows, floats(), unit_floats_});
+    const auto units = static_cast<std::int32_t>(units_of(rows.width));
+    copies.add(ceil_div(count, PutAside::kRun),
+               {step, count, rows, floats(), unit_floats_, used_.data(), units});
     publications.add(count, {step});
   }
-  for_each(device_, claims);
-  for_rows(device_, fills);
+  for_rows(device_, copies);
   order_memory();
   for_each(device_, publications);
+  for_each(device_, 1, ReportUnused{used_.data(), promised_, unused()});
   order_memory();
 }
 

@@ -21,14 +21,14 @@ struct RowParts {
 // Host memory of bounded size for the rows that training changes before a save has written them.
 class RowShelter {
  public:
-  explicit RowShelter(Device& device) : device_(device), used_(device, 1) {}
+  explicit RowShelter(Device& device);
 
   // Empties it. What memory it has it keeps, since pinning that takes longer than filling it.
   void open(Index most_bytes);
   void release();
   Index bytes() const { return committed_; }
 
-  // For this many rows of each width. False if they might not fit.
+  // For this many rows of each width, before each `take_in`. False if they might not fit.
   struct Need {
     Index rows = 0;
     Index width = 0;
@@ -51,6 +51,7 @@ class RowShelter {
  private:
   Index units_of(Index width) const { return ceil_div(width, unit_floats_); }
   float* floats() const { return memory_ ? reinterpret_cast<float*>(memory_->data()) : nullptr; }
+  std::int64_t* unused() const { return reinterpret_cast<std::int64_t*>(report_->data()); }
   bool grow(Index bytes);
 
   Device& device_;
@@ -60,7 +61,8 @@ class RowShelter {
   Index committed_ = 0;
   Index unit_floats_ = 1;  // A place counts in these, so that it fits 32 bits.
   Array<std::int32_t> used_;
-  Index used_bound_ = 0;
+  Index promised_ = 0;  // To all steps since it was opened; in units, as `used_` and `unused` are.
+  std::unique_ptr<Reservation> report_;
 };
 
 }  // namespace shoal

@@ -33,6 +33,15 @@ def test_it_trains_with_a_log_for_each_rank_and_leaves_text_alone(shell, clicks)
     assert "ended with status 0" in (shell.run / "logs/attempt-1/rank-1.log").read_text()
 
 
+def test_it_continues_on_new_data(shell, clicks):
+    next_day = shell.folder / "next.csv"
+    next_day.write_text(clicks.read_text() + "1,7\n")
+    shell.launch(*job_on(clicks, "train.steps=4")).ends_with(0)
+    launch = shell.launch(*job_on(next_day, "train.steps=9"), "--continue").ends_with(0)
+    assert "continuing on new rows" in launch.errors
+    assert saved_step(shell.run) == 9
+
+
 def test_a_bad_job_is_reported_once_and_never_restarted(shell, clicks):
     launch = shell.launch(*job_on(clicks, "train.stepz=1"), "--ranks=2").ends_with(2)
     assert launch.errors.count("error:") == 1
