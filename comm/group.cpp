@@ -1,23 +1,15 @@
 #include "shoal/comm/group.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
+
+#include "shoal/comm/host_name.h"
 
 namespace shoal {
-namespace {
-
-Index this_node() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return static_cast<Index>(std::hash<std::string_view>{}(name.data()));
-}
-
-}  // namespace
 
 Group::Group(std::unique_ptr<Communicator> host, [[maybe_unused]] Device& device)
-    : nodes_(all_gather(*host, this_node())), host_(std::move(host)), device_(host_) {
+    : nodes_(all_gather(*host, static_cast<Index>(std::hash<std::string>{}(host_name())))),
+      host_(std::move(host)),
+      device_(host_) {
 #if SHOAL_HAS_CUDA
   if (device.is_cuda()) {
     device_ = size() == 1 ? make_solo_communicator(&device) : make_nccl_communicator(*host_, device);

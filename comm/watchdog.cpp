@@ -10,6 +10,8 @@
 #include <random>
 #include <utility>
 
+#include "shoal/comm/host_name.h"
+
 namespace shoal {
 namespace {
 
@@ -19,7 +21,7 @@ constexpr Index kTicksOfGrace = 8;
 
 std::vector<std::string> hosts_of(Communicator& ranks) {
   std::array<char, 128> mine{};
-  gethostname(mine.data(), mine.size() - 1);
+  host_name().copy(mine.data(), mine.size() - 1);
   std::vector<std::string> hosts;
   for (const auto& name : all_gather(ranks, mine)) {
     hosts.emplace_back(name.data());

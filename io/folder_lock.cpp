@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <fstream>
 #include <random>
 #include <sstream>
 
+#include "shoal/comm/host_name.h"
 #include "shoal/framework/error.h"
 #include "shoal/framework/suggest.h"
 
@@ -50,12 +50,6 @@ std::string birth_of(long process) {
     fields >> field;
   }
   return fields && state != "Z" && state != "X" ? field : "";
-}
-
-std::string this_host() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.front() == '\0' ? "unknown" : name.data();
 }
 
 // Another user's processes may be hidden, and a copy of the folder has a lock that nobody holds.
@@ -104,7 +98,7 @@ int write_lock(const fs::path& file, int flags, const std::string& owner, std::u
 
 FolderLock::FolderLock(const fs::path& folder, double patience)
     : file_(file_in(folder)),
-      owner_(fmt::format("{} {} {} {} {:08x}\n", this_host(), this_realm(folder), getpid(),
+      owner_(fmt::format("{} {} {} {} {:08x}\n", host_name(), this_realm(folder), getpid(),
                          birth_of(getpid()), std::random_device()())) {
   while (!create()) {
     remove_if_stale(patience);
@@ -139,7 +133,7 @@ void FolderLock::remove_if_stale(double patience) const {
     return;
   }
   const Owner owner = Owner::in(*seen);
-  const bool is_near = owner.realm == this_realm(file_.parent_path()) && owner.host == this_host() &&
+  const bool is_near = owner.realm == this_realm(file_.parent_path()) && owner.host == host_name() &&
                        !birth_of(getpid()).empty();
   if (is_near && birth_of(owner.process) == owner.birth) {
     refuse_sharing(file_, owner);

@@ -149,11 +149,6 @@ RowParts::RowParts(const Table& table) {
   }
 }
 
-RowShelter::RowShelter(Device& device)
-    : device_(device), used_(device, 1), report_(device.reserve_on_host(sizeof(std::int64_t))) {
-  report_->commit(sizeof(std::int64_t));
-}
-
 void RowShelter::open(Index most_bytes) {
   constexpr Index kMostPlaces = std::numeric_limits<std::int32_t>::max() / 2;
   constexpr Index kMostBytes = Index{1} << 42;
@@ -163,12 +158,17 @@ void RowShelter::open(Index most_bytes) {
   }
   if (!memory_ && most_bytes_ > 0) {
     try {
+      report_ = device_.reserve_on_host(sizeof(std::int64_t));
+      report_->commit(sizeof(std::int64_t));
       // With room for the next save's allowance, which grows with the tables.
       memory_ = device_.reserve_on_host(2 * most_bytes_);
       reserved_ = 2 * most_bytes_;
     } catch (const Error&) {
-      most_bytes_ = 0;
+      release();
     }
+  }
+  if (!memory_) {
+    return;
   }
   most_bytes_ = std::max(most_bytes_, committed_);
   unit_floats_ = std::max<Index>(1, ceil_div(most_bytes_ / Index{sizeof(float)}, kMostPlaces));
@@ -181,6 +181,7 @@ void RowShelter::open(Index most_bytes) {
 
 void RowShelter::release() {
   memory_.reset();
+  report_.reset();
   committed_ = reserved_ = 0;
 }
 
@@ -196,6 +197,9 @@ bool RowShelter::grow(Index bytes) {
 }
 
 bool RowShelter::make_room(std::span<const Need> needs) {
+  if (!memory_) {
+    return false;
+  }
   const Index unit_bytes = unit_floats_ * Index{sizeof(float)};
   Index units = 0;
   for (const Need& need : needs) {

@@ -21,7 +21,7 @@ struct RowParts {
 // Host memory of bounded size for the rows that training changes before a save has written them.
 class RowShelter {
  public:
-  explicit RowShelter(Device& device);
+  explicit RowShelter(Device& device) : device_(device), used_(device, 1) {}
 
   // Empties it. What memory it has it keeps, since pinning that takes longer than filling it.
   void open(Index most_bytes);

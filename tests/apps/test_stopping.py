@@ -201,11 +201,12 @@ def kill_a_rank(run, settings, ranks, device, generator):
 
 def test_runs_that_are_killed_again_and_again_end_with_the_same_bits(stream_run, device):
     """SHOAL_KILLS=200 makes this the long trial."""
-    generator = random.Random(9)
+    wanted = int(os.environ.get("SHOAL_KILLS", "5"))
+    generator = random.Random(wanted)
     settings = FILTERS | both(dim=512) | {"train.steps": 120, "train.checkpoint_every": 5}
     settings |= {"checkpoints.increments": 2, "checkpoints.keep": 2}
     kills, wholes = [], {}
-    while len(kills) < int(os.environ.get("SHOAL_KILLS", "5")):
+    while len(kills) < wanted:
         ranks = generator.choice([2, 3, 4]) if wholes else 3
         if ranks not in wholes:
             wholes[ranks] = stream_run()

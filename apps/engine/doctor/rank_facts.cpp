@@ -1,21 +1,13 @@
 #include "shoal/engine/doctor/rank_facts.h"
 
-#include <unistd.h>
-
-#include <array>
 #include <map>
 
 #include "shoal/comm/cores.h"
 #include "shoal/comm/cpu_binding.h"
+#include "shoal/comm/host_name.h"
 
 namespace shoal::doctor {
 namespace {
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 std::vector<int> members_of(const CpuSet& cpus) {
   std::vector<int> members;
