@@ -47,17 +47,24 @@ shoal_tests(golden LINK shoal::bench deps::hdf5)
 target_compile_definitions(golden_test PRIVATE SHOAL_DEFAULT_GOLDEN="${PROJECT_SOURCE_DIR}/../shared/golden")
 set_tests_properties(golden PROPERTIES LABELS golden SKIP_REGULAR_EXPRESSION "there are no reference vectors")
 
-# The program as users run it.
 find_program(SHOAL_PYTHON python3 REQUIRED)
-add_test(NAME commands COMMAND ${SHOAL_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/apps)
-# The longest test, so a parallel run starts it first.
-set_tests_properties(commands PROPERTIES COST 1000 TIMEOUT 1800 ENVIRONMENT
-                     "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${test_environment}")
-if(SHOAL_FETCHED_ARROW)
-  set_property(TEST commands PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${SHOAL_FETCHED_ARROW})
-endif()
+
+# These are the longest tests, so a parallel run starts them first.
+function(shoal_pytest name)
+  add_test(NAME ${name} COMMAND ${SHOAL_PYTHON} -m pytest -q -p no:cacheprovider ${ARGN})
+  set_tests_properties(${name} PROPERTIES COST 1000 TIMEOUT 1800 ENVIRONMENT
+                       "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${test_environment}")
+  if(SHOAL_FETCHED_ARROW)
+    set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${SHOAL_FETCHED_ARROW})
+  endif()
+endfunction()
+
+# The program as users run it, in two parts that can run side by side.
+set(long_runs test_continuing.py test_mesh.py test_resume.py test_saving.py test_stopping.py)
+list(TRANSFORM long_runs PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/apps/)
+list(TRANSFORM long_runs PREPEND --ignore= OUTPUT_VARIABLE without_long_runs)
+shoal_pytest(commands ${CMAKE_CURRENT_SOURCE_DIR}/apps ${without_long_runs})
+shoal_pytest(commands.runs ${long_runs})
 
 # The cluster scripts. With SHOAL_TEST_SLURM=1 in the environment, also against a Slurm of their own.
-add_test(NAME scripts COMMAND ${SHOAL_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
-set_tests_properties(scripts PROPERTIES TIMEOUT 1800 ENVIRONMENT
-                     "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${test_environment}")
+shoal_pytest(scripts -rs ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
