@@ -15,7 +15,7 @@ from cluster.console import BAD_INPUT, DONE, FAILED, STDERR, say, write
 from cluster.line_reader import LineReader
 from cluster.placement import Placement
 from cluster.processes import describe_status, end_session, first_paragraph, signal_when_orphaned, wait_until
-from cluster.run_folder import Orders
+from cluster.run_folder import OVER, SAVE, Orders
 from cluster.stop_request import StopRequest
 from cluster.training import ERROR_PREFIX, Training
 from cluster.watch import Watch
@@ -60,7 +60,7 @@ class Attempt:
             try:
                 status = self._follow(process, reader)
             finally:
-                self.folder.mark_over()
+                self.folder.mark(OVER)
                 # What is heard from now on comes of this clean-up, and is not the cause.
                 failure, ranks_status = self._watch.failure, self._watch.status()
                 end_session(process)
@@ -118,6 +118,7 @@ class Attempt:
         if self._end_of_grace is None:
             say(f"{self._stop.cause()}: the ranks have {self._grace:g} s to save")
             process.send_signal(signal.SIGUSR1)
+            self.folder.mark(SAVE)  # Some builds of mpirun do not pass the signal on.
             self._end_of_grace = self._now + self._grace
         if self._now >= self._end_of_grace:
             say(f"warning: the ranks did not end within {self._grace:g} s, and are killed")

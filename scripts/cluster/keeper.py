@@ -17,7 +17,7 @@ from cluster.console import STDERR, STDOUT, write
 from cluster.gpus import cpus_next_to, visible_gpus
 from cluster.messages import Kind, Message
 from cluster.processes import describe_status, signal_when_orphaned
-from cluster.run_folder import AttemptFolder
+from cluster.run_folder import OVER, SAVE, AttemptFolder
 
 HEARTBEAT_SECONDS = 2
 DRAIN_SECONDS = 5
@@ -38,7 +38,7 @@ class Keeper:
 
         # A thread each, so that a slow file system cannot silence the heartbeat.
         _in_background(self._beat)
-        _in_background(lambda: self._kill_when_over(process))
+        _in_background(lambda: self._follow_folder(process))
         copiers = [
             _in_background(lambda: self._copy(process.stdout, self._relay_result)),
             _in_background(lambda: self._copy(process.stderr, self._relay_remark)),
@@ -86,9 +86,11 @@ class Keeper:
             time.sleep(HEARTBEAT_SECONDS)
             self._tell(Kind.ALIVE, self._host)
 
-    def _kill_when_over(self, process: subprocess.Popen[bytes]) -> None:
+    def _follow_folder(self, process: subprocess.Popen[bytes]) -> None:
         """Behind a cut link a rank would keep its GPU, and perhaps the lease of the run's folder."""
-        while not self._folder.is_over():
+        while not self._folder.is_marked(OVER):
+            if self._folder.is_marked(SAVE):
+                process.send_signal(signal.SIGUSR1)
             time.sleep(HEARTBEAT_SECONDS)
         process.kill()
 

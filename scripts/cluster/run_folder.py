@@ -9,6 +9,10 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+# What an attempt's ranks are told through its folder.
+SAVE = "save"
+OVER = "over"
+
 LOG_END_BYTES = 16384
 
 
@@ -50,15 +54,15 @@ class AttemptFolder:
     def orders(self) -> Orders:
         return Orders(**json.loads((self.path / "attempt.json").read_text()))
 
-    def mark_over(self) -> None:
-        """Tells ranks that mpirun can no longer reach to end. In place, so that a full disk takes it."""
-        with contextlib.suppress(OSError), (self.path / "state").open("r+") as state:
-            state.write("over\n")
-            state.truncate()
+    def mark(self, state: str) -> None:
+        """Reaches the ranks where mpirun does not. In place, so that a full disk takes it."""
+        with contextlib.suppress(OSError), (self.path / "state").open("r+") as file:
+            file.write(f"{state}\n")
+            file.truncate()
 
-    def is_over(self) -> bool:
+    def is_marked(self, state: str) -> bool:
         try:
-            return (self.path / "state").read_text().startswith("over")
+            return (self.path / "state").read_text().startswith(state)
         except OSError:
             return False
 

@@ -32,7 +32,7 @@ def latest_step(run):
 
 @pytest.mark.parametrize(
     ("ranks", "target", "number"),
-    [(None, 0, signal.SIGTERM), (3, "mpirun", signal.SIGUSR1), (2, 1, signal.SIGTERM)],
+    [(None, 0, signal.SIGTERM), (3, "all", signal.SIGUSR1), (2, 1, signal.SIGTERM)],
 )
 def test_on_a_signal_all_ranks_save_one_step_and_stop(stream_run, device, ranks, target, number):
     run, whole = stream_run(), stream_run()
@@ -43,7 +43,9 @@ def test_on_a_signal_all_ranks_save_one_step_and_stop(stream_run, device, ranks,
     }
     with start(run, settings | {"train.steps": 10**9}, ranks, device) as job:
         assert job.until(lambda: logged_steps(run) >= 3)
-        os.kill(job.process.pid if target == "mpirun" else job.ranks()[target], number)
+        for rank, pid in job.ranks().items():
+            if target in (rank, "all"):
+                os.kill(pid, number)
         done = job.end()
     assert (done.returncode, done.stdout.count("{")) == (75, 0), done.stderr
     assert f"step {latest_step(run)} is saved" in done.stderr

@@ -1,6 +1,7 @@
 """Starts the scripts, and looks at what they leave."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -21,6 +22,12 @@ def wait_for(condition, what):
         assert time.monotonic() < deadline, f"waited in vain for {what}"
         time.sleep(0.01)
     return result
+
+
+def mpirun_passes_signals_on():
+    rank = "trap 'echo passed; exit' USR1; kill -USR1 $PPID; sleep 3 & wait"
+    command = [os.environ.get("MPIRUN", "mpirun"), "-n", "1", "sh", "-c", rank]
+    return "passed" in subprocess.run(command, capture_output=True, text=True, check=False).stdout
 
 
 def is_running(process_id):

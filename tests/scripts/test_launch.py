@@ -8,7 +8,17 @@ import signal
 import sys
 
 import pytest
-from harness import MINIMAL, NO_PAUSES, SCRIPTS, job_on, losses_of, placements_of, saved_step, wait_for
+from harness import (
+    MINIMAL,
+    NO_PAUSES,
+    SCRIPTS,
+    job_on,
+    losses_of,
+    mpirun_passes_signals_on,
+    placements_of,
+    saved_step,
+    wait_for,
+)
 
 SAVES_ON_SIGNAL = "trap 'save 7; exit 75' USR1; linger"
 
@@ -97,12 +107,24 @@ def test_a_signal_saves_the_run_and_the_same_command_goes_on(shell, clicks):
 def test_a_signal_to_the_whole_group_reaches_the_ranks_as_sigusr1(shell, stand_in, number):
     if signal.getsignal(number) == signal.SIG_IGN and number == signal.SIGHUP:
         pytest.skip("the tests run under nohup")
+    if number == signal.SIGKILL and not mpirun_passes_signals_on():
+        pytest.skip("this mpirun does not pass SIGUSR1 on")
     stand_in.does(SAVES_ON_SIGNAL)
     launch = start_lingering(shell)
     os.killpg(launch.process.pid, number)
     launch.ends_with(-number if number == signal.SIGKILL else 75)
     stand_in.wait_until_gone()
     assert (shell.run / "checkpoints/step-7").exists()
+
+
+def test_the_ranks_save_even_if_mpirun_passes_no_signal_on(shell, stand_in):
+    real = shutil.which(shell.environment.get("MPIRUN", "mpirun"))
+    shell.install("deaf", f'trap "" USR1; {real} "$@"; exit $?')
+    shell.environment["MPIRUN"] = "deaf"
+    stand_in.does(SAVES_ON_SIGNAL)
+    launch = start_lingering(shell, "--grace=100")
+    launch.process.terminate()
+    assert "goes on from step 7" in launch.ends_with(75).errors
 
 
 def test_ranks_that_outlast_the_grace_are_killed(shell, stand_in):
