@@ -5,6 +5,7 @@ set(SHOAL_CUDA AUTO CACHE STRING "Build the GPU path: ON, OFF, or AUTO to build 
 option(SHOAL_TESTS "Build the tests" ON)
 option(SHOAL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SHOAL_FUZZ "Build the fuzzers in place of the tests; needs clang" OFF)
+option(SHOAL_PRECOMPILE "Precompile the standard library's and GoogleTest's headers" OFF)
 option(SHOAL_WERROR "Treat compiler warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/scripts/cmake)
@@ -29,6 +30,7 @@ shoal_embed_examples(shoal_bench criteo_dcn movielens_hstu movielens_hstu_large 
 shoal_sources(cli_sources ${PROJECT_SOURCE_DIR}/apps/cli)
 add_executable(shoal ${cli_sources})
 target_link_libraries(shoal PRIVATE shoal::bench deps::cli)
+shoal_precompile(shoal)
 target_compile_definitions(shoal PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
 
 if(SHOAL_FUZZ)

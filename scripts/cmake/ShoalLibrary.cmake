@@ -12,6 +12,19 @@ function(shoal_sources result folder)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Saves a quarter of the time of compiling C++, and hides a missing include. Takes further headers.
+function(shoal_precompile target)
+  if(NOT SHOAL_PRECOMPILE)
+    return()
+  endif()
+  foreach(header algorithm array chrono cmath deque filesystem functional map memory numeric optional set span
+          string unordered_map vector fmt/format.h fmt/ranges.h ${ARGN})
+    target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  endforeach()
+  # A source with flags of its own does without.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-error=invalid-pch>)
+endfunction()
+
 # One static library for one folder, whose headers are included as "shoal/NAME/...".
 function(shoal_library name)
   cmake_parse_arguments(arg "" FOLDER "PUBLIC;PRIVATE" ${ARGN})
@@ -31,6 +44,7 @@ function(shoal_library name)
   add_library(shoal::${name} ALIAS shoal_${name})
   target_include_directories(shoal_${name} PUBLIC ${include_root})
   target_link_libraries(shoal_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  shoal_precompile(shoal_${name})
 
   if(hopper_sources)
     add_library(shoal_${name}_hopper OBJECT ${hopper_sources})
