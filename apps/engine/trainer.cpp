@@ -8,6 +8,7 @@
 #include "shoal/engine/best_step.h"
 #include "shoal/engine/data_course.h"
 #include "shoal/engine/dense_state.h"
+#include "shoal/engine/fallback.h"
 #include "shoal/engine/outset.h"
 #include "shoal/engine/router_metrics.h"
 #include "shoal/engine/run_folder.h"
@@ -19,7 +20,6 @@
 #include "shoal/engine/table_metrics.h"
 #include "shoal/engine/usage.h"
 #include "shoal/framework/activity.h"
-#include "shoal/io/checkpoint_chain.h"
 
 namespace shoal {
 namespace {
@@ -44,19 +44,18 @@ struct Setting {
   const TrainRequest& request;
   RunFolder folder;
   RunReport report;
-  std::vector<std::filesystem::path> damaged;
 };
 
 class Trainer {
  public:
   // Does not communicate.
-  Trainer(Setting& setting, Outset& outset, JobData data)
+  Trainer(Setting& setting, const StepFolders& damaged, Outset& outset, JobData data)
       : context_(setting.context),
         job_(setting.job),
         request_(setting.request),
         report_(setting.report),
         folder_(setting.folder),
-        damaged_(setting.damaged),
+        damaged_(damaged),
         outset_(outset),
         model_(*outset.model),
         table_metrics_(model_.embeddings()),
@@ -442,7 +441,7 @@ class Trainer {
   const TrainRequest& request_;
   RunReport& report_;
   RunFolder& folder_;
-  const std::vector<std::filesystem::path>& damaged_;
+  const StepFolders& damaged_;
   Outset& outset_;
   Model& model_;
   TableMetrics table_metrics_;
@@ -467,7 +466,7 @@ class Trainer {
 };
 
 // Its model is gone when it returns, as there may be no room for two.
-Outcome run_from(Setting& setting, const std::filesystem::path& start) {
+Outcome run_from(Setting& setting, const std::filesystem::path& start, const StepFolders& damaged) {
   Context& context = setting.context;
   Outset outset(context, setting.job, start, setting.request.continues);
   JobData data = open_data(context, setting.job, *outset.model, Purpose::train, outset.saved());
@@ -475,54 +474,22 @@ Outcome run_from(Setting& setting, const std::filesystem::path& start) {
                fmt::format("{:016x}", data.train->facts().fingerprint));
   std::unique_ptr<Trainer> trainer;
   collectively(context.ranks(),
-               [&] { trainer = std::make_unique<Trainer>(setting, outset, std::move(data)); });
+               [&] { trainer = std::make_unique<Trainer>(setting, damaged, outset, std::move(data)); });
   return trainer->run();
-}
-
-bool builds_on(const std::filesystem::path& step_folder, Index step) {
-  try {
-    return std::ranges::count(checkpoint::Chain(step_folder).steps(), step,
-                              [](const checkpoint::StoredStep& stored) { return stored.state().step; }) > 0;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
-// Damage in a shard's rows shows only when they are loaded, and checking them first would read all twice.
-Outcome run_from_newest_good(Setting& setting) {
-  Communicator& ranks = setting.context.ranks();
-  std::vector<std::filesystem::path> points;
-  on_first_rank(ranks, [&] { points = setting.folder.starting_points(setting.request.resume); });
-  std::vector<std::string> complaints;
-  while (true) {
-    // One rank resolves `latest`, so that all read the same step.
-    std::string start = setting.damaged.size() < points.size() ? points[setting.damaged.size()].string() : "";
-    broadcast(ranks, start, 0);
-    if (!complaints.empty()) {
-      require(!start.empty(), "{}{}", complaints.front(),
-              setting.damaged.size() > 1 ? "; no older checkpoint can be loaded either" : "");
-      setting.context.warn({fmt::format("{}; falling back to {}", complaints.back(), start)});
-    }
-    try {
-      return run_from(setting, start);
-    } catch (const DamagedCheckpoint& error) {
-      complaints.emplace_back(error.what());
-      // The increments between that file's step and this one need it too.
-      std::vector<std::filesystem::path>& damaged = setting.damaged;
-      damaged.emplace_back(start);
-      while (error.step() >= 0 && damaged.size() < points.size() &&
-             builds_on(points[damaged.size()], error.step())) {
-        damaged.push_back(points[damaged.size()]);
-      }
-    }
-  }
 }
 
 }  // namespace
 
 std::optional<std::string> train(Context& context, Job& job, const TrainRequest& request) {
   Setting setting{context, job, request, RunFolder(request.out), RunReport(context.ranks())};
-  const Outcome outcome = run_from_newest_good(setting);
+  // One rank resolves `latest`, so that all read the same step.
+  StepFolders points;
+  on_first_rank(context.ranks(), [&] { points = setting.folder.starting_points(request.resume); });
+  Outcome outcome;
+  start_from_newest_good(context, points,
+                         [&](const std::filesystem::path& start, const StepFolders& damaged) {
+                           outcome = run_from(setting, start, damaged);
+                         });
   if (const auto* stopped = std::get_if<StoppedRun>(&outcome)) {
     return end_at_best_step(context, job, setting.folder, setting.report, *stopped);
   }
