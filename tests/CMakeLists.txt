@@ -61,7 +61,8 @@ function(shoal_pytest name)
 endfunction()
 
 # The program as users run it, in two parts that can run side by side.
-set(long_runs test_continuing.py test_mesh.py test_resume.py test_saving.py test_stopping.py)
+set(long_runs test_continuing.py test_mesh.py test_resume.py test_saving.py test_stopping.py test_stu.py
+              test_table_training.py)
 list(TRANSFORM long_runs PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/apps/)
 list(TRANSFORM long_runs PREPEND --ignore= OUTPUT_VARIABLE without_long_runs)
 shoal_pytest(commands ${CMAKE_CURRENT_SOURCE_DIR}/apps ${without_long_runs})
