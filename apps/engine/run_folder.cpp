@@ -32,7 +32,7 @@ bool has_contents(const std::filesystem::path& path) {
 // Unless `latest` was moved by hand since, a run that has ended at its best step goes on from its last.
 std::filesystem::path RunFolder::resume_point() const {
   const std::filesystem::path latest = find_checkpoint(checkpoints());
-  const std::filesystem::path end = find_checkpoint(last());
+  std::filesystem::path end = find_checkpoint(last());
   try {
     const bool has_ended = !latest.empty() && !end.empty() &&
                            EarlyStopping::best_step_of(read_run_state(end)) == read_run_state(latest).step;
