@@ -8,6 +8,8 @@
 #include <map>
 #include <set>
 
+#include "shoal/comm/rank_texts.h"
+
 namespace shoal {
 namespace {
 
@@ -115,15 +117,7 @@ std::optional<std::string> find_the_missing(const RankNotes& earlier, const Rank
 }
 
 std::string name_ranks(const std::vector<int>& ranks) {
-  std::vector<std::string> runs;
-  for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) {
-      ++last;
-    }
-    runs.push_back(first == last ? std::to_string(ranks[first])
-                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
-  }
-  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", listed(runs, ", "));
+  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", listed(runs_of(ranks), ", "));
 }
 
 }  // namespace shoal

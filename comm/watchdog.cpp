@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <ctime>
 #include <random>
 #include <utility>
 
 #include "shoal/comm/host_name.h"
+#include "shoal/comm/rank_texts.h"
 
 namespace shoal {
 namespace {
@@ -18,16 +18,6 @@ namespace {
 constexpr Index kFewestTicks = 16;
 constexpr double kLongestTick = 10;  // Seconds.
 constexpr Index kTicksOfGrace = 8;
-
-std::vector<std::string> hosts_of(Communicator& ranks) {
-  std::array<char, 128> mine{};
-  host_name().copy(mine.data(), mine.size() - 1);
-  std::vector<std::string> hosts;
-  for (const auto& name : all_gather(ranks, mine)) {
-    hosts.emplace_back(name.data());
-  }
-  return hosts;
-}
 
 std::string describe(const Doing& doing) {
   return fmt::format("{}while {}{}", doing.call != nullptr ? fmt::format("in {} ", doing.call) : "",
@@ -38,7 +28,7 @@ std::string describe(const Doing& doing) {
 
 Watchdog::Watchdog(Communicator& ranks, const std::filesystem::path& folder, double timeout)
     : rank_(ranks.rank()),
-      hosts_(hosts_of(ranks)),
+      hosts_(gather_texts(ranks, host_name())),
       roll_call_(folder, ranks.rank(), ranks.size()),
       timeout_(timeout),
       most_ticks_(std::max(kFewestTicks, static_cast<Index>(std::ceil(timeout / kLongestTick)))),

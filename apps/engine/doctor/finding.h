@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "shoal/comm/communicator.h"
+#include "shoal/comm/rank_texts.h"
 #include "shoal/engine/metrics.h"
 
 namespace shoal::doctor {
@@ -35,8 +35,6 @@ bool all_agree(const std::vector<std::string>& texts);
 // "A (ranks 0-2); B (rank 3)", without the empty ones.
 std::string by_rank(const std::vector<std::string>& texts);
 
-// Collective.
-std::vector<std::string> gather_texts(Communicator& ranks, const std::string& mine);
 // Collective. Runs `work`, which must not communicate, and tells `by_rank` what it threw. Empty if nothing.
 std::string errors_of(Communicator& ranks, const std::function<void()>& work);
 
