@@ -42,8 +42,9 @@ World::World() {
     return;
   }
   if (initialized == 0) {
+    // Python may call from any thread, one at a time.
     int provided = 0;
-    ensure(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided) == MPI_SUCCESS,
+    ensure(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided) == MPI_SUCCESS,
            "MPI could not start");
     owns_mpi_ = true;
   }
@@ -72,6 +73,10 @@ void World::report_fatal(std::string_view message, int status) const {
     }
     return;
   }
+  abort(message, status);
+}
+
+void World::abort(std::string_view message, int status) const {
   fmt::print(stderr, "shoal: error: rank {}: {}\n", all_->rank(), message);
   MPI_Abort(MPI_COMM_WORLD, status);
 }

@@ -27,6 +27,8 @@ class World {
   // Prints the error that ends this rank. If every rank comes here within moments, one prints and all
   // return. Otherwise the others are waiting for this rank, and the whole job is aborted with `status`.
   void report_fatal(std::string_view message, int status) const;
+  // Prints the error, and ends every rank.
+  void abort(std::string_view message, int status) const;
 
  private:
   bool launched_ = false;

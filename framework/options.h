@@ -37,6 +37,11 @@ class Options {
   // number from 0: "layers.encoder.blocks=8". VALUE is a TOML value, or else a bare string.
   void set(std::string_view assignment);
 
+  // A copy of a whole job that shares nothing with it.
+  Options clone() const;
+  // Adds a copy of `member` to an array of tables.
+  void append(std::string_view key, const Options& member);
+
   // If it is there.
   void erase(std::string_view key);
 

@@ -73,6 +73,20 @@ std::shared_ptr<Options::Node> root_node(std::string_view toml, Source source) {
   return node;
 }
 
+ValuePtr deep_copy(const Value& value) {
+  auto copy = std::make_shared<Value>(value);
+  if (List* members = copy->as<List>()) {
+    for (ValuePtr& member : *members) {
+      member = deep_copy(*member);
+    }
+  } else if (Table* entries = copy->as<Table>()) {
+    for (auto& [key, entry] : *entries) {
+      entry = deep_copy(*entry);
+    }
+  }
+  return copy;
+}
+
 // The first '=' outside quotes.
 std::size_t find_equals_sign(std::string_view assignment) {
   char open_quote = 0;
@@ -136,6 +150,22 @@ Options Options::from_file(const fs::path& file) {
 
 Options Options::from_text(std::string_view toml, std::string_view origin) {
   return Options(root_node(toml, {printable(origin), working_directory()}));
+}
+
+Options Options::clone() const {
+  auto node = std::make_shared<Node>();
+  node->value = deep_copy(*node_->value);
+  return Options(node);
+}
+
+void Options::append(std::string_view key, const Options& member) {
+  ValuePtr& array = node_->entries()[std::string(key)];
+  if (array == nullptr) {
+    array = make_value(List(), member.node_->value->source);
+  }
+  List* members = array->as<List>();
+  require(members != nullptr, "{}: expected an array of tables, found {}", where(key), describe(*array));
+  members->push_back(deep_copy(*member.node_->value));
 }
 
 void Options::erase(std::string_view key) {

@@ -55,9 +55,9 @@ function(shoal_pytest name)
   add_test(NAME ${name} COMMAND ${SHOAL_PYTHON} -m pytest -q -p no:cacheprovider ${ARGN})
   set_tests_properties(${name} PROPERTIES COST 1000 TIMEOUT 1800 ENVIRONMENT
                        "SHOAL=$<TARGET_FILE:shoal>;MPIRUN=${MPIEXEC_EXECUTABLE};PYTHONDONTWRITEBYTECODE=1;${test_environment}")
-  if(SHOAL_FETCHED_ARROW)
-    set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${SHOAL_FETCHED_ARROW})
-  endif()
+  foreach(folder ${SHOAL_FETCHED_ARROW} ${PROJECT_BINARY_DIR}/deps/nanobind ${PROJECT_BINARY_DIR}/python)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${folder})
+  endforeach()
 endfunction()
 
 # The program as users run it, in two parts that can run side by side.
@@ -67,6 +67,10 @@ list(TRANSFORM long_runs PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/apps/)
 list(TRANSFORM long_runs PREPEND --ignore= OUTPUT_VARIABLE without_long_runs)
 shoal_pytest(commands ${CMAKE_CURRENT_SOURCE_DIR}/apps ${without_long_runs})
 shoal_pytest(commands.runs ${long_runs})
+
+if(SHOAL_PYTHON_PACKAGE)
+  shoal_pytest(python ${CMAKE_CURRENT_SOURCE_DIR}/python)
+endif()
 
 # The cluster scripts. With SHOAL_TEST_SLURM=1 in the environment, also against a Slurm of their own.
 shoal_pytest(scripts -rs ${CMAKE_CURRENT_SOURCE_DIR}/scripts)

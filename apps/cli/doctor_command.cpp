@@ -1,12 +1,13 @@
 #include "commands.h"
 #include "shoal/engine/doctor/doctor.h"
+#include "shoal/engine/version.h"
 #include "shoal/framework/error.h"
 
 namespace shoal::cli {
 
 void add_doctor(CLI::App& app, const World& world) {
   const auto request = std::make_shared<DoctorRequest>();
-  request->version = SHOAL_VERSION;
+  request->version = version();
   CLI::App& command =
       *app.add_subcommand("doctor", "Check MPI, NCCL and the devices of the ranks, and measure their links");
   add_device_option(command, request->device);

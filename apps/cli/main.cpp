@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "shoal/engine/stop_signal.h"
+#include "shoal/engine/version.h"
 #include "shoal/framework/error.h"
 
 namespace shoal::cli {
@@ -52,7 +53,7 @@ constexpr int kBadInput = 2;
 
 void run(int argc, char** argv, const World& world) {
   CLI::App app("Shoal trains recommenders with sharded embedding tables, alone or under mpirun.", "shoal");
-  app.set_version_flag("--version", "shoal " SHOAL_VERSION);
+  app.set_version_flag("--version", fmt::format("shoal {}", version()));
   app.require_subcommand(0, 1);
   add_init(app, world);
   add_train(app, world);

@@ -5,6 +5,7 @@
 #include "shoal/engine/agreement.h"
 #include "shoal/engine/run_folder.h"
 #include "shoal/engine/trainer.h"
+#include "shoal/engine/version.h"
 
 namespace shoal::cli {
 namespace {
@@ -41,7 +42,7 @@ void warn_of_lone_tasks(const World& world) {
 }
 
 void require_same_start(Communicator& ranks, const Arguments& arguments) {
-  require_same(ranks, "Shoal's version", SHOAL_VERSION);
+  require_same(ranks, "Shoal's version", version());
   const std::array<std::pair<const char*, bool>, 3> flags{{{"--resume", arguments.resume},
                                                            {"--continue", arguments.continues},
                                                            {"--profile", arguments.profile}}};

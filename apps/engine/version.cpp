@@ -1,0 +1,9 @@
+#include "shoal/engine/version.h"
+
+namespace shoal {
+
+const char* version() {
+  return SHOAL_VERSION;
+}
+
+}  // namespace shoal
