@@ -20,7 +20,8 @@ shoal_library(framework PUBLIC fmt::fmt OpenMP::OpenMP_CXX PRIVATE deps::toml de
 shoal_library(comm PUBLIC shoal::framework PRIVATE MPI::MPI_C deps::nccl)
 shoal_library(optim PUBLIC shoal::comm)
 shoal_library(io PUBLIC shoal::comm PRIVATE deps::hdf5 deps::text deps::json)
-shoal_use_arrow(shoal_io io/parquet/parquet_file.cpp io/parquet/parquet_results.cpp)
+shoal_use_arrow(shoal_io io/parquet/parquet_chunk.cpp io/parquet/parquet_converter.cpp io/parquet/parquet_file.cpp
+                io/parquet/parquet_results.cpp io/parquet/parquet_schema.cpp)
 shoal_library(layers PUBLIC shoal::optim PRIVATE deps::cutlass deps::highway)
 shoal_library(engine FOLDER apps/engine PUBLIC shoal::layers shoal::io PRIVATE deps::json)
 set_property(SOURCE apps/engine/version.cpp PROPERTY COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")
