@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/interruption.h"
 
 namespace shoal {
 namespace {
@@ -333,6 +334,7 @@ bool BatchBuilder::pack(std::span<const SampleView> samples, const RowBlock& row
 }
 
 const Batch& BatchBuilder::send(PackedBatch& packed, const StepFacts& facts) {
+  check_interruption();
   turn_ = 1 - turn_;
   auto& [uploader, batch] = turns_[turn_];
   std::swap(batch, packed.batch);

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "shoal/comm/lists.h"
+#include "shoal/framework/interruption.h"
 #include "shoal/framework/placement.h"
 #include "shoal/io/checkpoint_chain.h"
 
@@ -135,6 +136,7 @@ struct DealtBlocks {
       const std::vector<std::vector<char>> parcels =
           ranks.size() > 1 ? trade(piece) : std::vector<std::vector<char>>();
       collectively(ranks, [&] {
+        check_interruption();
         take(piece);
         for (const std::vector<char>& parcel : parcels) {
           if (!parcel.empty()) {

@@ -1,3 +1,4 @@
+#include "shoal/framework/interruption.h"
 #include "shoal/io/checkpoint.h"
 #include "shoal/io/checkpoint_chain.h"
 
@@ -22,6 +23,7 @@ struct AllShards {
       const hdf5::File shard = step.open_shard(rank);
       const checkpoint::PartReader part = stored.open_part(shard, rank);
       for (Index block = 0; block < part.blocks(); ++block) {
+        check_interruption();
         auto piece = part.read_block<Piece>(block, wanted);
         take(piece);
       }

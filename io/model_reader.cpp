@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "shoal/framework/interruption.h"
 #include "shoal/io/model_format.h"
 
 namespace shoal {
@@ -154,6 +155,7 @@ void ModelReader::read_rows(const StoredTable& table,
   const Index piece_rows = ceil_div(kPieceBytes, std::max<Index>(table.row_bytes, 1));
   model_format::RunningChecksum checksum;
   for (Index first = 0; first < table.rows; first += piece_rows) {
+    check_interruption();
     const std::vector<char> piece = rows.read<char>(first, std::min(piece_rows, table.rows - first));
     checksum.add(std::as_bytes(std::span(piece)));
     take(first, std::as_bytes(std::span(piece)));

@@ -1,7 +1,5 @@
 #include "commands.h"
 #include "shoal/engine/saved_run.h"
-#include "shoal/engine/serving/model_report.h"
-#include "shoal/io/model_file.h"
 
 namespace shoal::cli {
 namespace {
@@ -13,14 +11,8 @@ struct Arguments {
 };
 
 void run(const Arguments& arguments, const World& world) {
-  if (all_gather(world.all(), static_cast<int>(means_model(arguments.checkpoint))).front() != 0) {
-    const std::unique_ptr<Device> device = open_device(world, arguments.device);
-    print_result(world, evaluate_model(world.all(), *device, arguments.checkpoint, arguments.assignments));
-    return;
-  }
-  const std::filesystem::path step_folder = resolve_checkpoint(world.all(), arguments.checkpoint);
   const std::unique_ptr<Device> device = open_device(world, arguments.device);
-  print_result(world, evaluate_checkpoint(world.all(), *device, step_folder, arguments.assignments));
+  print_result(world, evaluate_saved(world.all(), *device, arguments.checkpoint, arguments.assignments));
 }
 
 }  // namespace

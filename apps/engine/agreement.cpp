@@ -77,10 +77,7 @@ void require_same(Communicator& ranks, std::string_view what, const std::string&
   });
 }
 
-void require_same_job(Communicator& ranks, const Job& job) {
-  if (ranks.size() == 1) {
-    return;
-  }
+void require_same_keys(Communicator& ranks, const Job& job) {
   std::string firsts = job.options.to_toml();
   broadcast(ranks, firsts, 0);
   collectively(ranks, [&] {
@@ -93,6 +90,13 @@ void require_same_job(Communicator& ranks, const Job& job) {
               difference.key, shown(difference.mine), shown(difference.theirs));
     }
   });
+}
+
+void require_same_job(Communicator& ranks, const Job& job) {
+  if (ranks.size() == 1) {
+    return;
+  }
+  require_same_keys(ranks, job);
   require_same_files(ranks, "data.train", job.data.train);
   require_same_files(ranks, "data.validation", job.data.validation_files);
   require_same_files(ranks, "data.test", job.data.test);

@@ -11,7 +11,8 @@ namespace shoal {
 // `what` names it in the message: "--out".
 void require_same(Communicator& ranks, std::string_view what, const std::string& mine);
 
-// Every key, and of the data files their number, sizes, first and last bytes. Those may lie in other places.
+void require_same_keys(Communicator& ranks, const Job& job);
+// Those, and of the data files their number, sizes, first and last bytes. Those may lie in other places.
 void require_same_job(Communicator& ranks, const Job& job);
 
 }  // namespace shoal

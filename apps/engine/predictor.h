@@ -66,6 +66,7 @@ class Predictor {
   std::vector<float> encode(const History& history) const;
 
  private:
+  friend class BatchPredictions;
   class State;
   std::unique_ptr<State> state_;
 };

@@ -42,6 +42,9 @@ void RunReport::training(Index step, const Metrics& metrics, const std::vector<s
       note("shoal: warning: " + warning);
     }
   });
+  if (observer_ != nullptr) {
+    observer_->measured(MetricLog::format_line(step, "train", metrics));
+  }
 }
 
 void RunReport::evaluation(Index step, std::string_view split, const Metrics& metrics, Write write) {
@@ -56,6 +59,9 @@ void RunReport::evaluation(Index step, std::string_view split, const Metrics& me
     }
     note(line);
   });
+  if (observer_ != nullptr) {
+    observer_->measured(MetricLog::format_line(step, split, metrics));
+  }
 }
 
 void RunReport::sync() {

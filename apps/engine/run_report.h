@@ -4,6 +4,7 @@
 
 #include "shoal/comm/communicator.h"
 #include "shoal/engine/metrics.h"
+#include "shoal/engine/run_observer.h"
 #include "shoal/io/metric_log.h"
 #include "shoal/io/progress.h"
 #include "shoal/io/tensorboard_log.h"
@@ -14,7 +15,8 @@ namespace shoal {
 // What a run tells, in its logs and on standard error. The first rank does the writing.
 class RunReport {
  public:
-  explicit RunReport(Communicator& ranks) : ranks_(ranks) {}
+  // The observer is optional, and hears of each line of metrics.
+  RunReport(Communicator& ranks, RunObserver* observer) : ranks_(ranks), observer_(observer) {}
 
   // On the first rank alone, before anything else. The run has done `step` steps. `file` is the metric log,
   // and the other logs go beside it.
@@ -39,6 +41,7 @@ class RunReport {
   void write_line(Index step, std::string_view split, const Metrics& metrics);
 
   Communicator& ranks_;
+  RunObserver* observer_;
   std::optional<MetricLog> log_;
   std::optional<TimingLog> timings_;
   std::optional<TensorBoardLog> tensorboard_;

@@ -4,7 +4,9 @@
 
 #include "shoal/engine/job_data.h"
 #include "shoal/engine/model_state.h"
+#include "shoal/engine/serving/model_report.h"
 #include "shoal/io/metric_log.h"
+#include "shoal/io/model_file.h"
 
 namespace shoal {
 namespace {
@@ -68,8 +70,12 @@ std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesys
   return found;
 }
 
-std::string evaluate_checkpoint(Communicator& ranks, Device& device, const std::filesystem::path& step_folder,
-                                const std::vector<std::string>& assignments) {
+std::string evaluate_saved(Communicator& ranks, Device& device, const std::filesystem::path& path,
+                           const std::vector<std::string>& assignments) {
+  if (all_gather(ranks, static_cast<int>(means_model(path))).front() != 0) {
+    return evaluate_model(ranks, device, path, assignments);
+  }
+  const std::filesystem::path step_folder = resolve_checkpoint(ranks, path);
   std::unique_ptr<Job> job;
   collectively(ranks, [&] {
     job = std::make_unique<Job>(

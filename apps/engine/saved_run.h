@@ -30,9 +30,10 @@ void require_saved_model(const Job& job, const RunState& saved, const std::strin
 // Collective. The step folder that `path` means, the same on every rank.
 std::filesystem::path resolve_checkpoint(Communicator& ranks, const std::filesystem::path& path);
 
-// Collective. Scores the test split of the saved job, as changed by `--set` assignments. Returns JSON.
-std::string evaluate_checkpoint(Communicator& ranks, Device& device, const std::filesystem::path& step_folder,
-                                const std::vector<std::string>& assignments);
+// Collective. Scores the test split of a checkpoint's or an exported model's job, as changed by `--set`
+// assignments. Returns JSON.
+std::string evaluate_saved(Communicator& ranks, Device& device, const std::filesystem::path& path,
+                           const std::vector<std::string>& assignments);
 
 // Collective. The test metrics of a checkpoint under the job that wrote it, or resumed its run.
 Metrics test_checkpoint(Context& context, const std::filesystem::path& step_folder, const Options& job);

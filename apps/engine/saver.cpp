@@ -108,6 +108,10 @@ bool Saver::is_busy() const {
   return part_.valid() && part_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
 }
 
+void Saver::await_part() const {
+  await(part_);
+}
+
 void Saver::advance() {
   const Activity activity(kSaving, Activity::Length::lengthy);
   await(part_);
@@ -137,6 +141,12 @@ void Saver::finish() {
   while (is_under_way()) {
     advance();
   }
+}
+
+void Saver::expect_other_changes() {
+  finish();
+  base_.reset();
+  started_ = {};
 }
 
 void Saver::give_up() {

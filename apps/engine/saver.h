@@ -34,9 +34,14 @@ class Saver {
   void advance();
   void finish();
 
+  // Collective. Before rows are changed outside a step, which no increment would notice.
+  void expect_other_changes();
+
   bool is_under_way() const { return writer_ != nullptr; }
   // Whether `advance` would wait for this rank.
   bool is_busy() const;
+  // Until then. No thread of the saver's is in HDF5 afterwards.
+  void await_part() const;
 
   struct Saved {
     Index step = -1;

@@ -30,7 +30,11 @@ void catch_stop_signals() {
   }
 }
 
-StopRequests::StopRequests() {
+StopRequests::StopRequests()
+    : interruptions_([this] {
+        const InterruptionSource* host = interruptions_.outer();
+        return host != nullptr && host->has_come() && is_requested.exchange(true);
+      }) {
   is_requested = false;
   takes_requests = true;
 }
@@ -40,6 +44,7 @@ StopRequests::~StopRequests() {
 }
 
 bool StopRequests::has_come() {
+  check_interruption();
   return is_requested;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/interruption.h"
 #include "shoal/io/vector_file.h"
 #include "shoal/layers/embedding/table_contents.h"
 
@@ -97,6 +98,7 @@ std::optional<Id> first_repeat(std::vector<Id> ids) {
 }
 
 void add_vectors(Lookup& lookup, std::span<const Id> ids, std::span<const float> weights) {
+  check_interruption();
   const TableSpec& spec = lookup.table().spec();
   HostRows mine;
   for (Index i = 0; i < count_of(ids); ++i) {
@@ -204,7 +206,8 @@ std::optional<std::string> load_table(const CheckpointLoader& checkpoint, Lookup
     return {};
   }
   spellings->inherit(*saved);
-  table.now() = saved_counter(checkpoint, table, kNow);
+  table.now() =
+      spec.clock == TableSpec::Clock::step ? checkpoint.state().step : saved_counter(checkpoint, table, kNow);
   if ((checkpoint.waiting(spec.name) > 0 && !load_waiting(checkpoint, lookup)) ||
       (saved->sketch_words > 0 && !load_sketch(checkpoint, *saved, table))) {
     return fmt::format(

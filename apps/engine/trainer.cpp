@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "shoal/engine/agreement.h"
+#include "shoal/engine/announcement.h"
 #include "shoal/engine/best_step.h"
 #include "shoal/engine/data_course.h"
 #include "shoal/engine/dense_state.h"
@@ -87,6 +88,7 @@ class Trainer {
       return MetricLog::format_line(step_, "train", {});
     }
     load();
+    const ModelLoan loan(request_.observer, model_, saver_);
     if (!train_and_save()) {
       return std::monostate();
     }
@@ -123,8 +125,11 @@ class Trainer {
     table_metrics_.restore(state.counters);
     router_metrics_.restore(state.sums);
     batches_.cursor().seek(course_.position());
-    unlogged_steps_ = saved_value(state.counters, kUnloggedSteps);
-    unlogged_loss_ = saved_value(state.sums, kUnloggedLoss);
+    // A model that its caller has trained keeps no log.
+    if (state.counters.contains(kUnloggedSteps)) {
+      unlogged_steps_ = state.counters.at(kUnloggedSteps);
+      unlogged_loss_ = saved_value(state.sums, kUnloggedLoss);
+    }
     // New data start a new record.
     if (stopping_ && data_are_ == DataCourse::Data::same) {
       stopping_->restore(state, outset_.changes, course_.facts());
@@ -174,7 +179,8 @@ class Trainer {
       // The last evaluation may take longer than a signal leaves.
       const bool is_stopped = !is_done() || confer();
       if (is_stopped) {
-        report_.note(fmt::format("stopped on a signal; step {} is saved, and {} goes on from it", step_,
+        report_.note(fmt::format("stopped {}; step {} is saved, and {} goes on from it",
+                                 request_.observer != nullptr ? "early" : "on a signal", step_,
                                  request_.continues ? "--continue" : "--resume"));
       }
       return !is_stopped;
@@ -190,23 +196,40 @@ class Trainer {
     if (request_.profile) {
       profile.emplace(context_, folder_.trace(), step_, last_step_);
     }
-    for (bool ends = is_done() || confer(); !ends;) {
+    for (bool ends = has_ended(); !ends;) {
       if (profile) {
         profile->begin(step_ + 1);
       }
       take_step();
-      ends = is_done() || confer();
+      ends = has_ended();
       if (const std::string table = profile ? profile->end(step_, ends) : ""; !table.empty()) {
         report_.note(table);
       }
     }
+    // An observer may have made this step the last.
+    if (is_done() && step_ > first_step_ && (collected_step_ < step_ || unlogged_steps_ > 0)) {
+      collect_losses();
+      log_loss();
+    }
+  }
+
+  bool has_ended() {
+    if (is_done() || confer()) {
+      return true;
+    }
+    return is_done();
   }
 
   // Between two steps the ranks agree on what has happened to any of them. Returns whether they are to stop.
   bool confer() {
-    std::array<std::uint8_t, 3> news{StopRequests::has_come(), saver_.is_busy(), folder_.has_lost_lock()};
+    std::array<std::uint8_t, 4> news{StopRequests::has_come() || wish() == RunObserver::Wish::stop,
+                                     wish() == RunObserver::Wish::finish, saver_.is_busy(),
+                                     folder_.has_lost_lock()};
     context_.ranks().all_reduce(news.data(), count_of(news), DType::u8, Reduction::max);
-    const auto [stops, is_writing, has_lost_lock] = news;
+    const auto [stops, finishes, is_writing, has_lost_lock] = news;
+    if (finishes != 0 && stops == 0) {
+      last_step_ = step_;
+    }
     if (has_lost_lock != 0) {
       on_first_rank(context_.ranks(), [&] { folder_.ensure_locked(); });
     }
@@ -216,44 +239,18 @@ class Trainer {
     return stops != 0;
   }
 
-  bool is_done() const { return step_ >= last_step_ || (stopping_ && stopping_->is_out_of_patience()); }
-
-  std::string describe_mesh() const {
-    const std::vector<Index>& shape = context_.groups().mesh().shape();
-    const Index data = shape[kDataAxis] / job_.mesh.expert;
-    if (data == context_.ranks().size()) {
-      return "";
-    }
-    const std::string experts = job_.mesh.expert > 1 ? fmt::format(" x expert {}", job_.mesh.expert) : "";
-    return fmt::format(" (pipeline {} x data {}{} x tensor {})", shape[kPipelineAxis], data, experts,
-                       shape[kTensorAxis]);
+  RunObserver::Wish wish() const {
+    return request_.observer != nullptr ? request_.observer->wish() : RunObserver::Wish::go_on;
   }
 
+  bool is_done() const { return step_ >= last_step_ || (stopping_ && stopping_->is_out_of_patience()); }
+
   void announce() {
-    const int ranks = context_.ranks().size();
-    fmt::print(stderr, "{}; {} rank{}{} on {}, in {}\n", course_.facts().summary, ranks,
-               ranks == 1 ? "" : "s", describe_mesh(), context_.device().name(),
-               model_.graph().settings().compute_type == DType::bf16 ? "bf16" : "fp32");
-    context_.warn(model_.graph().data().warnings);
-    context_.warn(data_.warnings);
-    if (job_.train.micro_batches < job_.mesh.pipeline) {
-      context_.warn(
-          {fmt::format("with train.micro_batches = {}, the {} stages mostly wait for each other; take four "
-                       "or more for each stage",
-                       job_.train.micro_batches, job_.mesh.pipeline)});
-    }
+    announce_run(context_, job_, model_.graph(), course_.facts().summary, data_.warnings);
     if (saver_.published().step >= 0) {
-      fmt::print(stderr, "resuming after step {}{}\n", step_,
-                 is_done() ? ", with nothing left to train" : "");
+      announce_resume(step_, is_done());
     }
-    for (const JobChange& change : outset_.changes) {
-      fmt::print(stderr, "  {}\n", change.message);
-    }
-    for (const auto& notes : {outset_.notes, course_.notes()}) {
-      for (const std::string& note : notes) {
-        fmt::print(stderr, "{}\n", note);
-      }
-    }
+    announce_changes(outset_, course_.notes());
   }
 
   Fetched fetch(Index step) {
@@ -280,9 +277,13 @@ class Trainer {
     const bool evaluates = !is_last && !checks && is_due(step_, job_.eval.every);
     const bool saves = !is_last && is_due(step_, job_.train.checkpoint_every);
     // A GPU runs ahead of the host between these.
-    const Index patience = context_.device().is_cuda() ? LossHistory::kSteps : 1;
+    const bool is_observed = request_.observer != nullptr && request_.observer->watches_steps();
+    const Index patience = context_.device().is_cuda() && !is_observed ? LossHistory::kSteps : 1;
     if (logs || evaluates || saves || step_ - collected_step_ == patience) {
       collect_losses();
+    }
+    if (is_observed) {
+      request_.observer->step_done(step_, latest_loss_);
     }
     if (logs) {
       log_loss();
@@ -363,6 +364,7 @@ class Trainer {
       if (!std::isfinite(loss)) {
         fail_on_divergence(fmt::format("the loss of step {} is not finite", collected_step_));
       }
+      latest_loss_ = loss;
       unlogged_loss_ += loss;
       ++unlogged_steps_;
     }
@@ -463,6 +465,7 @@ class Trainer {
   Index samples_done_ = 0;
   Index unlogged_steps_ = 0;
   double unlogged_loss_ = 0;
+  double latest_loss_ = 0;
 };
 
 // Its model is gone when it returns, as there may be no room for two.
@@ -481,7 +484,8 @@ Outcome run_from(Setting& setting, const std::filesystem::path& start, const Ste
 }  // namespace
 
 std::optional<std::string> train(Context& context, Job& job, const TrainRequest& request) {
-  Setting setting{context, job, request, RunFolder(request.out), RunReport(context.ranks())};
+  Setting setting{context, job, request, RunFolder(request.out),
+                  RunReport(context.ranks(), request.observer)};
   // One rank resolves `latest`, so that all read the same step.
   StepFolders points;
   on_first_rank(context.ranks(), [&] { points = setting.folder.starting_points(request.resume); });

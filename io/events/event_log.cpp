@@ -4,6 +4,7 @@
 
 #include "shoal/comm/lists.h"
 #include "shoal/framework/error.h"
+#include "shoal/framework/interruption.h"
 #include "shoal/framework/suggest.h"
 #include "shoal/io/events/event_intake.h"
 #include "shoal/io/events/event_sorter.h"
@@ -160,6 +161,7 @@ class UserShuffle {
   void sort(UserBuckets& pieces, EventSorter& sorter, const TakeUser& take) {
     pieces.seal();
     for (Index piece = 0; piece < pieces.count(); ++piece) {
+      check_interruption();
       records_.clear();
       records_.reserve(pieces.words(piece));
       for (Index chunk = 0; chunk < pieces.chunks(piece); ++chunk) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/interruption.h"
 #include "shoal/framework/suggest.h"
 #include "shoal/io/events/event_columns.h"
 #include "shoal/io/text.h"
@@ -69,7 +70,11 @@ class FileReader {
     if (columns_.header.empty()) {
       add_row();
     }
-    while (reader_.next()) {
+    constexpr Index kRowsBetweenChecks = 4096;
+    for (Index row = 0; reader_.next(); ++row) {
+      if (row % kRowsBetweenChecks == 0) {
+        check_interruption();
+      }
       if (!repeats_header()) {
         add_row();
       }

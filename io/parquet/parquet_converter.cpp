@@ -17,13 +17,6 @@ using Type = ParquetColumn::Type;
 constexpr std::int64_t kBillion = 1'000'000'000;
 constexpr std::int64_t kSecondsADay = 86'400;
 
-Timestamp from_ticks(std::int64_t ticks, std::int64_t ticks_a_second) {
-  const std::int64_t rest = ticks % ticks_a_second;
-  const std::int64_t borrowed = rest < 0 ? 1 : 0;
-  return {ticks / ticks_a_second - borrowed,
-          static_cast<std::int32_t>((rest + borrowed * ticks_a_second) * (kBillion / ticks_a_second))};
-}
-
 std::string decimal_text(std::string digits, int scale) {
   if (scale <= 0) {
     return digits;

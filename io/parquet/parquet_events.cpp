@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/interruption.h"
 #include "shoal/io/events/event_columns.h"
 #include "shoal/io/text.h"
 
@@ -55,6 +56,7 @@ class EventReader {
     }
     const Index run = has_lists_ ? kRunListRows : kRunRows;
     for (Index left = file_.rows(group); left > 0; left -= run) {
+      check_interruption();
       const Index count = std::min(left, run);
       for (std::size_t c = 0; c < columns_.size(); ++c) {
         columns_[c].values = &cursors[c]->read(count);

@@ -49,13 +49,13 @@ struct ParquetFile::Reader {
 };
 
 ParquetFile::ParquetFile(const std::string& path)
-    : name_(open_file(path)->name()), reader_(std::make_unique<Reader>()) {
-  guarded([&] { return name_; },
+    : ColumnarData(open_file(path)->name()), reader_(std::make_unique<Reader>()) {
+  guarded([&] { return name(); },
           [&] {
             reader_->file = parquet::ParquetFileReader::OpenFile(path, false, reader_properties());
             const std::shared_ptr<parquet::FileMetaData> metadata = reader_->file->metadata();
             for (int column = 0; column < metadata->num_columns(); ++column) {
-              columns_.push_back(describe(*metadata->schema()->Column(column)));
+              add_column(describe(*metadata->schema()->Column(column)));
             }
             constexpr Index kMostRows = Index{1} << 40U;
             for (int group = 0; group < metadata->num_row_groups(); ++group) {
@@ -64,45 +64,25 @@ ParquetFile::ParquetFile(const std::string& path)
                   stored->num_columns() != metadata->num_columns()) {
                 throw parquet::ParquetException("a row group has an impossible size");
               }
-              first_rows_.push_back(first_rows_.back() + stored->num_rows());
+              add_group(stored->num_rows());
             }
           });
 }
 
-ParquetFile::ParquetFile(ParquetFile&&) noexcept = default;
 ParquetFile::~ParquetFile() = default;
 
-std::vector<std::string_view> ParquetFile::column_names() const {
-  std::vector<std::string_view> names;
-  for (const ParquetColumn& column : columns_) {
-    names.emplace_back(column.name);
-  }
-  return names;
-}
-
 Index ParquetFile::bytes(Index group, std::size_t column) const {
-  return guarded([&] { return name_; },
+  return guarded([&] { return name(); },
                  [&] {
                    const auto stored = reader_->file->metadata()->RowGroup(static_cast<int>(group));
                    return stored->ColumnChunk(static_cast<int>(column))->total_compressed_size();
                  });
 }
 
-std::string ParquetFile::where(Index row) const {
-  return fmt::format("{}, row {}", name_, row + 1);
-}
-
-void ParquetFile::require_readable(std::size_t column) const {
-  const ParquetColumn& described = columns_[column];
-  require(described.list_depth <= 1,
-          "{}, column {}: its type is {}, and lists of lists cannot be read; flatten it", name_,
-          excerpt(described.name), described.stored_as);
-}
-
 std::unique_ptr<ParquetCursor> ParquetFile::open(Index group, std::size_t column) const {
-  const ParquetColumn& described = columns_[column];
+  const ParquetColumn& described = columns()[column];
   const auto where = [&] {
-    return fmt::format("{}, column {}", name_, excerpt(described.name));
+    return fmt::format("{}, column {}", name(), excerpt(described.name));
   };
   require_readable(column);
   return guarded(where, [&] {

@@ -4,6 +4,7 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/io/loose_cells.h"
+#include "shoal/io/parquet/parquet_file.h"
 #include "shoal/io/row_finishing.h"
 #include "shoal/io/text.h"
 
@@ -26,12 +27,15 @@ std::set<std::size_t> needed_columns(const std::vector<std::vector<ParquetSource
 }  // namespace
 
 ParquetRows::ParquetRows(const std::string& path, const RowFormat& format)
-    : file_(path), format_(format), sources_(find_parquet_sources(file_, format)) {}
+    : ParquetRows(std::make_shared<const ParquetFile>(path), format) {}
+
+ParquetRows::ParquetRows(std::shared_ptr<const ColumnarData> data, const RowFormat& format)
+    : file_(std::move(data)), format_(format), sources_(find_parquet_sources(*file_, format)) {}
 
 Index ParquetRows::bytes(Index group) const {
   Index total = 0;
   for (const std::size_t column : needed_columns(sources_)) {
-    total += file_.bytes(group, column);
+    total += file_->bytes(group, column);
   }
   return total;
 }
@@ -39,13 +43,13 @@ Index ParquetRows::bytes(Index group) const {
 ParquetGroup::ParquetGroup(const ParquetRows& rows, Index group, RowReading reading)
     : rows_(rows),
       reading_(std::move(reading)),
-      next_row_(rows.file_.first_row(group)),
-      end_row_(next_row_ + rows.file_.rows(group)),
+      next_row_(rows.file_->first_row(group)),
+      end_row_(next_row_ + rows.file_->rows(group)),
       word_ids_(rows.sources_.size()) {
   // Writers give the columns of an empty group no valid place in the file.
   if (left() > 0) {
     for (const std::size_t column : needed_columns(rows.sources_)) {
-      columns_[column].cursor = rows.file_.open(group, column);
+      columns_[column].cursor = rows.file_->open(group, column);
     }
   }
 }
@@ -103,7 +107,7 @@ void ParquetGroup::append(Extent rows, RowBlock& block, RowNotes* notes) {
       std::ranges::fill(word_ids_, WordIds());
     }
     require(c < format.columns.size(), "{}: {}", where(), error.what());
-    refuse("{}, column {}: {}", where(), excerpt(rows_.file_.columns()[place_].name), error.what());
+    refuse("{}, column {}: {}", where(), excerpt(rows_.file_->columns()[place_].name), error.what());
   }
   if (notes != nullptr) {
     notes->merge(new_notes);

@@ -1,4 +1,4 @@
-// Turns one Parquet file, row group by row group, into raw rows.
+// Turns one Parquet file or batch, row group by row group, into raw rows.
 #pragma once
 
 #include <map>
@@ -14,9 +14,10 @@ class ParquetRows {
  public:
   // The format must outlive the object.
   ParquetRows(const std::string& path, const RowFormat& format);
+  ParquetRows(std::shared_ptr<const ColumnarData> data, const RowFormat& format);
 
   // Has the number of groups and their rows, bad ones included.
-  const ParquetFile& file() const { return file_; }
+  const ColumnarData& file() const { return *file_; }
 
   // What decoding a group reads from the file: the stored size of the needed columns.
   Index bytes(Index group) const;
@@ -24,7 +25,7 @@ class ParquetRows {
  private:
   friend class ParquetGroup;
 
-  ParquetFile file_;
+  std::shared_ptr<const ColumnarData> file_;
   const RowFormat& format_;
   std::vector<std::vector<ParquetSource>> sources_;
 };
@@ -52,7 +53,7 @@ class ParquetGroup {
   void append_or_skip(Extent rows, RowBlock& block, RowNotes* notes);
   void append(Extent rows, RowBlock& block, RowNotes* notes);
   void append_column(std::size_t index, Extent rows, RowColumn& column, RowNotes* notes);
-  std::string where() const { return rows_.file_.where(next_row_ + row_); }
+  std::string where() const { return rows_.file().where(next_row_ + row_); }
 
   const ParquetRows& rows_;
   RowReading reading_;

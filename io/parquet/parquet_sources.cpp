@@ -11,7 +11,7 @@ namespace {
 
 using Stored = ParquetColumn::Type;
 
-std::vector<std::string> first_cells(const ParquetFile& file, std::size_t place) {
+std::vector<std::string> first_cells(const ColumnarData& file, std::size_t place) {
   constexpr Index kEnough = 100;
   std::vector<std::string> cells;
   for (Index group = 0; group < file.groups() && cells.empty(); ++group) {
@@ -29,7 +29,7 @@ std::vector<std::string> first_cells(const ParquetFile& file, std::size_t place)
 
 class SourceFinder {
  public:
-  SourceFinder(const ParquetFile& file, const RowFormat& format)
+  SourceFinder(const ColumnarData& file, const RowFormat& format)
       : file_(file), format_(format), names_(file.column_names()) {}
 
   std::vector<ParquetSource> sources_of(const ColumnSpec& spec) const {
@@ -117,14 +117,14 @@ class SourceFinder {
             spec.job_key("weights_from"));
   }
 
-  const ParquetFile& file_;
+  const ColumnarData& file_;
   const RowFormat& format_;
   std::vector<std::string_view> names_;
 };
 
 }  // namespace
 
-std::vector<std::vector<ParquetSource>> find_parquet_sources(const ParquetFile& file,
+std::vector<std::vector<ParquetSource>> find_parquet_sources(const ColumnarData& file,
                                                              const RowFormat& format) {
   const SourceFinder finder(file, format);
   std::vector<std::vector<ParquetSource>> sources;

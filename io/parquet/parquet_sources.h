@@ -1,9 +1,9 @@
-// Finds a job's columns in one Parquet file.
+// Finds a job's columns in one Parquet file or batch.
 #pragma once
 
 #include <optional>
 
-#include "shoal/io/parquet/parquet_file.h"
+#include "shoal/io/parquet/columnar_data.h"
 #include "shoal/io/row_format.h"
 
 namespace shoal {
@@ -15,7 +15,7 @@ struct ParquetSource {
 
 // For each column of the format, its sources and then, if it has them, its weights. None if it is not
 // decoded. Refuses a column whose stored type can never give what the job asks of it.
-std::vector<std::vector<ParquetSource>> find_parquet_sources(const ParquetFile& file,
+std::vector<std::vector<ParquetSource>> find_parquet_sources(const ColumnarData& file,
                                                              const RowFormat& format);
 
 }  // namespace shoal

@@ -60,6 +60,14 @@ std::string_view digits_of(Integer number, std::string& buffer) {
 
 }  // namespace
 
+Timestamp from_ticks(std::int64_t ticks, std::int64_t ticks_a_second) {
+  constexpr std::int64_t kBillion = 1'000'000'000;
+  const std::int64_t rest = ticks % ticks_a_second;
+  const std::int64_t borrowed = rest < 0 ? 1 : 0;
+  return {ticks / ticks_a_second - borrowed,
+          static_cast<std::int32_t>((rest + borrowed * ticks_a_second) * (kBillion / ticks_a_second))};
+}
+
 void ParquetValues::clear() {
   offsets.resize(1);
   gaps.clear();

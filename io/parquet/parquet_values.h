@@ -21,6 +21,8 @@ struct ParquetColumn {
   std::string stored_as;  // Such as "int32" or "list<string>".
 };
 
+Timestamp from_ticks(std::int64_t ticks, std::int64_t ticks_a_second);
+
 // Nulls are left out. Only the members for the column's type hold anything.
 struct ParquetValues {
   static constexpr std::size_t kMargin = 8;  // Readable bytes before the first word.

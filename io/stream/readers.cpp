@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/interruption.h"
 #include "shoal/io/packed_text.h"
 
 namespace shoal {
@@ -78,6 +79,7 @@ std::vector<std::string> Readers::share(Index items, const std::vector<Index>& m
     });
   }
   do {
+    check_interruption();
     print_progress_if_due();
   } while (!tasks.ends_within(std::chrono::milliseconds(250)));
 

@@ -52,6 +52,10 @@ Lookup& Embeddings::add(TableSpec spec) {
 
 Lookup& Embeddings::chosen_by(Options& layer) {
   const std::string name = layer.text("table");
+  return named(name, layer.where("table"));
+}
+
+Lookup& Embeddings::named(const std::string& name, const std::string& where) {
   std::vector<std::string> names;
   for (Lookup& lookup : lookups_) {
     if (lookup.table().spec().name == name) {
@@ -59,7 +63,7 @@ Lookup& Embeddings::chosen_by(Options& layer) {
     }
     names.push_back(lookup.table().spec().name);
   }
-  refuse("{}: the job has no [tables.{}]{}", layer.where("table"), name, suggest(name, names));
+  refuse("{}: the job has no [tables.{}]{}", where, name, suggest(name, names));
 }
 
 // A recording holds the addresses of one of the two routes.
@@ -88,13 +92,16 @@ void Embeddings::prepare_route(Route& route, const Batch& batch, bool training) 
   route.prepare(std::move(requests));
 }
 
-void Embeddings::start_route(Route& route, const Batch& batch, bool training) {
+void Embeddings::start_route(Route& route, const Batch& batch, bool training, bool counts) {
   std::vector<FeatureIds> features;
   for (Index table = 0; table < count_of(lookups_); ++table) {
     lookups_[table].ask(batch, training, route.stage(0).ids(table), route.stage(0).occurrences(table),
                         features);
   }
   copy_feature_ids(device_, batch, features);
+  for (Index table = 0; !counts && table < count_of(lookups_); ++table) {
+    cancel_occurrences(device_, route.stage(0).occurrences(table), route.stage(0).positions(table));
+  }
   route.start();
 }
 
@@ -120,8 +127,6 @@ std::vector<DistinctIds> Embeddings::owned_ids(const Route& route) const {
 }
 
 void Embeddings::begin_step(const Batch& batch, bool training, const Batch* next) {
-  batch_ = &batch;
-  training_ = training;
   device_.join(Stream::routing);
   device_.join(Stream::census);
   if (training && ahead_ == &batch && step_ahead_ == batch.step) {
@@ -137,7 +142,22 @@ void Embeddings::begin_step(const Batch& batch, bool training, const Batch* next
   if (training && next != nullptr && settings_.ahead) {
     start_route_ahead(*next);
   }
+  place_rows(batch, training);
+}
 
+void Embeddings::begin_counted_step(const Batch& batch) {
+  device_.join(Stream::routing);
+  device_.join(Stream::census);
+  ahead_ = nullptr;
+  prepare_route(routes_[current_], batch, true);
+  start_route(routes_[current_], batch, true, false);
+  routes_[current_].finish();
+  place_rows(batch, true);
+}
+
+void Embeddings::place_rows(const Batch& batch, bool training) {
+  batch_ = &batch;
+  training_ = training;
   training ? shards_.admit(owned_ids(route()), batch) : shards_.find(owned_ids(route()));
   for (Index table = 0; table < count_of(lookups_); ++table) {
     flows_[table].prepare(batch, training, route(), shards_.placed(table));
@@ -180,6 +200,19 @@ void Embeddings::exchange(int hop, bool gradients) {
 
 void Embeddings::forward() {
   const Span span(Span::Kind::tables, "look up rows");
+  bring_rows();
+  if (training_) {
+    prepare_backward();
+  }
+  write_outputs();
+}
+
+void Embeddings::forward_without_gradients() {
+  bring_rows();
+  write_outputs();
+}
+
+void Embeddings::bring_rows() {
   std::vector<RowStart> starts;
   for (const RowFlow& flow : flows_) {
     if (flow.starts_rows()) {
@@ -196,17 +229,21 @@ void Embeddings::forward() {
     gather_rows(device_, replies, settings_.tuned);
     exchange(hop, false);
   }
-  if (training_) {
-    device_.branch(Stream::tables, [&] {
-      std::vector<FeatureTerms> terms;
-      for (RowFlow& flow : flows_) {
-        flow.serve_sources(settings_.tuned);
-        flow.plan_terms(terms);
-      }
-      list_feature_terms(device_, *batch_, terms);
-      compute_coefficients(device_, rules_, batch_->facts, coefficients_.data());
-    });
-  }
+}
+
+void Embeddings::prepare_backward() {
+  device_.branch(Stream::tables, [&] {
+    std::vector<FeatureTerms> terms;
+    for (RowFlow& flow : flows_) {
+      flow.serve_sources(settings_.tuned);
+      flow.plan_terms(terms);
+    }
+    list_feature_terms(device_, *batch_, terms);
+    compute_coefficients(device_, rules_, batch_->facts, coefficients_.data());
+  });
+}
+
+void Embeddings::write_outputs() {
   std::vector<RowGather> outputs;
   for (const RowFlow& flow : flows_) {
     flow.plan_features(outputs);

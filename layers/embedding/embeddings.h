@@ -33,16 +33,23 @@ class Embeddings {
   Group& group() const { return group_; }
   // The table that a layer's `table` key names.
   Lookup& chosen_by(Options& layer);
+  // `where` starts the message if there is none.
+  Lookup& named(const std::string& name, const std::string& where);
 
   // Routes the batch, unless that was done ahead, and finds its rows. `next` is the batch that the next
   // training step will have, if that is known; it must stay as it is until then.
   void begin_step(const Batch& batch, bool training, const Batch* next = nullptr);
+  // For a training step whose ids earlier calls have counted and admitted: finds the rows that are to learn.
+  void begin_counted_step(const Batch& batch);
   // Runs `work`, which is all up to `end_step`. On one GPU it is recorded and replayed, and so skipped on the
   // host. Between ranks the host must know how many ids each sends, so there it cannot be. Nor is a step of
   // several micro-batches, whose sizes seldom repeat.
   void run_step(const std::function<void()>& work);
   // Writes the features' outputs, and tells the sources.
   void forward();
+  // The same in two, for features whose gradients get their memory only later.
+  void forward_without_gradients();
+  void prepare_backward();
   // Sends the next batch's ids, once the device has the forward pass to work on.
   void route_ahead();
   // Brings the gradients to the owners.
@@ -61,10 +68,13 @@ class Embeddings {
  private:
   Replayer::Shape layout_of(const Batch& batch) const;
   void prepare_route(Route& route, const Batch& batch, bool training);
-  void start_route(Route& route, const Batch& batch, bool training);
+  void start_route(Route& route, const Batch& batch, bool training, bool counts = true);
+  void place_rows(const Batch& batch, bool training);
   void start_route_ahead(const Batch& next);
   std::vector<DistinctIds> owned_ids(const Route& route) const;
   void prefetch();
+  void bring_rows();
+  void write_outputs();
   void exchange(int hop, bool gradients);
   void plan_sums(int stage);
   void plan_updates();

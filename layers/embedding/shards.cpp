@@ -247,6 +247,14 @@ void Shards::prefetch(std::span<const DistinctIds> ids) {
   device_.join(Stream::bus);
 }
 
+void Shards::note_added_rows(const Table& table) {
+  for (Shard& shard : shards_) {
+    if (&shard.table == &table) {
+      shard.pool.bound.reset();
+    }
+  }
+}
+
 void Shards::evict_idle(Index step) {
   for (Shard& shard : shards_) {
     Table& table = shard.table;

@@ -32,6 +32,8 @@ class Shards {
   void prefetch(std::span<const DistinctIds> ids);
   // After the update.
   void evict_idle(Index step);
+  // After ids were added outside a step.
+  void note_added_rows(const Table& table);
 
   // `watcher` gets every table's slots in `admit`, before any row changes. It may queue work, or wait.
   using RowWatcher = std::function<void(std::span<const Admission>)>;

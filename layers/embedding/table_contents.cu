@@ -49,6 +49,43 @@ struct Scatter {
   }
 };
 
+struct FindEntries {
+  IdMapView map;
+  const Id* ids;
+  std::int32_t* slots;
+  IdEntry* entries;
+
+  SHOAL_HOST_DEVICE void operator()(Index i) const {
+    slots[i] = map.find(ids[i]);
+    entries[i] = slots[i] == kNone ? IdEntry{ids[i], IdEntry::kFree, 0} : map.entries[slots[i]];
+  }
+};
+
+struct EraseSlots {
+  IdMapView map;
+  const std::int32_t* slots;
+
+  SHOAL_HOST_DEVICE void operator()(Index i) const {
+    if (slots[i] != kNone) {
+      map.erase(slots[i]);
+    }
+  }
+};
+
+// The slots and entries of some ids, which need not be in the map.
+struct Found {
+  Found(Device& device, const IdMap& map, std::span<const Id> ids) : slots(device, count_of(ids)) {
+    Array<Id> staged(device);
+    staged.assign(ids);
+    const Array<IdEntry> copies(device, count_of(ids));
+    for_each(device, count_of(ids), FindEntries{map.view(), staged.data(), slots.data(), copies.data()});
+    entries = copies.to_host();
+  }
+
+  Array<std::int32_t> slots;
+  std::vector<IdEntry> entries;
+};
+
 struct ListSlots {
   IdMapView map;
   Index first;
@@ -114,9 +151,16 @@ void gather_into(Device& device, const Rows& from, const std::int32_t* slots, co
   gather_rows(device, {&gather, 1});
 }
 
-HostRows entries_of(const IdMap::Listing& listing) {
+std::vector<float> values_at(Device& device, const Rows& from, const Array<std::int32_t>& slots) {
+  TensorBuffer staged(device);
+  const Tensor packed = staged.resize_packed(slots.size(), from.width);
+  gather_into(device, from, slots.data(), packed);
+  return download(device, packed.row<float>(0), slots.size() * from.width);
+}
+
+HostRows entries_of(const std::vector<IdEntry>& entries) {
   HostRows rows;
-  for (const IdEntry& entry : listing.entries) {
+  for (const IdEntry& entry : entries) {
     rows.ids.push_back(entry.id);
     rows.counts.push_back(entry.count);
     rows.last_seen.push_back(entry.last_seen);
@@ -136,22 +180,27 @@ HostRows TableReader::next_rows(Index count) {
   Device& device = table_->device();
   const IdMap::Listing listing = table_->ids().list(row_cursor_, count);
   const Array<std::int32_t> slots(device, listing.slots);
-  TensorBuffer staged(device);
-  const auto read = [&](const Rows& from) {
-    const Tensor packed = staged.resize_packed(count, from.width);
-    gather_into(device, from, slots.data(), packed);
-    return download(device, packed.row<float>(0), count * from.width);
-  };
-  HostRows rows = entries_of(listing);
-  rows.weights = read(table_->store().arrays().weights);
+  HostRows rows = entries_of(listing.entries);
+  rows.weights = values_at(device, table_->store().arrays().weights, slots);
   for (std::size_t state = 0; state < table_->spec().state_names().size(); ++state) {
-    rows.state.push_back(read(table_->store().state(state)));
+    rows.state.push_back(values_at(device, table_->store().state(state), slots));
   }
   return rows;
 }
 
 HostRows TableReader::next_waiting(Index count) {
-  return count == 0 ? HostRows{} : entries_of(table_->waiting()->list(waiting_cursor_, count));
+  return count == 0 ? HostRows{} : entries_of(table_->waiting()->list(waiting_cursor_, count).entries);
+}
+
+HostRows read_rows(Table& table, std::span<const Id> ids) {
+  table.settle();
+  if (ids.empty()) {
+    return {};
+  }
+  const Found found(table.device(), table.ids(), ids);
+  HostRows rows = entries_of(found.entries);
+  rows.weights = values_at(table.device(), table.store().arrays().weights, found.slots);
+  return rows;
 }
 
 void add_ids(Table& table, std::span<const Id> ids) {
@@ -188,6 +237,30 @@ std::vector<Id> write_rows(Table& table, const RowsView& rows) {
     }
   }
   return known;
+}
+
+void write_weights(Table& table, std::span<const Id> ids, std::span<const float> weights) {
+  if (ids.empty()) {
+    return;
+  }
+  Device& device = table.device();
+  table.settle();
+  HostRows newcomers;
+  for (const IdEntry& entry : Found(device, table.ids(), ids).entries) {
+    if (entry.count == IdEntry::kFree) {
+      newcomers.ids.push_back(entry.id);
+      newcomers.last_seen.push_back(table.now().value_or(0));
+    }
+  }
+  if (!newcomers.ids.empty()) {
+    write_rows(table, newcomers.view());
+  }
+  if (IdMap* waiting = table.waiting(); waiting != nullptr && !newcomers.ids.empty()) {
+    const Found counters(device, *waiting, newcomers.ids);
+    for_each(device, counters.slots.size(), EraseSlots{waiting->view(), counters.slots.data()});
+    waiting->size();
+  }
+  scatter(device, weights, enter_rows(table, {ids}, false).slots, table.store().arrays().weights);
 }
 
 void write_waiting(Table& table, const RowsView& waiting) {

@@ -44,6 +44,9 @@ class TableReader {
   Index waiting_cursor_ = 0;
 };
 
+// Waits for the device. An id without a row has zeros, and the count IdEntry::kFree. It leaves out the state.
+HostRows read_rows(Table& table, std::span<const Id> ids);
+
 // In each of these the ids are distinct. They wait for the device.
 
 // Gives a row with its first values to each id that lacks one.
@@ -51,6 +54,9 @@ void add_ids(Table& table, std::span<const Id> ids);
 // Adds or overwrites. Where `rows` has no state, counts or times, they are zeros. Returns the ids that had a
 // row already.
 std::vector<Id> write_rows(Table& table, const RowsView& rows);
+// Adds or overwrites weights alone. A row keeps its state and its count; a new one is as if just seen, and no
+// longer waits.
+void write_weights(Table& table, std::span<const Id> ids, std::span<const float> weights);
 void write_waiting(Table& table, const RowsView& waiting);
 // Grows the table to this many rows in one go, which is faster than bit by bit.
 void expect_rows(Table& table, Index rows);

@@ -9,21 +9,11 @@
 #include "shoal/engine/serving/prediction.h"
 #include "shoal/engine/serving/requests.h"
 #include "shoal/engine/serving/row_scorer.h"
+#include "shoal/framework/serial_blas.h"
+#include "shoal/io/parquet/memory_batch.h"
 
 namespace shoal {
 namespace {
-
-// OpenBLAS takes as many threads as OpenMP offers the caller, whose setting is none of ours to keep.
-class SerialBlas {
- public:
-  SerialBlas() { omp_set_num_threads(1); }
-  SerialBlas(const SerialBlas&) = delete;
-  SerialBlas& operator=(const SerialBlas&) = delete;
-  ~SerialBlas() { omp_set_num_threads(before_); }
-
- private:
-  int before_ = omp_get_max_threads();
-};
 
 template <class Work>
 auto for_caller(const Work& work) {
@@ -102,9 +92,19 @@ class Predictor::State {
   const std::vector<std::string>& inputs() const { return inputs_; }
   const std::vector<std::string>& outputs() const { return outputs_; }
 
-  std::vector<float> score(const Columns& rows) {
+  std::vector<float> score(const Columns& rows) { return score_block(rows_of(rows, row_format())); }
+
+  std::vector<float> score(std::shared_ptr<const ColumnarData> batch) {
+    return score_block(
+        decode_batch(std::move(batch), row_format(), model_.description().state().counters).rows);
+  }
+
+  const RowFormat& row_format() const {
     require(task() == Task::score_rows, "this model reads histories, not rows");
-    RowBlock block = rows_of(rows, program_.format());
+    return program_.format();
+  }
+
+  std::vector<float> score_block(RowBlock block) {
     if (block.rows == 0) {
       return {};
     }
@@ -246,6 +246,11 @@ std::vector<float> Predictor::encode(const History& history) const {
 
 std::vector<Predictor::Item> Predictor::retrieve(const History& history, int count) const {
   return for_caller([&] { return state_->retrieve(history, count); });
+}
+
+std::vector<float> BatchPredictions::score(const Predictor& predictor,
+                                           std::shared_ptr<const ColumnarData> batch) {
+  return for_caller([&] { return predictor.state_->score(std::move(batch)); });
 }
 
 }  // namespace shoal

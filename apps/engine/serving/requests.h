@@ -3,11 +3,18 @@
 
 #include "shoal/engine/predictor.h"
 #include "shoal/io/events/event_format.h"
+#include "shoal/io/parquet/columnar_data.h"
 
 namespace shoal {
 
 // A raw block.
 RowBlock rows_of(const Predictor::Columns& columns, const RowFormat& format);
+
+// Lets Python score columns that have types, and need not be spelt out.
+class BatchPredictions {
+ public:
+  static std::vector<float> score(const Predictor& predictor, std::shared_ptr<const ColumnarData> batch);
+};
 
 struct RequestEvents {
   // The candidates are optional.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shoal/framework/interruption.h"
+
 namespace shoal {
 
 RowChunks::RowChunks(Readers& readers, const RowFiles& files, const RowFinisher& finisher, Index chunk_rows,
@@ -45,6 +47,7 @@ void RowChunks::begin_next() {
 
 RowChunks::Chunk RowChunks::next() {
   ahead_.front().task.wait();
+  check_interruption();
   Chunk chunk = std::move(ahead_.front().chunk);
   ahead_.pop_front();
   begin_next();

@@ -46,6 +46,16 @@ bool is_contiguous(const nb::ndarray<nb::ro>& array) {
   return reinterpret_cast<std::uintptr_t>(array.data()) % std::max<std::size_t>(array.itemsize(), 1) == 0;
 }
 
+int gpu_in(int device_type, int device_id, std::string_view name) {
+  if (device_type == nb::device::cuda::value) {
+    return device_id;
+  }
+  require(device_type == nb::device::cpu::value || device_type == nb::device::cuda_host::value,
+          "{}: expected an array on the CPU or on a CUDA device, found one of DLPack's device type {}", name,
+          device_type);
+  return CurrentGpu::kNone;
+}
+
 }  // namespace
 
 int gpu_of(nb::handle array, std::string_view name) {
@@ -53,30 +63,29 @@ int gpu_of(nb::handle array, std::string_view name) {
     refuse_type(fmt::format("{}: expected an array, found {}", name, nb::inst_name(array).c_str()));
   }
   const nb::object place = array.attr("__dlpack_device__")();
-  const int kind = nb::cast<int>(nb::int_(place[0]));
-  if (kind == nb::device::cuda::value) {
-    return nb::cast<int>(nb::int_(place[1]));
-  }
-  require(kind == nb::device::cpu::value || kind == nb::device::cuda_host::value,
-          "{}: expected an array on the CPU or on a CUDA device, found one of DLPack's device type {}", name,
-          kind);
-  return CurrentGpu::kNone;
+  return gpu_in(nb::cast<int>(nb::int_(place[0])), nb::cast<int>(nb::int_(place[1])), name);
 }
 
 Borrowed::Borrowed(nb::handle array, std::string name, const Site& site, Reach reach)
     : name_(std::move(name)) {
-  const int gpu = gpu_of(array, name_);
-  const bool is_on_gpu = gpu != CurrentGpu::kNone;
-  require(gpu == site.gpu() || (!is_on_gpu && reach == Reach::site_or_host),
-          "{}: expected an array on {}, found one on {}", name_, site.name(),
-          is_on_gpu ? fmt::format("cuda:{}", gpu) : "cpu");
-  const nb::object lent =
-      is_on_gpu ? array.attr("__dlpack__")(nb::arg("stream") = site.stream()) : nb::borrow(array);
+  const auto require_place = [&](int gpu) {
+    const bool is_on_gpu = gpu != CurrentGpu::kNone;
+    require(gpu == site.gpu() || (!is_on_gpu && reach == Reach::site_or_host),
+            "{}: expected an array on {}, found one on {}", name_, site.name(),
+            is_on_gpu ? fmt::format("cuda:{}", gpu) : "cpu");
+  };
+  nb::object lent = nb::borrow(array);
+  if (!PyCapsule_CheckExact(array.ptr())) {
+    const int gpu = gpu_of(array, name_);
+    require_place(gpu);
+    if (gpu != CurrentGpu::kNone) {
+      lent = array.attr("__dlpack__")(nb::arg("stream") = site.stream());
+    }
+  }
   if (!nb::try_cast(lent, array_, false)) {
     refuse_type(fmt::format("{}: expected an array of numbers that DLPack can lend", name_));
   }
-  require(is_on_gpu == (array_.device_type() == nb::device::cuda::value),
-          "{}: the array is not on the device that it names", name_);
+  require_place(gpu_in(array_.device_type(), array_.device_id(), name_));
   type_ = name_of(array_.dtype());
   shape_.assign(array_.shape_ptr(), array_.shape_ptr() + array_.ndim());
   require(size() == 0 || is_contiguous(array_), "{}: expected a contiguous and aligned array", name_);

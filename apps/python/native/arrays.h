@@ -25,7 +25,7 @@ class Borrowed {
 
   enum class Reach : std::uint8_t { site, site_or_host };
 
-  // On a GPU, the site's work waits for what the owner has queued.
+  // On a GPU, the site's work waits for what the owner has queued, unless it is given as a capsule.
   Borrowed(nb::handle array, std::string name, const Site& site, Reach reach = Reach::site);
 
   // NumPy's names, and "bfloat16".

@@ -5,6 +5,13 @@
 
 namespace shoal::python {
 
+void bind_jobs(nanobind::module_& module);
+void bind_holder(nanobind::module_& module);
+void bind_batches(nanobind::module_& module);
+void bind_training(nanobind::module_& module);
+void bind_models(nanobind::module_& module);
+void bind_embeddings(nanobind::module_& module);
+void bind_predictors(nanobind::module_& module);
 void bind_mesh(nanobind::module_& module);
 void bind_operations(nanobind::module_& module);
 

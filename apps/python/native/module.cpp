@@ -33,6 +33,9 @@ void bind_runtime(nb::module_& module) {
   module.def("rank", [] { return world().all().rank(); });
   module.def("size", [] { return world().all().size(); });
   module.def("meet", &meet);
+  module.def("await_all", &await_all);
+  module.def("most_of", &most_of);
+  module.def("text_of_first_rank", &text_of_first_rank);
   module.def("leave", &leave);
   module.def("version", &version);
 }
@@ -46,4 +49,11 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(translate);
   bind_runtime(module);
+  bind_jobs(module);
+  bind_holder(module);
+  bind_batches(module);
+  bind_training(module);
+  bind_models(module);
+  bind_embeddings(module);
+  bind_predictors(module);
 }

@@ -11,6 +11,7 @@
 #include "shoal/comm/cores.h"
 #include "shoal/comm/rank_texts.h"
 #include "shoal/framework/interruption.h"
+#include "shoal/framework/serial_blas.h"
 
 namespace shoal::python {
 namespace {
@@ -19,7 +20,6 @@ namespace nb = nanobind;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kFailure = 1;
-constexpr const char* kLeaving = "the end of the program";
 
 struct Process {
   std::recursive_mutex turn;
@@ -51,19 +51,6 @@ void end_world() {
   }
 }
 
-// OpenBLAS must stay serial within Shoal's threads, and says so through OpenMP, which NumPy and PyTorch
-// share.
-class SerialOutsideRegions {
- public:
-  SerialOutsideRegions() : threads_(omp_get_max_threads()) { omp_set_num_threads(1); }
-  SerialOutsideRegions(const SerialOutsideRegions&) = delete;
-  SerialOutsideRegions& operator=(const SerialOutsideRegions&) = delete;
-  ~SerialOutsideRegions() { omp_set_num_threads(threads_); }
-
- private:
-  int threads_;
-};
-
 // Taking the GIL may have to wait 5 ms for another thread, so it is taken seldom.
 std::function<bool()> signal_watch() {
   constexpr std::chrono::milliseconds kPause(100);
@@ -89,7 +76,7 @@ void run(int gpu, const std::function<void()>& work) {
     const nb::gil_scoped_release without_gil;
     const std::lock_guard turn(process().turn);
     const CurrentGpu current(gpu);
-    const SerialOutsideRegions serial;
+    const SerialBlas serial;
     const InterruptionSource signals(signal_watch());
     work();
   } catch (...) {
@@ -237,19 +224,38 @@ void meet(const std::string& call, const std::string& failure) {
   require(obstacle.empty() || !failure.empty(), "{}", obstacle);
 }
 
+void await_all(const std::string& call) {
+  if (world().all().size() > 1) {
+    run(CurrentGpu::kNone, [&] {
+      while (!confer(call, "").empty()) {
+      }
+    });
+  }
+}
+
+Index most_of(Index mine) {
+  if (world().all().size() > 1) {
+    run(CurrentGpu::kNone, [&] { process().meetings->all_reduce(&mine, 1, DType::i64, Reduction::max); });
+  }
+  return mine;
+}
+
+std::string text_of_first_rank(std::string mine) {
+  world();
+  run(CurrentGpu::kNone, [&] { broadcast(*process().meetings, mine, 0); });
+  return mine;
+}
+
 void leave(bool has_failed) {
   const World* ranks = process().world.get();
   if (ranks == nullptr || mpi_has_ended() || ranks->all().size() == 1) {
     return;
   }
-  run(CurrentGpu::kNone, [&] {
-    if (!has_failed) {
-      while (!confer(kLeaving, "").empty()) {
-      }
-    } else if (!ranks->all_ranks_fail()) {
-      ranks->abort("its Python has ended with an exception", kFailure);
-    }
-  });
+  if (!has_failed) {
+    await_all("the end of the program");
+  } else if (!ranks->all_ranks_fail()) {
+    ranks->abort("its Python has ended with an exception", kFailure);
+  }
 }
 
 }  // namespace shoal::python

@@ -54,6 +54,11 @@ bool call_back(const std::function<void()>& python);
 // Every collective call starts with this, so that ranks that disagree get an error and not a hang. `failure`
 // is empty unless this rank cannot take part, and then the others raise it.
 void meet(const std::string& call, const std::string& failure);
+// Meets until all ranks are at `call`. Those that are at another get an error first.
+void await_all(const std::string& call);
+// These two follow a meeting.
+Index most_of(Index mine);
+std::string text_of_first_rank(std::string mine);
 // Before Python ends.
 void leave(bool has_failed);
 

@@ -7,3 +7,10 @@ class Error(RuntimeError):
 
 class InputError(Error, ValueError):
     """A bad argument, job, batch, file or checkpoint."""
+
+
+class Stopped(SystemExit):
+    """A run has saved and stopped, on SIGTERM or SIGUSR1 or at another rank's wish. The exit status is 75."""
+
+    def __init__(self) -> None:
+        super().__init__(75)

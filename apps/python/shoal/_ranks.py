@@ -5,8 +5,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal, TypeAlias
 
 from shoal._loading import native
+
+DeviceName: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 _PROCESS = os.getpid()
 

@@ -1,0 +1,193 @@
+"""Checks the tensors of a lookup, and lays them out as the tables take them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import torch
+
+from shoal._errors import Error, InputError
+
+Pooling: TypeAlias = Literal["sum", "mean"] | None
+
+_INTEGERS = (torch.int64, torch.int32)
+_ALIGNMENT = 16
+
+
+def padded(dim: int) -> int:
+    return -(-dim // 8) * 8
+
+
+class Part(NamedTuple):
+    """One feature's. It has offsets if it pools."""
+
+    ids: torch.Tensor
+    offsets: torch.Tensor | None
+    weights: torch.Tensor | None
+    shape: tuple[int, ...]  # Of its rows.
+
+
+class Request(NamedTuple):
+    """Copies of all features' parts, back to back, so the caller may reuse its tensors."""
+
+    ids: torch.Tensor
+    offsets: torch.Tensor | None
+    weights: torch.Tensor | None
+    counts: list[int]
+    bags: int
+    shapes: list[tuple[int, ...]]
+    pools: list[bool]
+
+    def parts(self) -> list[Part]:
+        ids = self.ids.split(self.counts)
+        weights = [None] * len(ids) if self.weights is None else self.weights.split(self.counts)
+        offsets = iter(() if self.offsets is None else self.offsets.split(self.bags + 1))
+        return [
+            Part(ids[feature], next(offsets) if pools else None, weights[feature], self.shapes[feature])
+            for feature, pools in enumerate(self.pools)
+        ]
+
+
+def _check(tensor: object, name: str, types: Sequence[torch.dtype], device: torch.device) -> None:
+    if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
+        raise TypeError(f"{name}: expected a dense tensor, found {type(tensor).__name__}")
+    if tensor.dtype not in types:
+        raise TypeError(f"{name}: expected {' or '.join(map(str, types))}, found {tensor.dtype}")
+    if tensor.device != device:
+        raise InputError(f"{name}: expected a tensor on {device}, found one on {tensor.device}")
+
+
+def _unpack(name: str, given: Any) -> tuple[Any, Any, Any]:
+    if hasattr(given, "weights_or_none"):
+        return given.values(), given.offsets(), given.weights_or_none()
+    if not isinstance(given, tuple | list):
+        return given, None, None
+    if len(given) not in (2, 3):
+        raise TypeError(f"{name}: expected a tensor of ids, (ids, offsets) or (ids, offsets, weights)")
+    return given[0], given[1], given[2] if len(given) == 3 else None
+
+
+def _read_part(name: str, given: Any, pooling: Pooling, device: torch.device) -> Part:
+    ids, offsets, weights = _unpack(name, given)
+    _check(ids, f"{name}: ids", _INTEGERS, device)
+    if weights is not None:
+        _check(weights, f"{name}: weights", [torch.float32], device)
+        if pooling is None or weights.shape != ids.shape or weights.requires_grad:
+            raise InputError(f"{name}: weights need pooling and the shape of the ids, and get no gradient")
+        weights = weights.reshape(-1)
+    if pooling is None:
+        return Part(ids.reshape(-1), None, None, tuple(ids.shape))
+    if offsets is None:
+        if ids.ndim != 2:
+            raise InputError(
+                f"{name}: ids to pool need offsets, or the shape [bags, ids]; found {[*ids.shape]}"
+            )
+        offsets = torch.arange(len(ids) + 1, device=device) * ids.shape[1]
+    else:
+        _check(offsets, f"{name}: offsets", _INTEGERS, device)
+        if ids.ndim != 1 or offsets.ndim != 1 or len(offsets) == 0:
+            raise InputError(f"{name}: expected ids of the shape [ids], and offsets of the shape [bags + 1]")
+    return Part(ids.reshape(-1), offsets, weights, (len(offsets) - 1,))
+
+
+def _weights_of(parts: Sequence[Part]) -> torch.Tensor | None:
+    if all(part.weights is None for part in parts):
+        return None
+    return torch.cat(
+        [
+            torch.ones_like(part.ids, dtype=torch.float32) if part.weights is None else part.weights
+            for part in parts
+        ]
+    )
+
+
+def _request_of(parts: Sequence[Part]) -> Request:
+    offsets = [part.offsets for part in parts if part.offsets is not None]
+    return Request(
+        torch.cat([part.ids for part in parts]).long(),
+        torch.cat(offsets).long() if offsets else None,
+        _weights_of(parts),
+        [part.ids.numel() for part in parts],
+        len(offsets[0]) - 1 if offsets else 0,
+        [part.shape for part in parts],
+        [part.offsets is not None for part in parts],
+    )
+
+
+def read_features(features: Any, poolings: Mapping[str, Pooling], device: torch.device) -> Request:
+    if not isinstance(features, Mapping) and hasattr(features, "to_dict"):
+        features = features.to_dict()
+    if not isinstance(features, Mapping):
+        raise TypeError(f"expected a mapping from features to their ids, found {type(features).__name__}")
+    if missing := [name for name in poolings if name not in features]:
+        raise InputError(f"the lookup lacks the features {missing}")
+    parts = {name: _read_part(name, features[name], pooling, device) for name, pooling in poolings.items()}
+    bags = {name: part.shape[0] for name, part in parts.items() if part.offsets is not None}
+    if len(set(bags.values())) > 1:
+        raise InputError(f"features that pool must have as many bags, but have {bags}")
+    return _request_of(list(parts.values()))
+
+
+class Lookup:
+    """One that waits for its update."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.gradients: list[torch.Tensor | None] = [None] * len(request.counts)
+        self._is_open = True
+
+    def add_gradients(self, gradients: Sequence[torch.Tensor | None]) -> None:
+        if not self._is_open:
+            raise Error("these rows were looked up before the last step(); call it after backward()")
+        for feature, gradient in enumerate(gradients):
+            earlier = self.gradients[feature]
+            if gradient is not None:
+                self.gradients[feature] = (
+                    gradient.detach() if earlier is None else earlier + gradient.detach()
+                )
+
+    def close(self) -> None:
+        self._is_open = False
+        self.gradients = []
+
+    def gradient(self, feature: int, dim: int, dtype: torch.dtype) -> torch.Tensor:
+        """As a matrix. Rows that the loss has not used have zeros."""
+        rows = math.prod(self.request.shapes[feature])
+        gradient = self.gradients[feature]
+        if gradient is None:
+            return torch.zeros((rows, dim), dtype=dtype, device=self.request.ids.device)
+        return gradient.reshape(rows, dim)
+
+
+def _joined(parts: Sequence[Part]) -> Part:
+    offsets, ids_before = [], 0
+    for number, part in enumerate(parts):
+        if part.offsets is not None:
+            offsets.append(part.offsets[min(number, 1) :] + ids_before)
+        ids_before += part.ids.numel()
+    rows = sum(math.prod(part.shape) for part in parts)
+    ids = torch.cat([part.ids for part in parts])
+    return Part(ids, torch.cat(offsets) if offsets else None, _weights_of(parts), (rows,))
+
+
+def _laid_out(gradient: torch.Tensor, factor: float) -> torch.Tensor:
+    if factor != 1:
+        gradient = gradient * factor
+    if spare := padded(gradient.shape[1]) - gradient.shape[1]:
+        gradient = torch.nn.functional.pad(gradient, (0, spare))
+    gradient = gradient.contiguous()
+    return gradient.clone() if gradient.data_ptr() % _ALIGNMENT else gradient
+
+
+def join_lookups(
+    lookups: Sequence[Lookup], dims: Sequence[int], dtype: torch.dtype, factor: float
+) -> tuple[Request, list[torch.Tensor]]:
+    """One request with the ids of all, and each feature's gradient times `factor`."""
+    gradients = []
+    for feature, dim in enumerate(dims):
+        pieces = [lookup.gradient(feature, dim, dtype) for lookup in lookups]
+        gradients.append(_laid_out(pieces[0] if len(pieces) == 1 else torch.cat(pieces), factor))
+    if len(lookups) == 1:
+        return lookups[0].request, gradients
+    by_feature = zip(*(lookup.request.parts() for lookup in lookups), strict=True)
+    return _request_of([_joined(parts) for parts in by_feature]), gradients
