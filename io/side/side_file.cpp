@@ -3,6 +3,7 @@
 #include "shoal/framework/error.h"
 #include "shoal/io/file_patterns.h"
 #include "shoal/io/header_names.h"
+#include "shoal/io/parquet/parquet_file.h"
 #include "shoal/io/parquet/parquet_rows.h"
 #include "shoal/io/text_rows.h"
 #include "shoal/io/text_source.h"

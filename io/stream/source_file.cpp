@@ -9,6 +9,7 @@
 #include "shoal/framework/suggest.h"
 #include "shoal/io/file_patterns.h"
 #include "shoal/io/packed_text.h"
+#include "shoal/io/parquet/parquet_file.h"
 #include "shoal/io/parquet/parquet_rows.h"
 #include "shoal/io/stream/readers.h"
 #include "shoal/io/text_source.h"

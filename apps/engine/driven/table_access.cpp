@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "shoal/comm/lists.h"
+#include "shoal/framework/error.h"
 #include "shoal/layers/embedding/table_contents.h"
 
 namespace shoal {
