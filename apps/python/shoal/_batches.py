@@ -57,10 +57,10 @@ def _host_column(name: str, column: Any) -> Any:
     """An array of NumPy if that is plain numbers, and else one of Arrow."""
     if hasattr(column, "__dlpack_device__") and not isinstance(column, np.ndarray | pa.Array):
         if int(column.__dlpack_device__()[0]) not in (1, 3):
-            raise InputError(f"column '{name}': a batch is read on the host, but this array is on a GPU")
+            raise InputError(f'column "{name}": a batch is read on the host, but this array is on a GPU')
         column = column.detach().numpy() if hasattr(column, "detach") else np.from_dlpack(column)
     if isinstance(column, str | bytes | Mapping) or getattr(column, "ndim", 1) not in (1, 2):
-        raise InputError(f"column '{name}': expected a value or a list of values for each row")
+        raise InputError(f'column "{name}": expected a value or a list of values for each row')
     if type(column) is np.ndarray and column.dtype.kind in _NUMBER_KINDS:
         return column
     if isinstance(column, pa.Array | pa.ChunkedArray):
@@ -94,11 +94,11 @@ def named_columns(batch: Batch) -> list[tuple[str, Any]]:
         except InputError:
             raise
         except (TypeError, ValueError, OverflowError, RuntimeError, BufferError, pa.ArrowException) as error:
-            raise TypeError(f"column '{name}': {error}") from None
+            raise TypeError(f'column "{name}": {error}') from None
     for name, column in columns:
         if len(column) != len(columns[0][1]):
             first, rows = columns[0][0], len(columns[0][1])
-            raise InputError(f"column '{name}' has {len(column)} rows, but '{first}' has {rows}")
+            raise InputError(f'column "{name}" has {len(column)} rows, but "{first}" has {rows}')
     return columns
 
 
