@@ -56,4 +56,6 @@ NB_MODULE(_native, module) {
   bind_models(module);
   bind_embeddings(module);
   bind_predictors(module);
+  bind_mesh(module);
+  bind_operations(module);
 }
