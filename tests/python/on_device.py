@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-GOLDEN = Path(os.environ.get("SHOAL_GOLDEN", Path(__file__).resolve().parents[3] / "shared" / "golden"))
+GOLDEN = Path(os.environ.get("SHOAL_GOLDEN", Path(__file__).resolve().parents[2] / "../shared/golden"))
 
 
 def put(device, value):
