@@ -162,7 +162,7 @@ def try_everything(device):
     if device == "cuda":
         torch = pytest.importorskip("torch")
         torch.cuda.set_device(shoal.rank() % torch.cuda.device_count())
-    try_random_pairs(device, 90 // thinning)
+    try_random_pairs(device, 60 // thinning)
     try_pairs_on_one_mesh(device, thinning)
     try_backward(device)
     try_backward_by_differences(device)

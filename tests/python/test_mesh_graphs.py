@@ -156,7 +156,7 @@ def test_experts_are_spread_and_the_job_is_left_alone():
 
 def test_wrong_arguments_raise(job_with):
     job = job_with("tensor = 2")
-    with pytest.raises(shoal.InputError, match="3 ranks"):
+    with pytest.raises(shoal.InputError, match="the mesh does not fit"):
         mesh.distributed_graph(job, 3)
     with pytest.raises(TypeError, match=r"^job: "):
         mesh.distributed_graph(None, 2)
