@@ -68,9 +68,22 @@ list(TRANSFORM long_runs PREPEND --ignore= OUTPUT_VARIABLE without_long_runs)
 shoal_pytest(commands ${CMAKE_CURRENT_SOURCE_DIR}/apps ${without_long_runs})
 shoal_pytest(commands.runs ${long_runs})
 
-if(SHOAL_PYTHON_PACKAGE)
+if(SHOAL_HAS_PYTHON)
   shoal_pytest(python ${CMAKE_CURRENT_SOURCE_DIR}/python)
 endif()
+
+# Neither an interpreter nor another project can load a library that was built for the sanitizers.
+if(PROJECT_IS_TOP_LEVEL AND NOT SHOAL_SANITIZE)
+  shoal_pytest(install -rs ${CMAKE_CURRENT_SOURCE_DIR}/install)
+  set_property(TEST install APPEND PROPERTY ENVIRONMENT SHOAL_BUILD_DIR=${PROJECT_BINARY_DIR})
+  set_property(TEST install PROPERTY TIMEOUT 7200)
+endif()
+
+# The tests build these against an install. Never built here, they only give the linters their flags.
+shoal_sources(example_sources ${PROJECT_SOURCE_DIR}/apps/examples)
+shoal_sources(consumer_sources ${CMAKE_CURRENT_SOURCE_DIR}/install)
+shoal_add_plugin(outside_the_tree ${example_sources} ${consumer_sources})
+set_target_properties(outside_the_tree PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # The cluster scripts. With SHOAL_TEST_SLURM=1 in the environment, also against a Slurm of their own.
 shoal_pytest(scripts -rs ${CMAKE_CURRENT_SOURCE_DIR}/scripts)

@@ -1,4 +1,4 @@
-# Languages and flags. Sets SHOAL_HAS_CUDA.
+# Languages and flags. Sets SHOAL_HAS_CUDA, and the header_ flags, with which plugins compile our headers too.
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -13,8 +13,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(ShoalCuda)
 
 # No errno and no traps let loops with sqrt and comparisons vectorise; neither changes a result.
-set(host_flags -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -fno-math-errno -fno-trapping-math
-               -ffp-contract=fast)
+set(header_host_flags -Wno-missing-field-initializers -Wno-psabi -fno-math-errno -fno-trapping-math
+                      -ffp-contract=fast)
+set(host_flags -Wall -Wextra ${header_host_flags})
 if(SHOAL_WERROR)
   list(APPEND host_flags -Werror)
 endif()
@@ -33,7 +34,8 @@ if(SHOAL_HAS_CUDA)
   set(CMAKE_CUDA_STANDARD_REQUIRED ON)
   list(JOIN host_flags "," joined_flags)
   # fmt 9 does not detect that nvcc has constexpr. Without -ftz each exponential and division guards subnormals.
-  set(nvcc_flags --expt-relaxed-constexpr -ftz=true -DFMT_USE_CONSTEXPR=1 -Xcompiler=-fopenmp,${joined_flags})
+  set(header_nvcc_flags --expt-relaxed-constexpr -ftz=true -DFMT_USE_CONSTEXPR=1)
+  set(nvcc_flags ${header_nvcc_flags} -Xcompiler=-fopenmp,${joined_flags})
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
 endif()
 add_compile_definitions(SHOAL_HAS_CUDA=$<BOOL:${SHOAL_HAS_CUDA}>)

@@ -64,7 +64,8 @@ function(shoal_library name)
   endif()
 endfunction()
 
-# Fills a shared library with the whole of those static ones. Its users see their headers.
+# Fills a shared library with the whole of those static ones. Its users see their headers, and
+# shoal_add_plugin sees how they were compiled.
 function(shoal_join_libraries target)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME shoal LINKER_LANGUAGE CXX
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -78,4 +79,12 @@ function(shoal_join_libraries target)
   endforeach()
   target_link_libraries(${target} PUBLIC fmt::fmt OpenMP::OpenMP_CXX)
   target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  target_compile_definitions(${target} INTERFACE SHOAL_HAS_CUDA=$<BOOL:${SHOAL_HAS_CUDA}>)
+  set_target_properties(${target} PROPERTIES
+                        SHOAL_HAS_CUDA ${SHOAL_HAS_CUDA}
+                        SHOAL_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
+                        SHOAL_NVCC_FOLDER "${nvcc_folder}"
+                        SHOAL_NVCC_FLAGS "${header_nvcc_flags}"
+                        SHOAL_HOST_FLAGS "${header_host_flags}")
 endfunction()

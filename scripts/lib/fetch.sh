@@ -1,15 +1,20 @@
 # Fetches packages into the build folder, with no need for root.
 # shellcheck shell=bash disable=SC2154
 
-# pip_install PYTHON FOLDER ARGUMENT...
-pip_install() {
-  local python=$1 folder=$2
+# run_pip PYTHON COMMAND ARGUMENT...
+run_pip() {
+  local python=$1 command=$2
   shift 2
   if ! "$python" -m pip --version &>/dev/null; then
     quietly "$python" -m venv "$deps/pip" || return 1
     python=$deps/pip/bin/python
   fi
-  quietly "$python" -m pip install --no-cache-dir --only-binary :all: --upgrade --target "$folder" "$@"
+  quietly "$python" -m pip "$command" --no-cache-dir --only-binary :all: "$@"
+}
+
+# pip_install PYTHON FOLDER ARGUMENT...
+pip_install() {
+  run_pip "$1" install --upgrade --target "$2" "${@:3}"
 }
 
 # conda_create FOLDER PACKAGE...: with the conda client at hand, or else with rattler, the library form of one.
@@ -68,9 +73,32 @@ fetch_cutlass() {
   pip_install "$1" "$deps/cutlass" --no-deps nvidia-cutlass==4.2.0.0
 }
 
-# fetch_arrow PYTHON: the wheel holds the C++ libraries and their headers. ShoalArrow.cmake names its version too.
+# fetch_arrow PYTHON: the wheel holds the C++ libraries and their headers. ShoalArrow.cmake, libraries.txt and
+# pyproject.toml name its version too.
 fetch_arrow() {
   say "fetching Apache Arrow's wheel into $deps/arrow"
   pip_install "$1" "$deps/arrow" --no-deps pyarrow==25.0.1 ||
     die "could not fetch Apache Arrow. The first build needs the network: run it on a login node."
+}
+
+# The tests can do without the next two, so a node with no network gives up soon.
+impatient=(--retries 1 --timeout 20)
+
+# fetch_nanobind PYTHON
+fetch_nanobind() {
+  say "fetching nanobind into $deps/nanobind"
+  pip_install "$1" "$deps/nanobind" "${impatient[@]}" nanobind==3.1.0 nanobind-backend==1.0.0
+}
+
+# fetch_wheels PYTHON: all that pip needs to build and install Shoal, so that tests/install needs no network.
+fetch_wheels() {
+  local wanted
+  wanted=$("$1" "$root/scripts/lib/wheel_requirements.py" "$root/pyproject.toml")
+  if [[ $(cat "$deps/wheels/requirements.txt" 2>/dev/null) == "$wanted" ]]; then
+    return
+  fi
+  say "fetching the wheels that installing Shoal needs into $deps/wheels"
+  rm -rf "$deps/wheels"
+  run_pip "$1" download "${impatient[@]}" --dest "$deps/wheels" --requirement <(echo "$wanted") &&
+    echo "$wanted" >"$deps/wheels/requirements.txt"
 }

@@ -8,11 +8,8 @@ source "$root/scripts/lib/fetch.sh"
 
 PATH=$deps/bin:$PATH
 
-debian_packages=(
-  g++ cmake ninja-build libopenmpi-dev openmpi-bin libhdf5-dev libfmt-dev libtomlplusplus-dev libcli11-dev
-  nlohmann-json3-dev libfast-float-dev libxxhash-dev zlib1g-dev liblzma-dev libzstd-dev libopenblas-openmp-dev
-  libhwy-dev libgtest-dev libgmock-dev python3-pytest python3-h5py python3-numpy
-)
+mapfile -t debian_packages < <(awk -F ' *[|] *' '!/^#/ && $3 { print $3 }' "$root/scripts/lib/libraries.txt")
+debian_packages+=(cmake ninja-build openmpi-bin python3-pytest python3-h5py python3-numpy python3-mpi4py python3-venv)
 
 # The value of a variable in the build folder's CMake cache.
 cached() {
@@ -57,13 +54,39 @@ install_network_tools() {
   have ip || debian_install iproute2 || true
 }
 
-# With the tests' Python, which can then import the wheel too.
-install_arrow() {
+# Wheels are fetched with the tests' Python, which can then import them too.
+install_pip() {
   install_python
   if ! "$(test_python)" -m pip --version &>/dev/null && ! "$(test_python)" -c 'import ensurepip' &>/dev/null; then
     debian_install python3-venv || fetch_tools
   fi
+}
+
+install_arrow() {
+  install_pip
   fetch_arrow "$(test_python)"
+}
+
+install_nanobind() {
+  install_pip
+  fetch_nanobind "$(test_python)"
+}
+
+can_build_package() {
+  "$(test_python)" -c '
+import os, sys, sysconfig
+sys.exit(sys.version_info < (3, 11) or not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'
+}
+
+# For the Python package and the tests of installing it.
+install_package_tools() {
+  if [[ $(cached SHOAL_PYTHON_PACKAGE) == OFF || $(cached SHOAL_SANITIZE) == ON ]] || ! can_build_package; then
+    return
+  fi
+  if ! PYTHONPATH=$deps/nanobind "$(test_python)" -c 'import nanobind, nanobind_backend' &>/dev/null; then
+    (install_nanobind) || return 1
+  fi
+  fetch_wheels "$(test_python)"
 }
 
 # The tests write their Parquet files with pyarrow, whichever Arrow the program links.
@@ -87,9 +110,11 @@ run_cmake() {
   if [[ -d $deps/arrow/pyarrow ]]; then
     arguments+=("-DSHOAL_FETCHED_ARROW=$deps/arrow")
   fi
+  if [[ -d $deps/nanobind/nanobind ]]; then
+    arguments+=("-DSHOAL_FETCHED_NANOBIND=$deps/nanobind")
+  fi
   mkdir -p "$folder"
-  CUTLASS_HOME=${CUTLASS_HOME:+$CUTLASS_HOME:}$deps/cutlass/cutlass_library/source \
-    NCCL_HOME=${NCCL_HOME:+$NCCL_HOME:}$deps/nccl/nvidia/nccl cmake "${arguments[@]}" "$@" &>"$folder/configure.log"
+  cmake "${arguments[@]}" "$@" &>"$folder/configure.log"
 }
 
 lacks() {
@@ -121,7 +146,7 @@ install_nccl() {
 # configure [CMAKE_ARGUMENT]...
 configure() {
   if ! run_cmake "$build" "$@"; then
-    lacks libraries || lacks arrow || lacks nccl || configure_failed "$build"
+    lacks libraries || lacks arrow || lacks nccl || lacks nanobind || configure_failed "$build"
     if lacks libraries; then
       fetch_tools
       fetch_libraries
@@ -133,6 +158,9 @@ configure() {
     fi
     if lacks nccl; then
       install_nccl
+    fi
+    if lacks nanobind; then
+      install_nanobind || die "could not fetch nanobind. -DSHOAL_PYTHON_PACKAGE=OFF does without it."
     fi
     run_cmake "$build" "$@" || configure_failed "$build"
   fi

@@ -1,0 +1,1 @@
+"""What comes before Shoal's libraries load. It is apart from `shoal`, since importing that loads them."""

@@ -1,0 +1,35 @@
+"""Other projects, which call find_package(shoal)."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import pytest
+from surroundings import CMAKE, build_project, run
+
+HISTORY = [("3", "1700000000"), ("14", "1700000100"), ("15", "1700000200")]
+
+
+@pytest.mark.parametrize("install", ["prefix", "wheel"], indirect=True)
+def test_a_server_scores_as_the_command_does_and_needs_no_nvcc(install, model, tmp_path):
+    source = shutil.copytree(Path(__file__).with_name("consumer"), tmp_path / "source")
+    no_nvcc = "-DCMAKE_CUDA_COMPILER=/no/nvcc"
+    build_project(source, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={install.prefix}", no_nvcc)
+
+    log = tmp_path / "history.csv"
+    log.write_text("user,item,time\n" + "".join(f"7,{item},{time}\n" for item, time in HISTORY))
+    rows = list(csv.DictReader(run(install.command, "predict", model, log, "--top", 3).stdout.splitlines()))
+    assert len(rows) == 3
+    for program in ("retrieve", "retrieve_with_everything"):
+        words = run(tmp_path / "build" / program, model, 7, *sum(HISTORY, ())).stdout.split()
+        assert words[::2] == [row["item"] for row in rows]
+        assert list(map(float, words[1::2])) == pytest.approx([float(row["score"]) for row in rows], abs=1e-2)
+
+
+def test_a_later_version_is_not_found(prefix, tmp_path):
+    project = "cmake_minimum_required(VERSION 3.25)\nproject(later NONE)\nfind_package(shoal 99 REQUIRED)\n"
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    done = run(
+        CMAKE, "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix.prefix}", status=1
+    )
+    assert "considered but not accepted" in done.stderr
