@@ -56,8 +56,11 @@ def build_project(source, folder, *arguments):
     run(CMAKE, "--build", folder, "--parallel", 2)
 
 
-def without_library(library, scratch):
-    """The words before a command that hide a file from it alone, with an overlay in a private namespace."""
+def without_highway(install, scratch):
+    """The words before a command that hide libhwy from it alone, with an overlay in a private namespace."""
+    library = libraries_of(install.prefix / "libexec" / "shoal").get("libhwy.so.1")
+    if library is None or not library.resolve().is_relative_to("/usr/lib"):
+        pytest.skip("Highway is not the system's")
     scratch.mkdir()
     script = """
         mount -t tmpfs tmpfs "$1" && mknod "$1/$3" c 0 0 &&

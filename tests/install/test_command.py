@@ -21,7 +21,7 @@ from surroundings import (
     libraries_of,
     run,
     user_environment,
-    without_library,
+    without_highway,
 )
 
 each_way = pytest.mark.parametrize("install", ["prefix", "wheel", "git"], indirect=True)
@@ -110,8 +110,7 @@ def test_ends_on_a_closed_pipe_as_the_program_does(install):
 
 @each_layout
 def test_names_a_missing_library_and_its_package(install, tmp_path):
-    library = libraries_of(install.prefix / "libexec" / "shoal")["libhwy.so.1"]
-    done = run(*without_library(library, tmp_path / "overlay"), install.command, "--version", status=1)
+    done = run(*without_highway(install, tmp_path / "overlay"), install.command, "--version", status=1)
     assert done.stderr == (
         "shoal: error: cannot find these libraries:\n"
         "  libhwy.so.1: Debian and Ubuntu have it in the package libhwy1\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pip_builds
 import pytest
-from surroundings import BUILD, CACHE, CHECKOUT, HAS_CUDA, MPIRUN, VERSION, libraries_of, run, without_library
+from surroundings import BUILD, CACHE, CHECKOUT, HAS_CUDA, MPIRUN, VERSION, libraries_of, run, without_highway
 
 each_way = pytest.mark.parametrize("install", ["wheel", "git"], indirect=True)
 
@@ -63,8 +63,7 @@ def test_the_wheel_is_compiled_as_the_build_is(wheel_file):
 
 
 def test_import_names_a_missing_library_and_its_package(wheel, tmp_path):
-    library = libraries_of(wheel.prefix / "libexec" / "shoal")["libhwy.so.1"]
-    done = run(*without_library(library, tmp_path / "overlay"), wheel.python, "-c", "import shoal", status=1)
+    done = run(*without_highway(wheel, tmp_path / "overlay"), wheel.python, "-c", "import shoal", status=1)
     assert done.stderr.endswith(
         "ImportError: Shoal cannot find these libraries:\n"
         "  libhwy.so.1: Debian and Ubuntu have it in the package libhwy1\n"
