@@ -9,6 +9,7 @@
 #include "shoal/framework/gemm.h"
 #include "shoal/framework/host_memory.h"
 #include "shoal/framework/side_device.h"
+#include "shoal/framework/wording.h"
 
 namespace shoal {
 namespace {
@@ -24,9 +25,7 @@ class CpuDevice final : public Device {
   int threads() const override { return threads_; }
   Index total_memory() const override { return total_host_memory(); }
 
-  std::string name() const override {
-    return fmt::format("CPU ({} thread{})", threads_, threads_ == 1 ? "" : "s");
-  }
+  std::string name() const override { return fmt::format("CPU ({})", counted(threads_, "thread")); }
 
   std::unique_ptr<Reservation> reserve(Index bytes) override {
     return std::make_unique<HostReservation>(bytes, this);

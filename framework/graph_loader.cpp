@@ -6,6 +6,8 @@
 #include <cctype>
 #include <set>
 
+#include "shoal/framework/wording.h"
+
 namespace shoal {
 namespace {
 
@@ -160,8 +162,8 @@ class Loader {
 }  // namespace
 
 void LayerSpec::expect_inputs(Index count) const {
-  require(count_of(inputs) == count, "{}: expected {} input{}, got {}", options.where(), count,
-          count == 1 ? "" : "s", inputs.size());
+  require(count_of(inputs) == count, "{}: expected {}, got {}", options.where(), counted(count, "input"),
+          inputs.size());
 }
 
 Index LayerSpec::sole_input_width() const {

@@ -4,6 +4,7 @@
 
 #include "shoal/framework/graph.h"
 #include "shoal/framework/reduce.h"
+#include "shoal/framework/wording.h"
 
 namespace shoal {
 
@@ -24,7 +25,7 @@ int Setup::input_count() const {
 }
 
 void Setup::expect_inputs(int count) const {
-  require(input_count() == count, "expected {} input{}, got {}", count, count == 1 ? "" : "s", input_count());
+  require(input_count() == count, "expected {}, got {}", counted(count, "input"), input_count());
 }
 
 const std::string& Setup::input_name(int input) const {

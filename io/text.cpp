@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "shoal/framework/suggest.h"
+#include "shoal/framework/wording.h"
 
 namespace shoal {
 namespace {
@@ -109,14 +110,7 @@ std::string utf8_from_windows_1252(std::string_view text) {
 
 std::string excerpt(std::string_view text) {
   constexpr std::size_t kLongest = 60;
-  if (text.size() <= kLongest) {
-    return fmt::format("\"{}\"", printable(text));
-  }
-  std::size_t size = kLongest;
-  while (size > 0 && is_continuation(text[size])) {
-    --size;
-  }
-  return fmt::format("\"{}...\"", printable(text.substr(0, size)));
+  return fmt::format("\"{}\"", printable(shortened(text, kLongest)));
 }
 
 }  // namespace shoal

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/wording.h"
 #include "shoal/io/cell_columns.h"
 
 namespace shoal {
@@ -179,9 +180,8 @@ class Parser {
     }
     reject_unsplit(
         line, fmt::format(
-                  "the row has {} cell{} where the {} has {}, split at {}{}", cells.size(),
-                  cells.size() == 1 ? "" : "s", layout_.header.empty() ? "first row" : "header",
-                  layout_.width, excerpt(layout_.delimiter),
+                  "the row has {} where the {} has {}, split at {}{}", counted(count_of(cells), "cell"),
+                  layout_.header.empty() ? "first row" : "header", layout_.width, excerpt(layout_.delimiter),
                   cells.size() > layout_.width ? "; put quotes around a cell that holds the delimiter" : ""));
   }
 

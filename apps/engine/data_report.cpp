@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/wording.h"
 #include "shoal/io/column_options.h"
 #include "shoal/io/events/catalogue.h"
 #include "shoal/io/events/event_log.h"
@@ -204,15 +205,6 @@ Json describe_any_events(const DataSample& sample, const DataGuess& guess, const
     }
     return Json::object();
   }
-}
-
-std::string shortened(const std::string& text, std::size_t most) {
-  std::size_t size = std::min(text.size(), most);
-  // Not inside a character.
-  while (size < text.size() && size > 0 && (static_cast<unsigned char>(text[size]) & 0xC0U) == 0x80U) {
-    --size;
-  }
-  return size < text.size() ? text.substr(0, size) + "..." : text;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "shoal/engine/row_batches.h"
 #include "shoal/engine/row_evaluator.h"
 #include "shoal/engine/saved_moments.h"
+#include "shoal/framework/wording.h"
 #include "shoal/io/file_patterns.h"
 #include "shoal/io/side/side_table.h"
 #include "shoal/io/stream/range_reader.h"
@@ -16,10 +17,6 @@ namespace {
 
 // Names in a checkpoint's run state.
 constexpr const char* kBlocks = "blocks_fingerprint";
-
-std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 class RowOpener {
  public:

@@ -8,6 +8,7 @@
 #include "shoal/framework/error.h"
 #include "shoal/framework/interruption.h"
 #include "shoal/framework/suggest.h"
+#include "shoal/framework/wording.h"
 #include "shoal/io/events/event_columns.h"
 #include "shoal/io/text.h"
 #include "shoal/io/text_source.h"
@@ -108,8 +109,8 @@ class FileReader {
     }
     if (cells.size() < columns_.width || !has_harmless_extra_cell()) {
       refuse("{}: the row has {} where the {} has {}, split at {}{}", reader_.where(),
-             cells.size() == 1 ? "1 cell" : fmt::format("{} cells", cells.size()),
-             columns_.header.empty() ? "first row" : "header", columns_.width, excerpt(reader_.delimiter()),
+             counted(count_of(cells), "cell"), columns_.header.empty() ? "first row" : "header",
+             columns_.width, excerpt(reader_.delimiter()),
              cells.size() > columns_.width ? "; put quotes around a cell that holds the delimiter" : "");
     }
     if (!std::exchange(has_extra_cells_, true)) {

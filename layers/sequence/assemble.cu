@@ -1,4 +1,5 @@
 #include "shoal/framework/launch_columns.h"
+#include "shoal/framework/wording.h"
 #include "shoal/layers/dense/concat.h"
 #include "shoal/layers/dense/linear.h"
 #include "shoal/layers/sequence/assemble.h"
@@ -189,8 +190,8 @@ Value projected_contexts(const LayerSpec& spec) {
 Value make_assemble(LayerSpec& spec) {
   const Index contextual = count_of(spec.inputs) - kContexts;
   require(contextual >= 0 && contextual <= kMostContextual,
-          "{}: expected the content, the action and up to {} contexts, but got {} input{}",
-          spec.options.where(), kMostContextual, spec.inputs.size(), spec.inputs.size() == 1 ? "" : "s");
+          "{}: expected the content, the action and up to {} contexts, but got {}", spec.options.where(),
+          kMostContextual, counted(count_of(spec.inputs), "input"));
   const bool interleaves =
       spec.options.choice("actions", {"interleave", "sum"}, "interleave") == "interleave";
   if (contextual > 0) {

@@ -13,6 +13,7 @@
 #include "shoal/engine/doctor/placement_check.h"
 #include "shoal/engine/doctor/verdict.h"
 #include "shoal/framework/error.h"
+#include "shoal/framework/wording.h"
 
 namespace shoal {
 namespace doctor {

@@ -15,10 +15,6 @@ std::string name_ranks(const std::vector<int>& ranks) {
   return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", as_ranges(ranks));
 }
 
-std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 bool all_agree(const std::vector<std::string>& texts) {
   return std::ranges::adjacent_find(texts, std::not_equal_to()) == texts.end();
 }

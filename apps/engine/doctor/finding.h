@@ -27,8 +27,6 @@ using Findings = std::vector<Finding>;
 std::string as_ranges(const std::vector<int>& numbers);
 // "rank 1" or "ranks 0-3,8".
 std::string name_ranks(const std::vector<int>& ranks);
-// "1 host" or "2 hosts".
-std::string counted(Index count, std::string_view noun);
 
 // These take a text for each rank.
 bool all_agree(const std::vector<std::string>& texts);

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "shoal/comm/installation.h"
+#include "shoal/framework/wording.h"
 
 namespace shoal::doctor {
 namespace {

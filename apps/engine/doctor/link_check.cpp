@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "shoal/framework/wording.h"
+
 namespace shoal::doctor {
 namespace {
 

@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "shoal/framework/wording.h"
+
 namespace shoal::doctor {
 namespace {
 
