@@ -14,7 +14,4 @@ namespace shoal {
 nlohmann::ordered_json describe_data(const std::vector<std::string>& patterns, const std::string& delimiter,
                                      Index rows);
 
-// The report's `columns` as a table for people.
-std::string columns_as_text(const nlohmann::ordered_json& columns);
-
 }  // namespace shoal

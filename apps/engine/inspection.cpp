@@ -8,6 +8,8 @@
 #include "shoal/engine/data_report.h"
 #include "shoal/engine/serving/model_report.h"
 #include "shoal/framework/error.h"
+#include "shoal/framework/suggest.h"
+#include "shoal/framework/wording.h"
 #include "shoal/io/model_file.h"
 
 namespace shoal {
@@ -77,6 +79,36 @@ Json describe(const InspectRequest& request) {
     return describe_checkpoint(request.paths.front(), request.verify);
   }
   return describe_data(request.paths, request.delimiter, request.rows);
+}
+
+std::string columns_as_text(const Json& columns) {
+  constexpr const char* kLine = "{:>4}  {:<{}}  {:<7}  {:>7}  {:>8}  {}";
+  std::vector<std::string> names;
+  std::size_t width = 4;
+  for (const Json& column : columns) {
+    names.push_back(
+        shortened(printable(column["name"].is_null() ? "" : column["name"].get<std::string>()), 40));
+    width = std::max(width, names.back().size());
+  }
+  std::string text = fmt::format(kLine, "", "name", width, "type", "missing", "distinct", "first values");
+  for (std::size_t place = 0; place < names.size(); ++place) {
+    const Json& column = columns[place];
+    std::vector<std::string> values;
+    for (const Json& value : column["values"]) {
+      values.push_back(shortened(value.dump(-1, ' ', false, Json::error_handler_t::replace), 30));
+    }
+    if (column.contains("left_out")) {
+      values.push_back(fmt::format("(left out: {})", column["left_out"].get<std::string>()));
+    }
+    if (column.contains("remark")) {
+      values.push_back(fmt::format("({})", column["remark"].get<std::string>()));
+    }
+    text += '\n' + fmt::format(kLine, place + 1, names[place], width,
+                               column["type"].is_null() ? "-" : column["type"].get<std::string>(),
+                               fmt::format("{:.1f}%", 100 * column["missing"].get<double>()),
+                               column["distinct"].get<Index>(), fmt::join(values, " "));
+  }
+  return text;
 }
 
 // Names in files need not be valid UTF-8.
