@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <map>
 
 #include "example_jobs.h"
@@ -15,6 +14,7 @@
 #include "shoal/bench/reading.h"
 #include "shoal/bench/sequence.h"
 #include "shoal/bench/serving.h"
+#include "shoal/bench/time_spread.h"
 #include "shoal/framework/options.h"
 
 namespace shoal {
@@ -104,21 +104,10 @@ std::map<std::string, std::function<BenchmarkResult(Context&)>> benchmarks(const
   };
 }
 
-struct Spread {
-  explicit Spread(std::vector<double> times) {
-    std::sort(times.begin(), times.end());
-    median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
-    least = times.front();
-    most = times.back();
-  }
-
-  double median, least, most;
-};
-
 }  // namespace
 
 std::string BenchmarkResult::to_json() const {
-  const Spread spread(milliseconds);
+  const TimeSpread spread(milliseconds);
   nlohmann::ordered_json object{{"name", name},           {"device", device},      {"ms", spread.median},
                                 {"min_ms", spread.least}, {"max_ms", spread.most}, {"peak_bytes", peak_bytes},
                                 {"floor_ms", floor_ms}};
@@ -129,7 +118,7 @@ std::string BenchmarkResult::to_json() const {
 }
 
 std::string BenchmarkResult::to_text() const {
-  const Spread spread(milliseconds);
+  const TimeSpread spread(milliseconds);
   return fmt::format("{:<18} {:8.3f} ms  ({:.3f} to {:.3f}; floor {:.3f}; peak {}) on {}{}", name,
                      spread.median, spread.least, spread.most, floor_ms, describe_bytes(peak_bytes), device,
                      remark);

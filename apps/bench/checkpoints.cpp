@@ -9,6 +9,7 @@
 
 #include "shoal/bench/table_training.h"
 #include "shoal/bench/temporary_folder.h"
+#include "shoal/bench/time_spread.h"
 #include "shoal/comm/lists.h"
 #include "shoal/engine/saver.h"
 #include "shoal/io/durable_file.h"
@@ -34,11 +35,6 @@ TableTraining::Workload workload_of(Index rows, const Device& device) {
 
 TableTraining::Workload filling_the_file(const Device& device) {
   return workload_of(kFileBytes / (kVectorBytes + Index{sizeof(IdEntry)}), device);
-}
-
-double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
 }
 
 // Until the last rank is done.
@@ -107,9 +103,9 @@ void save(Saver& saver) {
 }
 
 BenchmarkResult beside_plain(Context& context, BenchmarkResult result, const std::vector<double>& plain) {
-  result.floor_ms = median_of(plain);
+  result.floor_ms = TimeSpread(plain).median;
   result.peak_bytes = context.device().peak_bytes();
-  result.details = {{"speed_over_plain", result.floor_ms / median_of(result.milliseconds)}};
+  result.details = {{"speed_over_plain", result.floor_ms / TimeSpread(result.milliseconds).median}};
   return result;
 }
 
