@@ -6,6 +6,7 @@
 #include <limits>
 #include <tuple>
 
+#include "shoal/comm/lists.h"
 #include "shoal/engine/auc.h"
 #include "shoal/framework/random.h"
 
@@ -40,25 +41,7 @@ void GroupedAuc::add(std::span<const Row> rows, Communicator& ranks) {
     outgoing[mix64(static_cast<std::uint64_t>(row.group)) % peers].push_back(row);
   }
 
-  std::vector<Index> counts_out(peers);
-  std::vector<Index> counts_in(peers);
-  std::vector<Transfer> sends(peers);
-  std::vector<Transfer> receives(peers);
-  for (int peer = 0; peer < peers; ++peer) {
-    counts_out[peer] = count_of(outgoing[peer]);
-    sends[peer] = {peer, &counts_out[peer], sizeof(Index)};
-    receives[peer] = {peer, &counts_in[peer], sizeof(Index)};
-  }
-  ranks.exchange(sends, receives);
-
-  std::vector<std::vector<Row>> incoming(peers);
-  for (int peer = 0; peer < peers; ++peer) {
-    incoming[peer].resize(counts_in[peer]);
-    sends[peer] = {peer, outgoing[peer].data(), counts_out[peer] * Index{sizeof(Row)}};
-    receives[peer] = {peer, incoming[peer].data(), counts_in[peer] * Index{sizeof(Row)}};
-  }
-  ranks.exchange(sends, receives);
-  for (const std::vector<Row>& received : incoming) {
+  for (const std::vector<Row>& received : exchange_lists<Row>(ranks, {outgoing.begin(), outgoing.end()})) {
     rows_.insert(rows_.end(), received.begin(), received.end());
   }
 }
