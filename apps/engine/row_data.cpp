@@ -166,8 +166,10 @@ class RowOpener {
     }
     make_finisher(facts.sums);
     facts.counters = files->precedents();
-    facts.counters.merge(precedents_);
-    precedents_ = facts.counters;
+    // Held-out files follow these, and where these show nothing, the earlier ones.
+    for (const auto& [name, value] : facts.counters) {
+      precedents_[name] = value;
+    }
 
     RowPlan plan = plan_of(files, rows, job_.train.batch_size);
     plan.micro_batches = job_.train.micro_batches;
