@@ -22,9 +22,9 @@ void read_checkpoint(const RunFolder& folder, RunHistory& run) {
       run.checkpoint_obstacle = "it has no checkpoint yet";
       return;
     }
-    const CheckpointReader checkpoint(latest);
-    run.checkpoint_step = checkpoint.state().step;
-    run.job = checkpoint.state().job;
+    RunState state = read_run_state(latest);
+    run.checkpoint_step = state.step;
+    run.job = std::move(state.job);
   } catch (const Error& error) {
     run.checkpoint_obstacle = error.what();
   }
