@@ -1,11 +1,10 @@
 #include "shoal/engine/first_columns.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cctype>
 #include <set>
 
+#include "shoal/engine/list_toml.h"
 #include "shoal/framework/error.h"
 #include "shoal/framework/options_tree.h"
 #include "shoal/io/column_options.h"
@@ -180,12 +179,6 @@ class ColumnWriter {
 
 FirstColumns first_columns(const DataSample& sample, const DataGuess& guess) {
   return ColumnWriter(sample, guess).write();
-}
-
-std::string list_toml(const std::vector<std::string>& texts) {
-  std::vector<std::string> quoted;
-  std::ranges::transform(texts, std::back_inserter(quoted), string_toml);
-  return fmt::format("[{}]", fmt::join(quoted, ", "));
 }
 
 }  // namespace shoal

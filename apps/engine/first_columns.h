@@ -19,6 +19,4 @@ struct FirstColumns {
 // The guess has a target. Refuses data with nothing to predict it from.
 FirstColumns first_columns(const DataSample& sample, const DataGuess& guess);
 
-std::string list_toml(const std::vector<std::string>& texts);
-
 }  // namespace shoal

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "shoal/engine/first_columns.h"
+#include "shoal/engine/list_toml.h"
 #include "shoal/framework/error.h"
 #include "shoal/framework/options.h"
 #include "shoal/framework/options_tree.h"

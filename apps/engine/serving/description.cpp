@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "shoal/engine/list_toml.h"
 #include "shoal/framework/error.h"
 #include "shoal/io/text.h"
 
@@ -16,11 +17,6 @@ constexpr const char* kStoredSide = "/";
 const std::vector<std::string>& output_types() {
   static const std::vector<std::string> types{"probability", "value", "dot", "top_items"};  // As in Kind.
   return types;
-}
-
-// Names need no escapes.
-std::string list_toml(const std::vector<std::string>& names) {
-  return names.empty() ? "[]" : fmt::format(R"(["{}"])", fmt::join(names, R"(", ")"));
 }
 
 std::vector<ModelNode> take_nodes(Options& options, std::string_view list) {
