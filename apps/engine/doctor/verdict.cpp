@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "shoal/engine/text_table.h"
+
 namespace shoal::doctor {
 namespace {
 
@@ -17,24 +19,6 @@ constexpr int kCheckWidth = 19;
 const char* name_of(Status status) {
   constexpr std::array kNames{"ok", "warning", "failed"};
   return kNames[static_cast<std::size_t>(status)];
-}
-
-std::string as_table(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const std::vector<std::string>& row : rows) {
-    for (std::size_t column = 0; column + 1 < row.size(); ++column) {
-      widths[column] = std::max(widths[column], row[column].size() + 2);
-    }
-  }
-  std::vector<std::string> lines;
-  for (const std::vector<std::string>& row : rows) {
-    std::string& line = lines.emplace_back(kStatusWidth + kCheckWidth, ' ');
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      line += row[column];
-      line.append(std::max(widths[column], row[column].size()) - row[column].size(), ' ');
-    }
-  }
-  return fmt::to_string(fmt::join(lines, "\n"));
 }
 
 Json json_of(const Finding& finding) {
@@ -82,7 +66,7 @@ std::string to_text(const Roster& roster) {
                     describe_bytes(facts.memory_bytes),
                     facts.gpu ? fmt::format("{} at {}", facts.device, facts.gpu->bus_id) : facts.device});
   }
-  return as_table(rows);
+  return text_table(rows, kStatusWidth + kCheckWidth);
 }
 
 std::string to_json(const Findings& findings, const Roster& roster) {

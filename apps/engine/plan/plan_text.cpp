@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "shoal/engine/text_table.h"
 #include "shoal/framework/device.h"
 
 namespace shoal {
@@ -20,21 +21,7 @@ std::string size_text(const Json& bytes) {
 }
 
 std::string section(std::string_view title, const std::vector<Row>& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      widths[column] = std::max(widths[column], row[column].size());
-    }
-  }
-  std::string text = fmt::format("\n{}\n", title);
-  for (const Row& row : rows) {
-    std::string line;
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      line += fmt::format("  {:<{}}", row[column], widths[column]);
-    }
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
-  }
-  return text;
+  return fmt::format("\n{}\n{}\n", title, text_table(rows, 2));
 }
 
 std::string describe_tables(const Json& tables) {
