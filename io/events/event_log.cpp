@@ -9,6 +9,7 @@
 #include "shoal/io/events/event_intake.h"
 #include "shoal/io/events/event_sorter.h"
 #include "shoal/io/events/text_events.h"
+#include "shoal/io/file_list.h"
 #include "shoal/io/file_patterns.h"
 #include "shoal/io/parquet/parquet_events.h"
 
@@ -37,22 +38,6 @@ std::vector<Index> read_parts(const std::vector<std::string>& files, const Commu
     events_of_files.push_back(intake.events() - events_before);
   }
   return events_of_files;
-}
-
-// Ranks that saw other files would leave some unread.
-std::vector<std::string> list_files(Communicator& ranks, const std::vector<std::string>& patterns) {
-  std::string packed;
-  on_first_rank(ranks, [&] {
-    for (const std::string& path : expand_file_patterns(patterns)) {
-      pack(packed, path);
-    }
-  });
-  broadcast(ranks, packed, 0);
-  std::vector<std::string> files;
-  for (std::string_view rest = packed; !rest.empty();) {
-    files.push_back(unpack_text(rest));
-  }
-  return files;
 }
 
 LogFindings merge_findings(Communicator& ranks, LogFindings mine) {

@@ -7,7 +7,7 @@
 #include "shoal/framework/error.h"
 #include "shoal/framework/random.h"
 #include "shoal/framework/suggest.h"
-#include "shoal/io/file_patterns.h"
+#include "shoal/io/file_list.h"
 #include "shoal/io/packed_text.h"
 #include "shoal/io/parquet/parquet_file.h"
 #include "shoal/io/parquet/parquet_rows.h"
@@ -115,17 +115,10 @@ void adopt(std::string_view description, SourceFile& file, Layouts& layouts) {
 }
 
 std::vector<SourceFile> find_files(Communicator& ranks, const std::vector<std::string>& patterns) {
-  std::string names;
-  on_first_rank(ranks, [&] {
-    for (const std::string& path : expand_file_patterns(patterns)) {
-      pack(names, path);
-    }
-  });
-  broadcast(ranks, names, 0);
+  const std::vector<std::string> paths = list_files(ranks, patterns);
   std::vector<SourceFile> files;
   collectively(ranks, [&] {
-    for (std::string_view rest = names; !rest.empty();) {
-      const std::string path = unpack_text(rest);
+    for (const std::string& path : paths) {
       files.push_back({path, stamp_of(path)});
     }
   });
