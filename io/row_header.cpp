@@ -8,6 +8,7 @@
 #include "shoal/io/ids.h"
 #include "shoal/io/row_cells.h"
 #include "shoal/io/text.h"
+#include "shoal/io/value_kinds.h"
 
 namespace shoal {
 namespace {
@@ -75,12 +76,7 @@ bool is_value_of(const ColumnSpec& spec, std::string_view cell) {
     return is_truth || parse_number(cell) || looks_missing(cell) ||
            std::ranges::find(spec.missing, cell) != spec.missing.end();
   }
-  try {
-    parse_time(cell);
-    return true;
-  } catch (const InputError&) {
-    return false;
-  }
+  return as_time(cell).has_value();
 }
 
 // What a row holds in the columns that a job takes by number.

@@ -6,6 +6,7 @@
 
 #include "shoal/framework/error.h"
 #include "shoal/io/delimited_reader.h"
+#include "shoal/io/header_names.h"
 #include "shoal/io/ids.h"
 #include "shoal/io/text.h"
 #include "shoal/io/text_source.h"
@@ -13,8 +14,6 @@
 
 namespace shoal::vectors {
 namespace {
-
-using Cells = std::span<const std::string_view>;
 
 // A number beyond the range of a float comes back as zero or infinity.
 std::optional<float> parse_number(std::string_view cell) {
@@ -29,11 +28,7 @@ std::optional<float> parse_number(std::string_view cell) {
 
 // word2vec ends each line with a space, and spreadsheets pad lines with delimiters.
 Cells filled_cells(const DelimitedReader& reader) {
-  Cells cells = reader.cells();
-  while (cells.back().empty()) {
-    cells = cells.first(cells.size() - 1);
-  }
-  return cells;
+  return reader.cells().first(filled_width(reader.cells()));
 }
 
 // The number of vectors, if the row is word2vec's "count dim".

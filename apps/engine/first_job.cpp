@@ -11,8 +11,8 @@
 #include "shoal/framework/suggest.h"
 #include "shoal/io/guess/file_roles.h"
 #include "shoal/io/guess/unlike_files.h"
-#include "shoal/io/guess/value_kinds.h"
 #include "shoal/io/text.h"
+#include "shoal/io/value_kinds.h"
 
 namespace shoal {
 namespace {

@@ -12,6 +12,7 @@
 #include "shoal/io/events/event_columns.h"
 #include "shoal/io/text.h"
 #include "shoal/io/text_source.h"
+#include "shoal/io/value_kinds.h"
 
 namespace shoal {
 namespace {
@@ -35,15 +36,6 @@ std::string movielens_hint(const std::string& path) {
     }
   }
   return {};
-}
-
-bool is_time(std::string_view cell) {
-  try {
-    parse_time(cell);
-  } catch (const InputError&) {
-    return false;
-  }
-  return true;
 }
 
 class FileReader {
@@ -126,7 +118,7 @@ class FileReader {
     splitter.keep_cells_on_one_line();
     return lines && std::ranges::all_of(*lines, [&](const std::string& line) {
              splitter.split(line);
-             return is_time(splitter.cells()[columns_.time]);
+             return as_time(splitter.cells()[columns_.time]).has_value();
            });
   }
 

@@ -9,11 +9,11 @@
 #include "shoal/io/decimals.h"
 #include "shoal/io/events/event_columns.h"
 #include "shoal/io/guess/column_names.h"
-#include "shoal/io/guess/value_kinds.h"
 #include "shoal/io/ids.h"
 #include "shoal/io/row_cells.h"
 #include "shoal/io/row_header.h"
 #include "shoal/io/text.h"
+#include "shoal/io/value_kinds.h"
 
 namespace shoal {
 namespace {

@@ -7,11 +7,11 @@
 #include "shoal/io/delimited_reader.h"
 #include "shoal/io/guess/column_names.h"
 #include "shoal/io/guess/data_sample.h"
-#include "shoal/io/guess/value_kinds.h"
 #include "shoal/io/header_names.h"
 #include "shoal/io/ids.h"
 #include "shoal/io/row_header.h"
 #include "shoal/io/text_source.h"
+#include "shoal/io/value_kinds.h"
 
 namespace shoal {
 namespace {

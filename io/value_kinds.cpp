@@ -1,4 +1,4 @@
-#include "shoal/io/guess/value_kinds.h"
+#include "shoal/io/value_kinds.h"
 
 #include <algorithm>
 
