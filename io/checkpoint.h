@@ -88,13 +88,6 @@ struct CheckpointId {
   std::uint64_t fingerprint = 0;
 };
 
-// Collective. Writes `folder`/step-N and then points `folder`/latest at it; a failure or a kill at any
-// moment leaves `latest` on a whole checkpoint. Values that are not finite are refused. `state` and `dense`
-// are taken from rank 0. Returns the step's folder.
-std::filesystem::path write_checkpoint(Communicator& group, const std::filesystem::path& folder,
-                                       const RunState& state, const std::vector<DenseRecord>& dense,
-                                       const std::vector<TableShard>& tables);
-
 // The step folder that `path` means: it may be a run folder, its `checkpoints`, `latest`, a step folder or
 // a `checkpoint.h5`. Links are resolved, so the answer stays on one step. Empty if there is none.
 std::filesystem::path find_checkpoint(const std::filesystem::path& path);

@@ -259,25 +259,4 @@ void Writer::write_manifest() const {
 
 }  // namespace checkpoint
 
-std::filesystem::path write_checkpoint(Communicator& group, const std::filesystem::path& folder,
-                                       const RunState& state, const std::vector<DenseRecord>& dense,
-                                       const std::vector<TableShard>& tables) {
-  try {
-    checkpoint::Writer writer(group, folder, {state, dense, tables});
-    collectively(group, [&] { writer.write_shard(); });
-    writer.gather();
-    on_first_rank(group, [&] {
-      writer.write_manifest();
-      checkpoint::publish_draft(folder, writer.step());
-    });
-    return checkpoint::step_folder(folder, writer.step());
-  } catch (const Error&) {
-    // The draft may be what filled the disk.
-    if (group.rank() == 0) {
-      checkpoint::remove_leftovers(folder);
-    }
-    throw;
-  }
-}
-
 }  // namespace shoal

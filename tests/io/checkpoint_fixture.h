@@ -9,6 +9,7 @@
 
 #include "shoal/io/checkpoint.h"
 #include "support/scratch_folder.h"
+#include "support/write_checkpoint.h"
 
 namespace shoal::testing {
 
