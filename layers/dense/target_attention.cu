@@ -1,6 +1,7 @@
 #include "shoal/framework/bag_entries.h"
 #include "shoal/layers/dense/mlp.h"
 #include "shoal/layers/dense/row_norms.h"
+#include "shoal/layers/dense/softmax.h"
 #include "shoal/layers/dense/target_attention.h"
 
 namespace shoal {
@@ -101,16 +102,9 @@ struct SoftmaxOfBag {
   SHOAL_HOST_DEVICE void operator()(Index token) const {
     const Index begin = entries.begin(token);
     const Index end = entries.end(token);
-    float highest = -INFINITY;
+    const Softmax softmax = Softmax::of(end - begin, [&](Index i) { return scores(begin + i, 0); });
     for (Index e = begin; e < end; ++e) {
-      highest = larger(highest, scores(e, 0));
-    }
-    float total = 0;
-    for (Index e = begin; e < end; ++e) {
-      total += exponential(scores(e, 0) - highest);
-    }
-    for (Index e = begin; e < end; ++e) {
-      shares.set(e, 0, exponential(scores(e, 0) - highest) / total);
+      shares.set(e, 0, softmax(scores(e, 0)));
     }
   }
 };

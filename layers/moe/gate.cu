@@ -1,24 +1,12 @@
 // Ratios of scores are softmaxes of their logarithms, so no epsilon is needed and nothing divides by zero.
 #include "shoal/framework/launch.h"
+#include "shoal/layers/dense/softmax.h"
 #include "shoal/layers/moe/gate.h"
 
 namespace shoal {
 namespace {
 
 using Workers = LanesOf<4>;
-
-struct Softmax {
-  float most, total;
-
-  template <class Term>
-  SHOAL_HOST_DEVICE static Softmax of(Workers lanes, Index count, const Term& term) {
-    const float most = lanes.highest(count, term);
-    return {most, lanes.sum(count, [&](Index i) { return exponential(term(i) - most); })};
-  }
-
-  SHOAL_HOST_DEVICE float operator()(float term) const { return exponential(term - most) / total; }
-  SHOAL_HOST_DEVICE float log_total() const { return most + logf(total); }
-};
 
 SHOAL_HOST_DEVICE float log_sigmoid(float x) {
   return smaller(x, 0.0F) - log1pf(exponential(-fabsf(x)));

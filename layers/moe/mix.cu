@@ -1,4 +1,5 @@
 #include "shoal/framework/launch_packs.h"
+#include "shoal/layers/dense/softmax.h"
 #include "shoal/layers/moe/mix.h"
 
 namespace shoal {
@@ -25,16 +26,9 @@ struct Forward {
   Tensor logits, y;
 
   SHOAL_HOST_DEVICE void find_shares(Index r) const {
-    float most = -INFINITY;
+    const Softmax softmax = Softmax::of(logits.cols, [&](Index member) { return logits(r, member); });
     for (Index member = 0; member < logits.cols; ++member) {
-      most = larger(most, logits(r, member));
-    }
-    float total = 0;
-    for (Index member = 0; member < logits.cols; ++member) {
-      total += exponential(logits(r, member) - most);
-    }
-    for (Index member = 0; member < logits.cols; ++member) {
-      mixture.shares.set(r, member, exponential(logits(r, member) - most) / total);
+      mixture.shares.set(r, member, softmax(logits(r, member)));
     }
   }
 
