@@ -2,6 +2,7 @@
 #include "shoal/layers/dense/norms.h"
 #include "shoal/layers/dense/row_norms.h"
 #include "shoal/layers/sequence/attention.h"
+#include "shoal/layers/sequence/head_shape.h"
 #include "shoal/layers/sequence/hstu.h"
 #include "shoal/layers/sequence/learned_position.h"
 #include "shoal/layers/sequence/split_norm_rows.h"
@@ -276,22 +277,6 @@ class Mixer final : public Layer {
 };
 
 }  // namespace
-
-bool splits_heads(Setup& setup, Index heads) {
-  const Index ranks = setup.tensor_ranks();
-  if (heads % ranks != 0) {
-    setup.warn(fmt::format(
-        "mesh.tensor = {} does not divide heads = {}, so each rank does all of the attention", ranks, heads));
-  }
-  return ranks > 1 && heads % ranks == 0;
-}
-
-HeadShape read_head_shape(LayerSpec& spec, Index width) {
-  const Index heads = spec.options.integer("heads", 1, {1, 256});
-  const Index usual = smaller(ceil_div(width, heads), kMostHeadWidth);
-  return {heads, spec.options.integer("attention_dim", usual, {1, kMostHeadWidth}),
-          spec.options.integer("hidden_dim", usual, {1, kMostHeadWidth})};
-}
 
 Value make_hstu(LayerSpec& spec) {
   const Index width = spec.sole_input_width();

@@ -3,7 +3,7 @@
 #include "shoal/framework/gemm.h"
 #include "shoal/framework/reduce.h"
 #include "shoal/layers/sequence/attention.h"
-#include "shoal/layers/sequence/hstu.h"
+#include "shoal/layers/sequence/head_shape.h"
 #include "shoal/layers/sequence/learned_position.h"
 #include "shoal/layers/sequence/stu_rows.h"
 
