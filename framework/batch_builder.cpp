@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "shoal/framework/block_plan.h"
 #include "shoal/framework/error.h"
 #include "shoal/framework/interruption.h"
 
@@ -16,124 +17,6 @@ Index capacity_class(Index tokens) {
   const auto power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(tokens)));
   return round_up(tokens, std::max<Index>(power / 16, 64));
 }
-
-// An array in a block, at the same offset on the host and on the device.
-template <class T>
-struct Part {
-  Index offset = 0;
-  Index count = 0;
-
-  T* in(std::byte* block) const { return reinterpret_cast<T*>(block + offset); }
-  const T* in(const std::byte* block) const { return reinterpret_cast<const T*>(block + offset); }
-
-  template <class Values>
-  void fill(std::byte* block, const Values& values, T rest) const {
-    T* end = std::transform(values.begin(), values.end(), in(block),
-                            [](auto value) { return static_cast<T>(value); });
-    std::fill(end, in(block) + count, rest);
-  }
-};
-
-// Lays out a block: what every batch has, the facts first, and then the fields.
-class BlockPlan {
- public:
-  BlockPlan(Index samples, Index tokens)
-      : facts_(add<StepFacts>(1)),
-        offsets_(add<std::int32_t>(samples + 1)),
-        tags_(add<std::int64_t>(tokens)) {}
-
-  template <class T>
-  Part<T> add(Index count) {
-    const Part<T> part{bytes_, count};
-    bytes_ = round_up(bytes_ + count * Index{sizeof(T)}, 256);
-    return part;
-  }
-
-  Index bytes() const { return bytes_; }
-
-  // Returns the slices, but for their entries.
-  template <class Length>
-  std::vector<BatchSlice> write_samples(std::byte* host, const BatchShare& share,
-                                        const Length& length) const {
-    std::int32_t* offsets = offsets_.in(host);
-    std::int64_t* tag = tags_.in(host);
-    offsets[0] = 0;
-    Index sample = 0;
-    std::vector<BatchSlice> slices;
-    for (const auto& [micro_batch, mine] : share.parts()) {
-      const Index first = sample;
-      for (Index seat = mine.begin; seat < mine.end; ++seat, ++sample) {
-        const Index place = share.place_of(seat);
-        offsets[sample + 1] = static_cast<std::int32_t>(offsets[sample] + length(sample));
-        for (Index position = 0; position < length(sample); ++position) {
-          *tag++ = Jagged::make_tag(place, position);
-        }
-      }
-      slices.push_back({micro_batch, mine, {first, sample}, {offsets[first], offsets[sample]}});
-    }
-    std::fill(tag, tags_.in(host) + tags_.count, Jagged::kPadding);
-    slices.back().tokens.end = tags_.count;
-    return slices;
-  }
-
-  void point_at_samples(const std::byte* block, Index longest, Batch& batch) const {
-    batch.facts = facts_.in(block);
-    batch.jagged = {offsets_.count - 1, tags_.count, longest, offsets_.in(block), tags_.in(block)};
-  }
-
- private:
-  Index bytes_ = 0;
-  Part<StepFacts> facts_;
-  Part<std::int32_t> offsets_;
-  Part<std::int64_t> tags_;
-};
-
-// Where one column of rows goes. The parts of other kinds are empty.
-struct ColumnParts {
-  ColumnParts(BlockPlan& plan, const RowColumn& column, Index tokens, Index capacity)
-      : numbers(plan.add<float>(column.kind == Field::Kind::numbers ? tokens * column.width : 0)),
-        times(plan.add<std::int64_t>(column.kind == Field::Kind::times ? tokens : 0)),
-        offsets(plan.add<std::int32_t>(column.kind == Field::Kind::bags ? tokens + 1 : 0)),
-        ids(plan.add<Id>(capacity)),
-        weights(plan.add<float>(column.weighted ? capacity : 0)) {}
-
-  void write(std::byte* host, const RowColumn& column) const {
-    numbers.fill(host, column.numbers, 0);
-    times.fill(host, column.times, 0);
-    if (column.kind == Field::Kind::bags) {
-      offsets.fill(host, column.offsets, static_cast<std::int32_t>(column.ids.size()));
-      ids.fill(host, column.ids, 0);
-      weights.fill(host, column.weights, 0);
-    }
-  }
-
-  void mark_entries(const std::byte* host, std::size_t field, std::vector<BatchSlice>& slices) const {
-    if (offsets.count == 0) {
-      return;
-    }
-    for (BatchSlice& slice : slices) {
-      slice.entries[field] = {offsets.in(host)[slice.tokens.begin], offsets.in(host)[slice.tokens.end]};
-    }
-    slices.back().entries[field].end = ids.count;
-  }
-
-  void point_at(const std::byte* block, const RowColumn& column, std::size_t field, Batch& batch) const {
-    if (column.kind == Field::Kind::numbers) {
-      batch.numbers[field] = numbers.in(block);
-    } else if (column.kind == Field::Kind::times) {
-      batch.fields[field] = times.in(block);
-    } else {
-      batch.bags[field] = {offsets.in(block), ids.in(block), column.weighted ? weights.in(block) : nullptr,
-                           ids.count};
-    }
-  }
-
-  Part<float> numbers;
-  Part<std::int64_t> times;
-  Part<std::int32_t> offsets;
-  Part<Id> ids;
-  Part<float> weights;
-};
 
 void note_times(const std::int64_t* times, Index count, Batch& batch) {
   if (count > 0) {
@@ -187,10 +70,10 @@ struct BatchBuilder::Layout {
   Index live = 0;  // Tokens that are not padding.
   Index tokens = 0;
   BlockPlan plan;
-  std::vector<Part<std::int64_t>> sequences;
+  std::vector<BlockPart<std::int64_t>> sequences;
   std::vector<ColumnParts> columns;
-  Part<std::int32_t> targets;
-  Part<Id> drawn_targets;
+  BlockPart<std::int32_t> targets;
+  BlockPart<Id> drawn_targets;
   bool bags_fit = true;
 };
 
@@ -313,7 +196,7 @@ bool BatchBuilder::pack(std::span<const SampleView> samples, const RowBlock& row
     slice.entries.resize(schema_.fields.size());
   }
   std::size_t field = 0;
-  for (const Part<std::int64_t>& sequence : layout.sequences) {
+  for (const BlockPart<std::int64_t>& sequence : layout.sequences) {
     std::int64_t* next = sequence.in(host);
     for (const SampleView& sample : samples) {
       next = copy_field(sample, field, next);
