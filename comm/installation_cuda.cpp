@@ -6,6 +6,7 @@
 
 #include "shoal/comm/installation.h"
 #include "shoal/framework/cuda_support.h"
+#include "shoal/framework/current_gpu.h"
 
 namespace shoal {
 namespace {
@@ -37,8 +38,7 @@ std::string nccl_version() {
 }  // namespace
 
 GpuInstallation gpu_installation() {
-  int ordinal = 0;
-  check_cuda(cudaGetDevice(&ordinal), "find the GPU");
+  const int ordinal = CurrentGpu::ordinal();
   std::array<char, 32> bus_id{};
   check_cuda(cudaDeviceGetPCIBusId(bus_id.data(), static_cast<int>(bus_id.size()), ordinal),
              "describe the GPU");

@@ -2,6 +2,7 @@
 
 #include "shoal/framework/activity.h"
 #include "shoal/framework/cuda_support.h"
+#include "shoal/framework/current_gpu.h"
 
 namespace shoal {
 namespace {
@@ -131,10 +132,8 @@ class CudaDevice final : public Device {
 };
 
 int attribute_of_current_gpu(cudaDeviceAttr attribute) {
-  int ordinal = 0;
   int value = 0;
-  check_cuda(cudaGetDevice(&ordinal), "find the GPU");
-  check_cuda(cudaDeviceGetAttribute(&value, attribute, ordinal), "describe a GPU");
+  check_cuda(cudaDeviceGetAttribute(&value, attribute, CurrentGpu::ordinal()), "describe a GPU");
   return value;
 }
 
