@@ -1,6 +1,6 @@
 // Each block asks for all its tiles at once, so that it waits for memory a single time.
 #include "shoal/framework/launch.h"
-#include "shoal/framework/tiles_cuda.h"
+#include "shoal/framework/square_tiles_cuda.h"
 #include "shoal/layers/dense/narrow_linear.h"
 
 namespace shoal {
@@ -8,15 +8,9 @@ namespace {
 
 using namespace tiles;
 
-constexpr int kSide = 64;
 constexpr int kMostDepth = 4;  // Tiles.
-using Square = Tile<kSide>;
 
 extern __shared__ uint4 shared_memory[];
-
-__device__ Tensor band(const Tensor& x, int tile) {
-  return x.columns(tile * kSide, min(kSide, static_cast<int>(x.cols) - tile * kSide));
-}
 
 // Hands the block's sums to body(pass, row, column, values), eight neighbouring columns at a time.
 template <class Body>
@@ -51,8 +45,8 @@ __global__ void __launch_bounds__(kThreads) multiply(const __grid_constant__ Pro
   const int top = blockIdx.x * kRows;
   const int first_column = blockIdx.y * kSide;
   for (int tile = 0; tile < depth; ++tile) {
-    left[tile].start_load(band(job.a.tensor, tile), top);
-    right[tile].start_load(band(job.b.tensor, kTransposed ? tile : blockIdx.y),
+    left[tile].start_load(band(job.a.tensor, tile * kSide), top);
+    right[tile].start_load(band(job.b.tensor, (kTransposed ? tile : blockIdx.y) * kSide),
                            kTransposed ? first_column : tile * kRows);
   }
   // What is added travels while the tiles do.
@@ -116,8 +110,8 @@ __global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant_
     __syncthreads();
     for (int tile = 0; tile < kMostDepth; ++tile) {
       const int top = ((blockIdx.x * job.rounds + round) * kMostDepth + tile) * kRows;
-      left[tile].start_load(band(job.x, blockIdx.y), top);
-      right[tile].start_load(band(job.dy, blockIdx.z), top);
+      left[tile].start_load(band(job.x, blockIdx.y * kSide), top);
+      right[tile].start_load(band(job.dy, blockIdx.z * kSide), top);
     }
     finish_loads();
     for (int tile = 0; tile < kMostDepth; ++tile) {
@@ -134,7 +128,8 @@ __global__ void __launch_bounds__(kThreads) multiply_runs(const __grid_constant_
     }
   }
 
-  const Tensor part = band(job.partial.slice(blockIdx.x * job.part_rows(), job.part_rows()), blockIdx.z);
+  const Tensor part =
+      band(job.partial.slice(blockIdx.x * job.part_rows(), job.part_rows()), blockIdx.z * kSide);
   for (int element = 0; sums_columns && lane() < 4 && element < 4; ++element) {
     const int c = 16 * warp() + own_column(element / 2, element);
     const float total = element < 2 ? column_sums.block[0][element == 1] : column_sums.block[1][element == 3];

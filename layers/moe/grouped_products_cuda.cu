@@ -1,19 +1,12 @@
 // Grouped products in bf16 on tiles of 64 x 64, for narrow experts and for GPUs other than Hopper.
 #include "shoal/framework/kernel_cuda.h"
-#include "shoal/framework/tiles_cuda.h"
+#include "shoal/framework/square_tiles_cuda.h"
 #include "shoal/layers/moe/grouped_products.h"
 
 namespace shoal::detail {
 namespace {
 
 using namespace tiles;
-
-constexpr int kSide = 64;
-using Square = Tile<kSide>;
-
-__device__ Tensor band(const Tensor& x, int first) {
-  return x.columns(first, min(kSide, static_cast<int>(x.cols) - first));
-}
 
 // One pair of tiles travels while the other is multiplied.
 template <class Load, class Multiply>
