@@ -32,13 +32,23 @@ struct Entry {
   }
 };
 
+LayerFactory factory_of(Options& entry, const LayerRegistry& registry) {
+  const std::string type = entry.text("type");
+  if (const auto found = registry.find(type); found != registry.end()) {
+    return found->second;
+  }
+  std::vector<std::string> types;
+  for (const auto& known : registry) {
+    types.push_back(known.first);
+  }
+  refuse("{}: unknown value '{}'{} (a plugin's type needs --plugin FILE, or SHOAL_PLUGINS)",
+         entry.where("type"), printable(type),
+         near_miss(type, types) ? suggest(type, types) : "; `shoal layers` lists the types");
+}
+
 class Loader {
  public:
   Loader(Options& job, const LayerRegistry& registry, Graph& graph) : graph_(graph) {
-    std::vector<std::string> types;
-    for (const auto& known : registry) {
-      types.push_back(known.first);
-    }
     std::vector<Options> layers = job.tables("layers");
     require(count_of(layers) <= kMostLayers, "{}: at most {} layers are allowed", job.where("layers"),
             kMostLayers);
@@ -48,7 +58,7 @@ class Loader {
       require(!graph.find(name).exists() && members_of(name).empty(), "{}: '{}' is a column of the data",
               options.where("name"), name);
       require(entry_named(name) == nullptr, "{}: two layers are named '{}'", options.where("name"), name);
-      const LayerFactory factory = registry.at(options.choice("type", types));
+      const LayerFactory factory = factory_of(options, registry);
       entries_.push_back({options, name, options.texts("inputs"), factory});
     }
   }

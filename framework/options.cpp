@@ -80,6 +80,24 @@ Field ask(const Options::Node& node, std::string_view key, const std::optional<T
   return {*value, dotted(node.path, key)};
 }
 
+template <class T, class Number = Index>
+void record(const Options::Node& node, std::string_view key, std::string_view type,
+            const std::optional<T>& fallback, Bounds<Number> bounds = {},
+            const std::vector<std::string>& choices = {}) {
+  if (KeyRecorder::current() == nullptr) {
+    return;
+  }
+  const auto toml_of = [&](const auto& value) {
+    return inline_toml(Value{content_of(value, *node.value)});
+  };
+  constexpr Bounds<Number> kWidest;
+  node.record(key, KeyReading{.type = std::string(type),
+                              .fallback = fallback ? std::optional(toml_of(*fallback)) : std::nullopt,
+                              .low = bounds.low > kWidest.low ? toml_of(bounds.low) : "",
+                              .high = bounds.high < kWidest.high ? toml_of(bounds.high) : "",
+                              .choices = choices});
+}
+
 template <class T>
 T within(Bounds<T> bounds, T number, const Field& field) {
   if (number >= bounds.low && number <= bounds.high) {
@@ -145,6 +163,7 @@ std::string absolute_path(const std::string& written, const Field& field) {
 }  // namespace
 
 bool Options::flag(std::string_view key, std::optional<bool> fallback) {
+  record(*node_, key, "boolean", fallback);
   return ask(*node_, key, fallback).expect<bool>("true or false");
 }
 
@@ -153,24 +172,29 @@ std::optional<bool> Options::flag_if_set(std::string_view key) {
 }
 
 Index Options::integer(std::string_view key, std::optional<Index> fallback, Bounds<Index> bounds) {
+  record(*node_, key, "integer", fallback, bounds);
   return read_integer(ask(*node_, key, fallback), bounds);
 }
 
 double Options::number(std::string_view key, std::optional<double> fallback, Bounds<double> bounds) {
+  record(*node_, key, "number", fallback, bounds);
   return read_number(ask(*node_, key, fallback), bounds);
 }
 
 std::string Options::text(std::string_view key, std::optional<std::string> fallback) {
+  record(*node_, key, "string", fallback);
   return read_text(ask(*node_, key, fallback));
 }
 
 std::string Options::spelling(std::string_view key) {
+  node_->record(key, KeyReading{"string, number or date"});
   const Field field = ask(*node_, key, std::optional<std::string>());
   return has_text(key) ? read_text(field) : inline_toml(field.value);
 }
 
 std::string Options::choice(std::string_view key, const std::vector<std::string>& allowed,
                             std::optional<std::string> fallback) {
+  record(*node_, key, "string", fallback, {}, allowed);
   std::string chosen = text(key, std::move(fallback));
   if (std::find(allowed.begin(), allowed.end(), chosen) == allowed.end()) {
     refuse("{}: unknown value '{}'{}", where(key), printable(chosen), suggest(chosen, allowed));
@@ -180,6 +204,7 @@ std::string Options::choice(std::string_view key, const std::vector<std::string>
 
 std::vector<std::string> Options::texts(std::string_view key,
                                         std::optional<std::vector<std::string>> fallback) {
+  record(*node_, key, "list of strings", fallback);
   std::vector<std::string> result;
   for (const Field& member : ask(*node_, key, fallback).members()) {
     result.push_back(read_text(member));
@@ -189,6 +214,7 @@ std::vector<std::string> Options::texts(std::string_view key,
 
 std::vector<Index> Options::integers(std::string_view key, std::optional<std::vector<Index>> fallback,
                                      Bounds<Index> bounds) {
+  record(*node_, key, "list of integers", fallback, bounds);
   std::vector<Index> result;
   for (const Field& member : ask(*node_, key, fallback).members()) {
     result.push_back(read_integer(member, bounds));
@@ -198,6 +224,7 @@ std::vector<Index> Options::integers(std::string_view key, std::optional<std::ve
 
 std::vector<double> Options::numbers(std::string_view key, std::optional<std::vector<double>> fallback,
                                      Bounds<double> bounds) {
+  record(*node_, key, "list of numbers", fallback, bounds);
   std::vector<double> result;
   for (const Field& member : ask(*node_, key, fallback).members()) {
     result.push_back(read_number(member, bounds));
@@ -209,6 +236,7 @@ std::vector<std::string> Options::paths(std::string_view key) {
   if (!has(key)) {
     return {};
   }
+  node_->record(key, KeyReading{"paths"});
   std::vector<std::string> result;
   for (const Field& member : ask<std::string>(*node_, key, std::nullopt).members()) {
     std::string& stored = read_text(member);

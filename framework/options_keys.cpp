@@ -46,6 +46,7 @@ void refuse_unasked(const Value& table, std::string_view path, std::string_view 
 Options::Options(std::shared_ptr<Node> node) : node_(std::move(node)) {}
 
 bool Options::has(std::string_view key) const {
+  node_->record(key);
   node_->value->asked.emplace(key);
   return node_->entries().contains(key);
 }
@@ -56,6 +57,7 @@ bool Options::has_text(std::string_view key) const {
 
 Options Options::table(std::string_view key) {
   const ValuePtr value = has(key) ? find(*node_->value, key) : node_->store_fallback(key, Table());
+  node_->record(key, KeyReading{"table"});
   require(value->as<Table>() != nullptr, "{}: expected a table, found {}", where(key), describe(*value));
   return Options(std::make_shared<Node>(
       Node{value, dotted(node_->path, key), node_, std::string(key), node_->level + 1}));
@@ -65,6 +67,7 @@ std::vector<Options> Options::tables(std::string_view key) {
   if (!has(key)) {
     return {};
   }
+  node_->record(key, KeyReading{"array of tables"});
   const ValuePtr value = find(*node_->value, key);
   const List* members = value->as<List>();
   require(members != nullptr && (members->empty() || is_array_of_tables(*value)),
@@ -109,6 +112,13 @@ ValuePtr Options::Node::store_fallback(std::string_view key, Content content) co
   fallback->is_fallback = true;
   entries().emplace(key, fallback);
   return fallback;
+}
+
+void Options::Node::record(std::string_view key, std::optional<KeyReading> reading) const {
+  if (KeyRecorder* recorder = KeyRecorder::current()) {
+    const bool is_optional = !reading;
+    recorder->note({path, std::string(key), entries().contains(key), is_optional, std::move(reading)});
+  }
 }
 
 void Options::Node::refuse_missing(std::string_view key) const {

@@ -5,6 +5,7 @@
 #include <set>
 #include <variant>
 
+#include "shoal/framework/key_recorder.h"
 #include "shoal/framework/options.h"
 
 namespace shoal::options_tree {
@@ -102,6 +103,8 @@ struct Options::Node {
 
   options_tree::Table& entries() const { return std::get<options_tree::Table>(value->content); }
   options_tree::ValuePtr store_fallback(std::string_view key, options_tree::Content content) const;
+  // Tells the `KeyRecorder`, if there is one. With no reading, the code asks whether the key is there.
+  void record(std::string_view key, std::optional<KeyReading> reading = {}) const;
   [[noreturn]] void refuse_missing(std::string_view key) const;
 };
 

@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <span>
+
 #include "shoal/comm/open_device.h"
 #include "shoal/engine/job.h"
 
@@ -18,6 +20,13 @@ void add_plan(CLI::App& app, const World& world);
 void add_bench(CLI::App& app, const World& world);
 void add_report(CLI::App& app, const World& world);
 void add_doctor(CLI::App& app, const World& world);
+void add_layers(CLI::App& app, const World& world);
+void add_keys(CLI::App& app, const World& world);
+
+// Gives --plugin to the program and to the commands that it has, and loads the plugins before one runs.
+void add_plugin_option(CLI::App& app, const World& world);
+// The first word that is not part of a --plugin, or nothing.
+std::string_view command_name(std::span<char* const> words);
 
 // Thrown on every rank by a command that has saved and stopped on a signal.
 struct Stopped : std::exception {};

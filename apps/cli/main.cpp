@@ -65,6 +65,9 @@ void run(int argc, char** argv, const World& world) {
   add_bench(app, world);
   add_report(app, world);
   add_doctor(app, world);
+  add_layers(app, world);
+  add_keys(app, world);
+  add_plugin_option(app, world);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -76,13 +79,13 @@ void run(int argc, char** argv, const World& world) {
     refuse("{} (see --help)", error.what());
   }
   require(!app.get_subcommands().empty(),
-          "name a command: init, train, eval, export, predict, inspect, plan, bench, report or doctor (see "
-          "--help)");
+          "name a command: init, train, eval, export, predict, inspect, plan, bench, report, doctor, layers "
+          "or keys (see --help)");
 }
 
 int run_and_report(int argc, char** argv) {
   // Starting MPI may take long enough for a signal to come.
-  if (argc > 1 && std::string_view(argv[1]) == "train") {
+  if (argc > 1 && command_name({argv + 1, argv + argc}) == "train") {
     catch_stop_signals();
   }
   const World world;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "shoal/engine/own_layers.h"
 #include "shoal/engine/table_sharding.h"
 #include "shoal/framework/profiler.h"
 #include "shoal/framework/reduce.h"
@@ -80,7 +81,7 @@ Model::Model(Context& context, Job& job)
   graph_.provide(heads_);
   graph_.provide(row_heads_);
   graph_.provide(mixtures_);
-  layers_ = load_layers(job.options, builtin_layers(), graph_);
+  layers_ = load_layers(job.options, with_own_types(builtin_layers()), graph_);
   require(job.mesh.expert == 1 || !mixtures_.tallies().empty(),
           R"({}: no layer is of type "moe", so there are no experts to spread)",
           job.options.table("mesh").where("expert"));

@@ -1,6 +1,7 @@
 // One table of cases feeds every check: finite differences, each device and kernel against the CPU's
 // reference, padding, micro-batches, and any number of ranks against one. A new layer gets them all by adding
 // a row.
+#include "shoal/engine/checking/gradient_check.h"
 #include "shoal/layers/registry.h"
 #include "support/models.h"
 
@@ -302,44 +303,19 @@ std::unique_ptr<SmallModel> build(Context& context, const Case& test, std::vecto
                                                   test.rows, test.items, pad)
                    : std::make_unique<SmallModel>(context, job_on_events(test.layers, test.dim, assignments),
                                                   random_events(test.lengths, test.items), pad);
-  model->scramble_parameters();
+  scramble_parameters(model->store());
   return model;
 }
 
-// Checks the elements with the largest gradients, and some others.
-void expect_slopes(SmallModel& model, std::vector<float> values, const std::vector<float>& gradient,
+void expect_slopes(SmallModel& model, const std::vector<float>& values, const std::vector<float>& gradient,
                    const std::function<void(const std::vector<float>&)>& assign) {
-  constexpr float kStep = 2e-3F;
-  constexpr double kNoise = 3e-4;  // What rounding the loss does to a difference over that step.
-  std::vector<Index> chosen(values.size());
-  std::iota(chosen.begin(), chosen.end(), 0);
-  std::sort(chosen.begin(), chosen.end(),
-            [&](Index a, Index b) { return std::abs(gradient[a]) > std::abs(gradient[b]); });
-  chosen.resize(std::min<std::size_t>(chosen.size(), 4));
-  for (Index extra = 0; extra < 6; ++extra) {
-    chosen.push_back(RandomKey(5).below(extra, count_of(values)));
+  const auto loss_at = [&](const std::vector<float>& changed) {
+    assign(changed);
+    return model.find_gradients();
+  };
+  for (const WrongSlope& wrong : find_wrong_slopes(values, gradient, loss_at)) {
+    ADD_FAILURE() << "element " << wrong.element << " is " << wrong.gradient << ", not " << wrong.slope;
   }
-  for (const Index i : chosen) {
-    const float original = values[i];
-    const auto loss_at = [&](float value) {
-      values[i] = value;
-      assign(values);
-      return model.find_gradients();
-    };
-    const double slope = (loss_at(original + kStep) - loss_at(original - kStep)) / (2 * kStep);
-    loss_at(original);
-    EXPECT_NEAR(gradient[i], slope, 0.01 * largest_magnitude(gradient) + kNoise) << "element " << i;
-  }
-}
-
-double distance(const std::vector<float>& got, const std::vector<float>& want) {
-  double difference = 0;
-  double size = 0;
-  for (std::size_t i = 0; i < want.size(); ++i) {
-    difference += std::pow(got[i] - want[i], 2);
-    size += std::pow(want[i], 2);
-  }
-  return std::sqrt(difference / std::max(size, 1e-12));
 }
 
 // `exact` has found the same gradients in fp32, if `want` is in bf16.
@@ -350,11 +326,13 @@ void expect_same_gradients(SmallModel& got, SmallModel& want, double tolerance, 
     // Softmax ignores a shift of all keys or scores, so these gradients are rounding noise.
     if (!parameter.name.ends_with(".k.bias") &&
         largest_magnitude((exact != nullptr ? *exact : want).gradient(parameter)) > 1e-6) {
-      EXPECT_LE(distance(got.gradient(parameter), want.gradient(parameter)), tolerance) << parameter.name;
+      EXPECT_LE(relative_distance(got.gradient(parameter), want.gradient(parameter)), tolerance)
+          << parameter.name;
     }
   }
   const std::vector<Id> owned = all_rows(got.table()).ids;
-  EXPECT_LE(distance(got.gradients_of_rows(owned), want.gradients_of_rows(owned)), tolerance) << "the table";
+  EXPECT_LE(relative_distance(got.gradients_of_rows(owned), want.gradients_of_rows(owned)), tolerance)
+      << "the table";
 }
 
 TEST(LayerCases, CoverEveryLayerType) {
@@ -414,8 +392,8 @@ TEST_P(Layers, HstuTakesTimesThatAreHugeOrOutOfOrder) {
   std::reverse(events.times.end() - 40, events.times.end() - 20);
   SmallModel tuned(solo_context(GetParam()), small_job(body("hstu"), 6), events);
   SmallModel reference(solo_context("cpu"), small_job(body("hstu"), 6, {"kernels=reference"}), events);
-  tuned.scramble_parameters();
-  reference.scramble_parameters();
+  scramble_parameters(tuned.store());
+  scramble_parameters(reference.store());
   expect_same_gradients(tuned, reference, 1e-4);
 }
 

@@ -235,19 +235,6 @@ struct SmallModel {
   Table& table() { return model.embeddings().all().front().table(); }
   const Batch& batch(Index step = 1) { return *feed(step); }
 
-  // The usual first values are too small for every term to matter.
-  void scramble_parameters() {
-    for (const Parameter& parameter : store().all()) {
-      std::vector<float> values =
-          random_values(RandomKey(3).with(parameter.name), element_count(parameter.shape));
-      for (float& value : values) {
-        value *=
-            1.5F / std::sqrt(static_cast<float>(parameter.shape.size() >= 2 ? parameter.matrix_rows() : 4));
-      }
-      store().assign(parameter, values);
-    }
-  }
-
   // Returns the loss, and leaves the gradients of this rank's rows in `row_gradients`.
   double find_gradients() {
     const Batch& fed = batch();

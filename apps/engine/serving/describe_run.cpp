@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shoal/engine/own_layers.h"
 #include "shoal/engine/serving/description.h"
 #include "shoal/io/loose_cells.h"
 #include "shoal/layers/registry.h"
@@ -17,11 +18,12 @@ class NodeList {
  public:
   NodeList(Model& model, const std::vector<std::string>& leaves)
       : graph_(model.graph()), names_(graph_.data().values.size()) {
+    const LayerRegistry registry = with_own_types(builtin_layers());
     std::vector<std::string> types;
-    std::ranges::transform(builtin_layers(), std::back_inserter(types),
+    std::ranges::transform(registry, std::back_inserter(types),
                            [](const auto& known) { return known.first; });
     for (const std::string& leaf : leaves) {
-      require(builtin_layers().contains(leaf), "--leaf: there is no type of layer '{}'{}", printable(leaf),
+      require(registry.contains(leaf), "--leaf: there is no type of layer '{}'{}", printable(leaf),
               suggest(leaf, types));
     }
     for (int field = 0; field < count_of(graph_.schema().fields); ++field) {
@@ -81,8 +83,10 @@ class NodeList {
 
   void add_whole(const LoadedLayer& layer) {
     Options keys = Options::from_text(layer.options.to_toml(), layer.name);
-    keys.erase("dropout");
-    keys.erase("recompute");
+    if (builtin_layers().contains(keys.text("type"))) {
+      keys.erase("dropout");
+      keys.erase("recompute");
+    }
     ModelNode node = ModelNode::of(layer.name, names_of(layer.inputs), keys);
     node.outputs.clear();
     for (const auto& [name, value] : layer.outputs) {

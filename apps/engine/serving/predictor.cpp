@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "shoal/engine/plugins.h"
 #include "shoal/engine/serving/event_scorer.h"
 #include "shoal/engine/serving/prediction.h"
 #include "shoal/engine/serving/requests.h"
@@ -39,6 +40,7 @@ std::shared_ptr<Device> open_device_for(const Predictor::Settings& settings) {
 }
 
 ServedModel load(Device& device, const std::filesystem::path& path, Index cache_rows) {
+  load_plugins_of_environment();
   static std::mutex of_hdf5;
   const std::scoped_lock lock(of_hdf5);
   return {device, path, {}, cache_rows};

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "shoal/engine/own_layers.h"
 #include "shoal/engine/serving/output_layer.h"
 #include "shoal/engine/serving/packed_items.h"
 #include "shoal/engine/serving/unknown_ids.h"
@@ -33,10 +34,12 @@ ServedGraph::ServedGraph(Context& context, const Program& program, TableWidths w
   for (const Field& field : graph_.schema().fields) {
     values_[field.name] = graph_.find(field.name);
   }
+  const LayerRegistry types = with_own_types(node_types());
   for (const ModelNode& node : program.nodes) {
-    const auto type = node_types().find(node.type);
-    require(type != node_types().end(),
-            "{}: layer '{}' is of type \"{}\", which this Shoal cannot run: use a newer Shoal",
+    const auto type = types.find(node.type);
+    require(type != types.end(),
+            "{}: layer '{}' is of type \"{}\", which this Shoal cannot run: use a newer Shoal, or name its "
+            "plugin in --plugin or SHOAL_PLUGINS",
             program.origin, node.name, node.type);
     Options keys = Options::from_text(node.keys, fmt::format("{}, layer '{}'", program.origin, node.name));
     keys.text("type");
