@@ -2,6 +2,7 @@
 
 #include "shoal/framework/combine.h"
 #include "shoal/framework/launch_packs.h"
+#include "shoal/framework/workspace_tensor.h"
 
 namespace shoal {
 namespace {
@@ -65,8 +66,7 @@ void combine(Device& device, std::span<const Tensor> terms, const GradTensor& to
   divisor *= type == ReduceType::avg ? std::max<Index>(count_of(terms), 1) : 1;
   std::vector<Tensor> left(terms.begin(), terms.end());
   while (count_of(left) > kMostTerms) {
-    Tensor so_far{nullptr, to.tensor.rows, to.tensor.cols, padded(to.tensor.cols)};
-    so_far.data = device.workspace(so_far.bytes());
+    const Tensor so_far = workspace_tensor(device, to.tensor.rows, to.tensor.cols);
     launch(device, std::span(left).first(kMostTerms), {so_far}, type, 1);
     left.erase(left.begin() + 1, left.begin() + kMostTerms);
     left.front() = so_far;

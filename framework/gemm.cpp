@@ -10,6 +10,7 @@
 #include "shoal/framework/parallel.h"
 #include "shoal/framework/reduce.h"
 #include "shoal/framework/wide_gemm.h"
+#include "shoal/framework/workspace_tensor.h"
 
 namespace shoal {
 namespace {
@@ -42,8 +43,7 @@ void finish_row(const Product& product, Index r, Index begin, Index end) {
 
 void multiply_by_tiles(Device& device, Product product) {
   if (product.b.transposed && prefers_narrow_gemm(product.b.cols()) && product.b.rows() < product.a.rows()) {
-    Tensor upright{nullptr, product.b.rows(), product.b.cols(), padded(product.b.cols())};
-    upright.data = device.workspace(upright.bytes());
+    const Tensor upright = workspace_tensor(device, product.b.rows(), product.b.cols());
     device.fill(upright.data, 0, upright.bytes());
     transpose_into(product.b.tensor, upright);
     product.b = upright;
@@ -74,8 +74,7 @@ void multiply_by_depth(Device& device, const Product& product) {
   const Index run = std::max(kDepthRun, ceil_div(depth, kMostDepthRuns));
   const Index runs = ceil_div(depth, run);
   const Tensor out = product.out;
-  Tensor partial{nullptr, runs * out.rows, out.cols, padded(out.cols)};
-  partial.data = device.workspace(partial.bytes());
+  const Tensor partial = workspace_tensor(device, runs * out.rows, out.cols);
   parallel_ranges(device, depth, run, [=](Index begin, Index end) {
     serial_gemm(part(product.a, 0, begin, out.rows, end - begin),
                 part(product.b, begin, 0, end - begin, out.cols),

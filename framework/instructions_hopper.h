@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include "shoal/framework/cuda_support.h"
+#include "shoal/framework/shared_address_cuda.h"
 #include "shoal/framework/tensor.h"
 
 namespace shoal::hopper {
@@ -28,10 +29,6 @@ inline CUtensorMap map_of(const Tensor& matrix, unsigned box_rows, Index copies 
              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   ensure(status == CUDA_SUCCESS, "CUDA could not describe a matrix of {} x {}", matrix.rows, matrix.cols);
   return map;
-}
-
-__device__ inline std::uint32_t shared_address(const void* pointer) {
-  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
 // In shared memory. Its phases alternate between 0 and 1, and it starts as if a phase 1 had just ended.

@@ -3,6 +3,7 @@
 
 #include "shoal/framework/launch_packs.h"
 #include "shoal/framework/reduce.h"
+#include "shoal/framework/workspace_tensor.h"
 
 namespace shoal {
 
@@ -102,8 +103,7 @@ void sum_runs(Device& device, Index rows, const Term& term, const Tensor& runs) 
 template <class Term>
 void add_column_sums(Device& device, Index rows, const Term& term, const Tensor& totals) {
   const Index cols = totals.rows * totals.cols;
-  Tensor runs{nullptr, run_count(rows), cols, padded(cols)};
-  runs.data = device.workspace(runs.bytes());
+  const Tensor runs = workspace_tensor(device, run_count(rows), cols);
   sum_runs(device, rows, term, runs);
   add_runs(device, runs, totals);
 }

@@ -4,19 +4,12 @@
 
 #include <algorithm>
 
+#include "shoal/framework/wording.h"
+
 namespace shoal::options_tree {
 namespace {
 
-std::string shortened(std::string_view text) {
-  std::size_t length = 60;
-  if (text.size() <= length) {
-    return std::string(text);
-  }
-  while (length > 0 && (static_cast<unsigned char>(text[length]) & 0xC0U) == 0x80U) {
-    --length;  // Never cut inside a UTF-8 character.
-  }
-  return fmt::format("{}...", text.substr(0, length));
-}
+constexpr std::size_t kLongestShown = 60;
 
 }  // namespace
 
@@ -90,7 +83,7 @@ std::string describe(const Value& value) {
     return is_array_of_tables(value) ? "an array of tables" : "a list";
   }
   if (const auto* text = value.as<std::string>()) {
-    return "the string " + string_toml(shortened(*text));
+    return "the string " + string_toml(shortened(*text, kLongestShown));
   }
   if (value.as<Index>() != nullptr) {
     return "the integer " + inline_toml(value);

@@ -1,5 +1,6 @@
 #include "shoal/framework/launch_columns.h"
 #include "shoal/framework/reduce.h"
+#include "shoal/framework/workspace_tensor.h"
 
 namespace shoal {
 namespace {
@@ -100,8 +101,7 @@ void add_column_sums(Device& device, const Tensor& x, float* totals) {
     add_column_sums(device, x.rows, Elements{x}, all_totals);
     return;
   }
-  Tensor runs{nullptr, count + run_count(count), x.cols, padded(x.cols)};
-  runs.data = device.workspace(runs.bytes());
+  const Tensor runs = workspace_tensor(device, count + run_count(count), x.cols);
   const Tensor longer_runs = runs.slice(count, run_count(count));
   sum_runs(device, x.rows, Elements{x}, runs.slice(0, count));
   sum_runs(device, count, Elements{runs.slice(0, count)}, longer_runs);

@@ -4,6 +4,7 @@
 #include "shoal/framework/parallel.h"
 #include "shoal/framework/segments.h"
 #include "shoal/framework/simd.h"
+#include "shoal/framework/workspace_tensor.h"
 
 namespace shoal::detail {
 namespace {
@@ -91,8 +92,7 @@ struct Summation {
 
 void segment_sum_cpu(Device& device, const Segments::View& segments, const Terms& terms,
                      const GradTensor& out) {
-  Tensor chunk_sums{nullptr, segments.positions / kChunk, terms.rows.cols, padded(terms.rows.cols)};
-  chunk_sums.data = device.workspace(chunk_sums.bytes());
+  const Tensor chunk_sums = workspace_tensor(device, segments.positions / kChunk, terms.rows.cols);
   const bool padded_rows = terms.rows.stride == padded(terms.rows.cols) && terms.rows.aligned();
   const Summation summation{segments, terms, chunk_sums, padded_rows};
 

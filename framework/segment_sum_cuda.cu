@@ -6,6 +6,7 @@
 #include "shoal/framework/kernel_cuda.h"
 #include "shoal/framework/segments.h"
 #include "shoal/framework/vector_cuda.h"
+#include "shoal/framework/workspace_tensor.h"
 
 namespace shoal::detail {
 namespace {
@@ -184,8 +185,7 @@ void launch(Device& device, Summation job) {
 void segment_sum_cuda(Device& device, const Segments::View& segments, const Terms& terms,
                       const GradTensor& out) {
   const Index chunks = segments.positions / kChunk;
-  Tensor sums{nullptr, chunks + chunks / kRun, terms.rows.cols, padded(terms.rows.cols)};
-  sums.data = device.workspace(sums.bytes());
+  const Tensor sums = workspace_tensor(device, chunks + chunks / kRun, terms.rows.cols);
   const Summation job{segments, terms, sums.slice(0, chunks), sums.slice(chunks, chunks / kRun), out};
   const bool bf16 = terms.rows.type == DType::bf16;
   if (terms.rows.aligned()) {

@@ -2,6 +2,7 @@
 // warps, and each owns 16 rows of the left operand and of the result.
 #pragma once
 
+#include "shoal/framework/shared_address_cuda.h"
 #include "shoal/framework/tensor.h"
 #include "shoal/framework/vector_cuda.h"
 
@@ -48,10 +49,6 @@ struct Fragments {
     return result;
   }
 };
-
-__device__ inline unsigned shared_address(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
-}
 
 template <bool kTransposed>
 __device__ void load_matrices(std::uint32_t (&to)[4], const std::uint16_t* row) {

@@ -26,14 +26,10 @@ struct TimeReading {
 
 class TimeSurvey {
  public:
-  using Locator = shoal::Locator;
-
   void add(std::string_view cell, const ParsedTime& parsed, const Locator& where);
   void merge(const TimeSurvey& later);
   void pack_into(std::string& packed) const;
   void unpack_from(std::string_view& packed);
-
-  bool all_are_compact_dates() const { return all_are_compact_dates_; }
 
   // Whether its dates show that the day comes first or the month; nothing if they show neither.
   std::optional<bool> shown_day_first() const;

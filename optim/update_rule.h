@@ -43,7 +43,6 @@ struct StepCoefficients {
 
 struct UpdateRule {
   enum class Kind : std::uint8_t { sgd, adam, adamw, adagrad, rowwise_adagrad, ftrl };
-  static constexpr int kMostStates = 2;
 
   Kind kind = Kind::sgd;
   Schedule schedule;

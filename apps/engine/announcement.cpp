@@ -1,5 +1,7 @@
 #include "shoal/engine/announcement.h"
 
+#include "shoal/framework/wording.h"
+
 namespace shoal {
 namespace {
 
@@ -18,8 +20,7 @@ std::string describe_mesh(Context& context, const MeshKeys& keys) {
 
 void announce_run(Context& context, const Job& job, const Graph& graph, const std::string& data_summary,
                   const std::vector<std::string>& data_warnings) {
-  const int ranks = context.ranks().size();
-  fmt::print(stderr, "{}; {} rank{}{} on {}, in {}\n", data_summary, ranks, ranks == 1 ? "" : "s",
+  fmt::print(stderr, "{}; {}{} on {}, in {}\n", data_summary, counted(context.ranks().size(), "rank"),
              describe_mesh(context, job.mesh), context.device().name(),
              graph.settings().compute_type == DType::bf16 ? "bf16" : "fp32");
   context.warn(graph.data().warnings);

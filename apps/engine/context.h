@@ -41,6 +41,10 @@ class Context {
   const std::optional<Rehearsal>& rehearsal() const { return rehearsal_; }
   bool is_on_gpus() const { return rehearsal_ ? rehearsal_->on_gpus : device_.is_cuda(); }
 
+  DType compute_type(bool prefers_bf16) const {
+    return prefers_bf16 && is_on_gpus() ? DType::bf16 : DType::f32;
+  }
+
   // Waits for the device's current stream, and notices a broken link.
   void await();
   // Prints each to standard error, on the first rank alone.

@@ -17,8 +17,12 @@ GraphSettings graph_settings(Context& context, const Job& job) {
   const ProcessMesh mesh =
       job.mesh.mesh_of(context.rehearsal() ? context.rehearsal()->ranks : context.ranks().size());
   ensure(context.rehearsal() || mesh == context.groups().mesh(), "the job's mesh is not that of its ranks");
-  const DType type = job.train.bf16 && context.is_on_gpus() ? DType::bf16 : DType::f32;
-  return {job.seed, type, job.train.tuned, job.mesh, mesh, context.ranks().rank()};
+  return {job.seed,
+          context.compute_type(job.train.bf16),
+          job.train.tuned,
+          job.mesh,
+          mesh,
+          context.ranks().rank()};
 }
 
 ExchangeSettings exchange_settings(Job& job) {

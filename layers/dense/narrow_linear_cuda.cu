@@ -1,6 +1,7 @@
 // Each block asks for all its tiles at once, so that it waits for memory a single time.
 #include "shoal/framework/launch.h"
 #include "shoal/framework/square_tiles_cuda.h"
+#include "shoal/framework/workspace_tensor.h"
 #include "shoal/layers/dense/narrow_linear.h"
 
 namespace shoal {
@@ -199,8 +200,7 @@ void narrow_gradients_cuda(Device& device, const Tensor& x, const Tensor& dy, co
   Gradients job{x, dy, {}, d_weight, d_bias};
   job.rounds = static_cast<int>(ceil_div(x.rows, kMostNarrowParts * kNarrowPartRows));
   job.parts = static_cast<int>(ceil_div(x.rows, job.rounds * kNarrowPartRows));
-  job.partial = {nullptr, job.parts * job.part_rows(), dy.cols, padded(dy.cols)};
-  job.partial.data = device.workspace(job.partial.bytes());
+  job.partial = workspace_tensor(device, job.parts * job.part_rows(), dy.cols);
   const dim3 grid(job.parts, ceil_div(x.cols, kSide), ceil_div(dy.cols, kSide));
   launch_kernel<multiply_runs>(device, tiled(grid, kMostDepth), job);
   launch_kernel<add_parts>(device, detail::grid_of(job.part_rows() * job.partial.stride * 2), job);

@@ -46,14 +46,14 @@ class RowKernel<MaskedSilu> {
  public:
   RowKernel(const MaskedSilu& weighting, const Task& /*task*/) : weighting_(weighting) {}
 
-  void weigh(Index /*i*/, Span keys, float* row) const {
+  void weigh(Index /*i*/, TokenSpan keys, float* row) const {
 #pragma omp simd
     for (Index j = keys.begin; j < padded(keys.end); ++j) {
       row[j] = weighting_.weight({}, {}, row[j]);
     }
   }
 
-  void slopes(Index /*i*/, Span keys, float* row, float* d_row) const {
+  void slopes(Index /*i*/, TokenSpan keys, float* row, float* d_row) const {
 #pragma omp simd
     for (Index j = keys.begin; j < padded(keys.end); ++j) {
       const Slope slope = weighting_.slope({}, {}, row[j], d_row[j]);
@@ -92,7 +92,7 @@ class RowKernel<BiasedSilu> {
     }
   }
 
-  void weigh(Index i, Span /*keys*/, float* row) {
+  void weigh(Index i, TokenSpan /*keys*/, float* row) {
     find_scores(i, row);
 #pragma omp simd
     for (Index j = 0; j < padded(i + 1); ++j) {
@@ -100,7 +100,7 @@ class RowKernel<BiasedSilu> {
     }
   }
 
-  void slopes(Index i, Span /*keys*/, float* row, float* d_row) {
+  void slopes(Index i, TokenSpan /*keys*/, float* row, float* d_row) {
     find_scores(i, row);
 #pragma omp simd
     for (Index j = 0; j < padded(i + 1); ++j) {
@@ -199,7 +199,7 @@ class RowKernel<CausalSoftmax> {
  public:
   RowKernel(const CausalSoftmax& softmax, const Task& task) : softmax_(softmax), task_(task) {}
 
-  void weigh(Index i, Span /*keys*/, float* row) const {
+  void weigh(Index i, TokenSpan /*keys*/, float* row) const {
     float top = row[0];
 #pragma omp simd reduction(max : top)
     for (Index j = 0; j <= i; ++j) {
@@ -218,7 +218,7 @@ class RowKernel<CausalSoftmax> {
     }
   }
 
-  void slopes(Index i, Span /*keys*/, float* row, float* d_row) const {
+  void slopes(Index i, TokenSpan /*keys*/, float* row, float* d_row) const {
     const CausalSoftmax::Query query = softmax_.query(task_.begin + i, task_.head);
 #pragma omp simd
     for (std::int32_t j = 0; j <= static_cast<std::int32_t>(i); ++j) {
@@ -237,8 +237,8 @@ class RowKernel<CausalSoftmax> {
 
 // Those that a block of queries sees, from the start of a vector.
 template <class Mask>
-Span keys_of_block(const Mask& mask, Index first, Index queries) {
-  Span keys;
+TokenSpan keys_of_block(const Mask& mask, Index first, Index queries) {
+  TokenSpan keys;
   for (Index i = first; i < first + queries; ++i) {
     keys = keys.with(mask.keys_of(static_cast<std::int32_t>(i)).hull());
   }
@@ -246,8 +246,8 @@ Span keys_of_block(const Mask& mask, Index first, Index queries) {
 }
 
 template <class Mask>
-void clear_unseen(const Mask& mask, Index i, Span keys, float* row) {
-  const Span seen = mask.keys_of(static_cast<std::int32_t>(i)).spans[0];
+void clear_unseen(const Mask& mask, Index i, TokenSpan keys, float* row) {
+  const TokenSpan seen = mask.keys_of(static_cast<std::int32_t>(i)).spans[0];
   const float self = row[i];
   std::fill(row + keys.begin, row + std::clamp(seen.begin, keys.begin, keys.end), 0.0F);
   std::fill(row + std::clamp(seen.end, keys.begin, keys.end), row + keys.end, 0.0F);
@@ -295,7 +295,7 @@ void attend_cpu(Device& device, const AttentionInputs& inputs, const Weighting& 
     const Tensor k = task.transpose(inputs.k, 0);
     for (Index first = 0; first < task.length; first += kBlock) {
       const Index queries = std::min(kBlock, task.length - first);
-      const Span keys = keys_of_block(mask, first, queries);
+      const TokenSpan keys = keys_of_block(mask, first, queries);
       const Tensor weights = task.dots.block(0, keys.begin, queries, keys.size());
       serial_gemm(task.rows(inputs.q, first, queries), k.columns(keys.begin, keys.size()), {weights});
       for (Index r = 0; r < queries; ++r) {
@@ -322,7 +322,7 @@ void attend_backward_cpu(Device& device, const AttentionInputs& inputs, const We
     clear(task.rows(gradients.dv, 0, task.length));
     for (Index first = 0; first < task.length; first += kBlock) {
       const Index queries = std::min(kBlock, task.length - first);
-      const Span keys = keys_of_block(mask, first, queries);
+      const TokenSpan keys = keys_of_block(mask, first, queries);
       const Tensor q = task.rows(inputs.q, first, queries);
       const Tensor d_out = task.rows(gradients.d_out, first, queries);
       const Tensor weights = task.dots.block(0, keys.begin, queries, keys.size());

@@ -82,12 +82,12 @@ __device__ void stream(Memory& shared, Context (&contexts)[2][kRows], const Tens
 template <class Seen>
 struct Sight {
   Seen rows[2];  // This thread's.
-  Span of_warp;
-  Span tiles;  // The block's.
+  TokenSpan of_warp;
+  TokenSpan tiles;  // The block's.
 
   template <class OfRow>
   __device__ Sight(int top, const OfRow& of_row) : rows{of_row(top + own_row(0)), of_row(top + own_row(1))} {
-    const Span hull = hull_in_warp(of_row(top + lane()).hull().with(of_row(top + 32 + lane()).hull()));
+    const TokenSpan hull = hull_in_warp(of_row(top + lane()).hull().with(of_row(top + 32 + lane()).hull()));
     of_warp = hull_in_warp(rows[0].hull().with(rows[1].hull()));
     tiles = {hull.begin / kRows, (hull.end + kRows - 1) / kRows};
   }

@@ -136,7 +136,7 @@ class Producer {
       }
     }
 #pragma unroll
-    for (Span& span : hulls.spans) {
+    for (TokenSpan& span : hulls.spans) {
       span = hull_in_warp(span);
     }
     return hulls;
@@ -145,7 +145,7 @@ class Producer {
   __device__ static int next_tile(const Seen& seen, int from) {
     int next = kNoTile;
 #pragma unroll
-    for (const Span& span : seen.spans) {
+    for (const TokenSpan& span : seen.spans) {
       next = span.end > from ? min(next, max(span.begin, from)) : next;
     }
     return next / Sweep::kTileRows * Sweep::kTileRows;
@@ -191,7 +191,7 @@ class Producer {
 };
 
 // Bit b tells whether the span has position `left` + b.
-__device__ inline unsigned bits_of(Span span, int left) {
+__device__ inline unsigned bits_of(TokenSpan span, int left) {
   const auto below = [left](int position) {
     return __funnelshift_lc(~0U, 0, max(position - left, 0));
   };
@@ -267,7 +267,7 @@ class Consumer {
     if (!Sweep::kOwnsInRegisters && tile.is_last) {
       release(pipeline_.own_free);
     }
-    const Span all{tile.left, tile.left + Sweep::kTileRows};
+    const TokenSpan all{tile.left, tile.left + Sweep::kTileRows};
     if (!__all_sync(~0U, seen[0].spans[0].holds(all) && seen[1].spans[0].holds(all))) {
       hide_unseen(sweep, seen, tile.left);
     }
@@ -281,7 +281,7 @@ class Consumer {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
 #pragma unroll
-        for (const Span& span : seen[half].spans) {
+        for (const TokenSpan& span : seen[half].spans) {
           bits[half][word] |= bits_of(span, left + 32 * word + 2 * (threadIdx.x % 4));
         }
       }

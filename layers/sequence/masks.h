@@ -10,20 +10,20 @@
 namespace shoal {
 
 // Positions from `begin` up to `end`.
-struct Span {
+struct TokenSpan {
   std::int32_t begin = 0;
   std::int32_t end = 0;
 
   SHOAL_HOST_DEVICE std::int32_t size() const { return end - begin; }
   SHOAL_HOST_DEVICE bool empty() const { return end <= begin; }
   SHOAL_HOST_DEVICE bool has(std::int32_t position) const { return begin <= position && position < end; }
-  SHOAL_HOST_DEVICE bool holds(Span other) const { return begin <= other.begin && other.end <= end; }
-  SHOAL_HOST_DEVICE bool overlaps(Span other) const {
+  SHOAL_HOST_DEVICE bool holds(TokenSpan other) const { return begin <= other.begin && other.end <= end; }
+  SHOAL_HOST_DEVICE bool overlaps(TokenSpan other) const {
     return larger(begin, other.begin) < smaller(end, other.end);
   }
 
   // The least span that holds both.
-  SHOAL_HOST_DEVICE Span with(Span other) const {
+  SHOAL_HOST_DEVICE TokenSpan with(TokenSpan other) const {
     if (empty() || other.empty()) {
       return empty() ? other : *this;
     }
@@ -34,27 +34,27 @@ struct Span {
 // The union of some spans, which may be empty or overlap.
 template <std::size_t kCount>
 struct Spans {
-  std::array<Span, kCount> spans{};
+  std::array<TokenSpan, kCount> spans{};
 
   SHOAL_HOST_DEVICE bool has(std::int32_t position) const {
     bool found = false;
-    for (const Span& span : spans) {
+    for (const TokenSpan& span : spans) {
       found |= span.has(position);
     }
     return found;
   }
 
-  SHOAL_HOST_DEVICE bool overlaps(Span other) const {
+  SHOAL_HOST_DEVICE bool overlaps(TokenSpan other) const {
     bool found = false;
-    for (const Span& span : spans) {
+    for (const TokenSpan& span : spans) {
       found |= span.overlaps(other);
     }
     return found;
   }
 
-  SHOAL_HOST_DEVICE Span hull() const {
-    Span all;
-    for (const Span& span : spans) {
+  SHOAL_HOST_DEVICE TokenSpan hull() const {
+    TokenSpan all;
+    for (const TokenSpan& span : spans) {
       all = all.with(span);
     }
     return all;
@@ -63,7 +63,7 @@ struct Spans {
 
 #ifdef __CUDACC__
 // Of the spans of all its lanes.
-__device__ inline Span hull_in_warp(Span mine) {
+__device__ inline TokenSpan hull_in_warp(TokenSpan mine) {
   const int end = __reduce_max_sync(~0U, mine.empty() ? 0 : mine.end);
   return {__reduce_min_sync(~0U, mine.empty() ? end : mine.begin), end};
 }
@@ -74,9 +74,9 @@ struct CausalMask {
 
   SHOAL_HOST_DEVICE static bool sees(std::int32_t query, std::int32_t key) { return key <= query; }
   SHOAL_HOST_DEVICE Spans<1> keys_of(std::int32_t query) const {
-    return {{Span{0, query < length ? query + 1 : 0}}};
+    return {{TokenSpan{0, query < length ? query + 1 : 0}}};
   }
-  SHOAL_HOST_DEVICE Spans<1> queries_of(std::int32_t key) const { return {{Span{key, length}}}; }
+  SHOAL_HOST_DEVICE Spans<1> queries_of(std::int32_t key) const { return {{TokenSpan{key, length}}}; }
 };
 
 // 0 turns each number off.
@@ -122,7 +122,7 @@ struct SequenceMask {
     if (rule.contextual > 0 && place == 0) {
       end = larger(end, last_place);
     }
-    return {{rows_of(place - reach, end), Span{query, query + 1}}};
+    return {{rows_of(place - reach, end), TokenSpan{query, query + 1}}};
   }
 
   // Those in reach, those of the tail, and the contextual ones.
@@ -135,8 +135,9 @@ struct SequenceMask {
     const std::int32_t end = place == last_place ? last_place : last_place + 1;
     const bool has_tail = rule.window > 0 && rule.full_tail > 0;
     return {{rows_of(larger(first, place - window()), smaller(end, place + window() + 1)),
-             has_tail ? rows_of(larger(first, last_place - rule.full_tail), end) : Span{},
-             rule.contextual > 0 && place < last_place ? rows_of(0, 1) : Span{}, Span{key, key + 1}}};
+             has_tail ? rows_of(larger(first, last_place - rule.full_tail), end) : TokenSpan{},
+             rule.contextual > 0 && place < last_place ? rows_of(0, 1) : TokenSpan{},
+             TokenSpan{key, key + 1}}};
   }
 
  private:
@@ -157,7 +158,7 @@ struct SequenceMask {
     return place > last_place ? length : smaller(place + shift, length);
   }
 
-  SHOAL_HOST_DEVICE Span rows_of(std::int32_t first_place, std::int32_t end_place) const {
+  SHOAL_HOST_DEVICE TokenSpan rows_of(std::int32_t first_place, std::int32_t end_place) const {
     return {first_row_from(first_place), first_row_from(end_place)};
   }
 };

@@ -12,7 +12,7 @@ namespace {
 
 GraphSettings settings_for(const Context& context, const Job& job) {
   return {.seed = job.seed,
-          .compute_type = job.train.bf16 && context.is_on_gpus() ? DType::bf16 : DType::f32,
+          .compute_type = context.compute_type(job.train.bf16),
           .tuned = job.train.tuned,
           .trains = false};
 }

@@ -6,6 +6,7 @@
 namespace shoal::python {
 
 void bind_jobs(nanobind::module_& module);
+void bind_layers(nanobind::module_& module);
 void bind_holder(nanobind::module_& module);
 void bind_batches(nanobind::module_& module);
 void bind_training(nanobind::module_& module);

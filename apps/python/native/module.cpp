@@ -50,6 +50,7 @@ NB_MODULE(_native, module) {
   nanobind::register_exception_translator(translate);
   bind_runtime(module);
   bind_jobs(module);
+  bind_layers(module);
   bind_holder(module);
   bind_batches(module);
   bind_training(module);

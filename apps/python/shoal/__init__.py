@@ -6,6 +6,7 @@ The names below are public, and so are those in the `__all__` of `shoal.mesh`, `
 from shoal._commands import evaluate, export, inspect, predict
 from shoal._errors import Error, InputError, Stopped
 from shoal._job import Job
+from shoal._layers import keys, layers, load_plugin
 from shoal._loading import native as _module
 from shoal._model import Model
 from shoal._predictor import Predictor
@@ -26,6 +27,9 @@ __all__ = [
     "evaluate",
     "export",
     "inspect",
+    "keys",
+    "layers",
+    "load_plugin",
     "predict",
     "rank",
     "size",
