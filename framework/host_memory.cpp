@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "shoal/framework/error.h"
+#include "shoal/framework/forking.h"
 
 namespace shoal {
 namespace {
@@ -51,7 +52,7 @@ Index free_in_groups(const fs::path& mount, fs::path group, const char* limit_fi
 
 // The system zeroes a page for whoever touches it first.
 void touch_pages(int threads, std::byte* data, Index bytes) {
-#pragma omp parallel for num_threads(threads) if (threads > 1 && bytes > kPiece)
+#pragma omp parallel for num_threads(usable_threads(threads)) if (threads > 1 && bytes > kPiece)
   for (Index offset = 0; offset < bytes; offset += kSmallestPage) {
     data[offset] = std::byte{0};
   }

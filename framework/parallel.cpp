@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
+#include "shoal/framework/forking.h"
+
 namespace shoal {
 
 void run_ranges(int threads, Index count, Index grain, RangeFunction function, const void* body) {
   const Index ranges = ceil_div(count, grain);
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1 && ranges > 1)
+#pragma omp parallel for schedule(dynamic) num_threads(usable_threads(threads)) if (threads > 1 && ranges > 1)
   for (Index range = 0; range < ranges; ++range) {
     function(body, range * grain, std::min(count, (range + 1) * grain));
   }

@@ -179,9 +179,7 @@ class Trainer {
       // The last evaluation may take longer than a signal leaves.
       const bool is_stopped = !is_done() || confer();
       if (is_stopped) {
-        report_.note(fmt::format("stopped {}; step {} is saved, and {} goes on from it",
-                                 request_.observer != nullptr ? "early" : "on a signal", step_,
-                                 request_.continues ? "--continue" : "--resume"));
+        announce_stop();
       }
       return !is_stopped;
     } catch (const std::exception&) {
@@ -251,6 +249,14 @@ class Trainer {
       announce_resume(step_, is_done());
     }
     announce_changes(outset_, course_.notes());
+  }
+
+  void announce_stop() {
+    const char* flag = request_.continues ? "--continue" : "--resume";
+    report_.note(
+        request_.observer != nullptr
+            ? fmt::format("stopped; step {} is saved", step_)
+            : fmt::format("stopped on a signal; step {} is saved, and {} goes on from it", step_, flag));
   }
 
   Fetched fetch(Index step) {

@@ -231,7 +231,10 @@ void Embeddings::bring_rows() {
   }
 }
 
-void Embeddings::prepare_backward() {
+void Embeddings::prepare_backward(double rate_factor) {
+  for (std::size_t table = 0; table < rules_.size(); ++table) {
+    rules_[table].schedule.peak = rate_factor * lookups_[table].table().spec().rule.schedule.peak;
+  }
   device_.branch(Stream::tables, [&] {
     std::vector<FeatureTerms> terms;
     for (RowFlow& flow : flows_) {

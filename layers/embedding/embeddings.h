@@ -49,7 +49,7 @@ class Embeddings {
   void forward();
   // The same in two, for features whose gradients get their memory only later.
   void forward_without_gradients();
-  void prepare_backward();
+  void prepare_backward(double rate_factor = 1);
   // Sends the next batch's ids, once the device has the forward pass to work on.
   void route_ahead();
   // Brings the gradients to the owners.

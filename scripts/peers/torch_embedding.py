@@ -46,7 +46,7 @@ class Ours:
         )
         for numbers in torch.arange(rows, device=device).split(batches[0].shape[1]):
             self.module(self.features(numbers.expand(TABLES, -1), pooled))
-            self.module.skip_step()
+            self.module.step()
         self.batches = [self.features(batch, pooled) for batch in batches]
         self.gradients = gradients
 

@@ -1,8 +1,9 @@
 """Calls a function with one of its good arguments spoilt at a time."""
 
 import numpy as np
-import shoal
 from on_device import put
+
+import shoal
 
 SCALARS = [None, "text", "\udc80", b"\0", True, -1, 0, 3, 2**31, 2**63, -(2**63), 10**5000, 0.5, 1e39, np.nan]
 COLLECTIONS = [[], [None], [[1], [1, 2]], ["a"], [-2], [2**62] * 2, [2**70], {}, {1}, {0: 9}, object(), int]

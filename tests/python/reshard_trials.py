@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 import pytest
-import shoal
 from on_device import get, put
+
+import shoal
 from shoal import mesh
 from shoal.mesh import DistributedArray, Distribution, Partial, ProcessMesh, ReduceType, Replicate, Shard
 

@@ -1,5 +1,9 @@
 import copy
 import datetime
+import json
+import os
+import pickle
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +58,28 @@ def test_copies_share_nothing_and_use_changes_nothing():
         other.layer("relu", "mlp")
     shoal.Model(job, device="cpu")
     assert job.to_toml() == before
+
+
+def test_a_job_travels_with_its_paths(tmp_path):
+    (tmp_path / "job.toml").write_text('[data]\ntrain = "a*.csv"\n[tables.t]\nstart_from = "t.txt"\n')
+    job = pickle.loads(pickle.dumps(shoal.Job.load(tmp_path / "job.toml")))
+    assert str(tmp_path / "a*.csv") in job["data.train"]
+    assert str(tmp_path / "t.txt") in job["tables.t.start_from"]
+    assert sorted(job) == ["data", "tables"]
+
+
+def test_a_key_can_be_removed():
+    job = make_job()
+    del job["layers.mlp.dropout"], job["train"], job["optimizer.type"]
+    assert job["layers.mlp"].keys() == {"name", "type", "inputs", "dims"}
+    assert ("train" in job, job["optimizer"]) == (False, {"learning_rate": 0.02})
+    with pytest.raises(KeyError):
+        del job["train.epochs"]
+
+
+def test_the_reference_is_the_commands():
+    for name, describe in (("layers", shoal.layers), ("keys", shoal.keys)):
+        assert describe() == json.loads(subprocess.check_output([os.environ["SHOAL"], name, "--json"]))
 
 
 def test_refusals_name_the_key_and_change_nothing(tmp_path):

@@ -3,8 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
-import shoal
 from argument_sweep import sweep
+
+import shoal
 from shoal.mesh import (
     DistributedType,
     Distribution,

@@ -5,9 +5,10 @@ import pickle
 import subprocess
 
 import pytest
-import shoal
 from argument_sweep import sweep
 from conftest import EXAMPLES
+
+import shoal
 from shoal import mesh
 from shoal.mesh import Partial, Replicate, Shard
 

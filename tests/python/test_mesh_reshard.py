@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-import shoal
 from argument_sweep import sweep
 from conftest import run_python
 from on_device import get, put
 from reshard_trials import try_everything
+
+import shoal
 from shoal import mesh
 
 ALONE = mesh.ProcessMesh([0])

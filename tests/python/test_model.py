@@ -1,6 +1,7 @@
 import datetime
 import decimal
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -67,6 +68,60 @@ def test_the_first_batch_standardises():
     )
 
 
+def test_a_constant_first_batch_needs_a_sample(tmp_path):
+    job = make_job()
+    job["data.columns.price.standardize"] = True
+    flat = ROWS.slice(0, 4).to_pydict() | {"price": [0, None, 0, 0]}
+    shoal.Model(job, device="cpu").save(tmp_path / "blank")
+    with pytest.raises(shoal.InputError, match=r'column "price" has one value.*`sample`'):
+        shoal.Model.load(tmp_path / "blank", device="cpu").step(flat)
+    shoal.Model(job, sample=ROWS, device="cpu").save(tmp_path / "measured")
+    job["train.steps"] = 0
+    shoal.train(job, tmp_path / "read", data=ROWS, device="cpu")
+    losses = {shoal.Model.load(tmp_path / name, device="cpu").step(flat) for name in ("measured", "read")}
+    assert len(losses) == 1
+
+
+def test_steps_within_a_fit_and_on_threads_keep_their_own_losses():
+    batches = in_batches(ROWS, 4)[:40]
+    wanted = shoal.Model(make_job(), device="cpu").fit(batches)
+    model, inner = shoal.Model(make_job(), device="cpu"), []
+
+    def every_other():
+        for outer, other in zip(batches[::2], batches[1::2], strict=True):
+            yield outer
+            inner.append(model.step(other))
+
+    assert (model.fit(every_other()), inner) == (wanted[::2], wanted[1::2])
+    with ThreadPoolExecutor(3) as threads:
+        assert np.isfinite(list(threads.map(model.step, batches * 5))).all()
+    assert model.steps == 240
+
+
+def test_views_dictionaries_and_unread_columns(tmp_path):
+    words = pa.array(["a", "b", "c"], pa.string_view())
+    categories = pa.DictionaryArray.from_arrays(pa.array([0, 2, None, 1], pa.uint32()), words)
+    plain = {"label": [0, 1, 1, 0], "id": ["a", "c", None, "b"]}
+    unread = {"mixed": [1, "a", 2, 3], "cube": np.zeros((4, 2, 2)), "complex": np.zeros(4, complex)}
+    batches = [plain, plain | {"id": categories}, plain | unread]
+    assert len({shoal.Model(EXAMPLES / "minimal.toml", device="cpu").step(batch) for batch in batches}) == 1
+    lines = [
+        shoal.train(EXAMPLES / "minimal.toml", tmp_path / str(number), data=batch, device="cpu")
+        for number, batch in enumerate(batches[:2])
+    ]
+    assert lines[0] == lines[1]
+
+
+def test_a_data_frame_is_its_table():
+    pandas = pytest.importorskip("pandas")
+    frame = ROWS.to_pandas().astype({"item": "category"})
+    frame["user"] = pandas.array(ROWS["user"].to_pylist(), "Int64")
+    frame.index = frame.index[::-1]
+    assert shoal.Model(make_job(), device="cpu").step(frame) == shoal.Model(make_job(), device="cpu").step(
+        ROWS
+    )
+
+
 def test_the_trainer_continues_from_a_save(tmp_path):
     model = shoal.Model(make_job(), device="cpu")
     model.fit(in_batches(ROWS, 16))
@@ -86,7 +141,7 @@ def test_a_save_buries_no_other_work(tmp_path):
     second = shoal.Model.load(tmp_path / "own", device="cpu")
     second.tables["ids"].write([1], np.ones((1, 6), np.float32))
     second.save(tmp_path / "own")
-    with pytest.raises(shoal.InputError, match="neither saved nor loaded"):
+    with pytest.raises(shoal.InputError, match="not one that these weights come from"):
         first.save(tmp_path / "own")
     assert shoal.Model.load(tmp_path / "own", device="cpu").tables["ids"].read([1]).tolist() == [[1] * 6]
 
@@ -168,12 +223,13 @@ def test_numpy_in_any_layout_is_arrow():
         ({"price": np.zeros((4, 2))}, shoal.InputError, 'row 1, column "price"'),
         ({"price": np.zeros((4, 2, 2))}, shoal.InputError, 'column "price"'),
         ({"price": np.zeros(3)}, shoal.InputError, '"price" has 3 rows, but "label" has 4'),
-        ({"price": np.zeros(4, complex)}, TypeError, 'column "price"'),
+        ({"price": np.zeros(4, complex)}, shoal.InputError, 'column "price"'),
         ({"price": np.float32(1)}, shoal.InputError, 'column "price"'),
+        ({"price": {1, 2, 3, 4}}, shoal.InputError, 'column "price"'),
         ({"price": "1234"}, shoal.InputError, 'column "price"'),
-        ({"price": None}, TypeError, 'column "price"'),
+        ({"price": None}, shoal.InputError, 'column "price"'),
         ({"item": [b"a"] * 4}, shoal.InputError, 'column "item": its type is binary'),
-        ({"item": [1, "a", 2, 3]}, TypeError, 'column "item"'),
+        ({"item": [1, "a", 2, 3]}, shoal.InputError, 'column "item"'),
         ({"tags": [[[1]]] * 4}, shoal.InputError, 'column "tags": its type is list<list'),
     ],
 )
@@ -209,7 +265,7 @@ def test_a_step_that_fails_halfway_is_never_saved(tmp_path):
     model = shoal.Model(make_job(max_rows=5), device="cpu")
     with pytest.raises(shoal.Error, match="is full"):
         model.step(ROWS)
-    for call in (lambda: model.step(ROWS), lambda: model.save(tmp_path), lambda: model.tables):
+    for call in (lambda: model.step(ROWS), lambda: model.save(tmp_path), model.tables["ids"].size):
         with pytest.raises(shoal.Error, match="failed halfway"):
             call()
 

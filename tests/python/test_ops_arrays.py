@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import shoal
 from conftest import run_python
+
+import shoal
 from shoal import mesh, ops
 
 RANDOM = np.random.default_rng(0)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-import shoal
 from argument_sweep import sweep
 from on_device import get, golden_cases, put, slopes
+
+import shoal
 from shoal import ops
 
 LENGTHS = [0, 9, 1, 14, 0, 5]

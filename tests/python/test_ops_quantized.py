@@ -2,9 +2,10 @@ import warnings
 
 import numpy as np
 import pytest
-import shoal
 from argument_sweep import sweep
 from on_device import get, golden_cases, put
+
+import shoal
 from shoal import ops
 
 PRECISIONS = {0: "fp32", 1: "fp16", 2: "int8", 3: "int4", 4: "int2", 6: "fp8"}

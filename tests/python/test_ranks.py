@@ -20,8 +20,9 @@ PIPELINE = """
         sizes.append(run.tables["ids"].size())
         if rank == shoal.size() - 1 and run.step == 5:
             run.finish()
-    data = rows if rank == 0 else None
-    line = shoal.train(make_job(), folder / "run", data=data, test=data, device=device, on_step=count)
+    share = 100 // max(shoal.size() - 1, 1) + 1
+    data = rows.slice(rank * share, share) or None
+    line = shoal.train(make_job(), folder / "run", data=data, test=rows, device=device, on_step=count)
     shoal.export(folder / "run", folder / "model.h5")
     assert abs(shoal.evaluate(folder / "model.h5", device=device)["auc"] - line["auc"]) < 1e-3
     whole = shoal.predict(folder / "model.h5", folder / "run" / "data", device=device)
@@ -78,15 +79,19 @@ assert model.steps == 1
     [
         (
             "model.predict(rows) if is_odd else model.step(rows)",
-            "rank 0 is at Model.step and rank 1 at Model.pre",
+            "rank 0 is at step of model 1 and rank 1 at predict",
         ),
         ("is_odd or model.step(rows)", "and rank 1 at the end of the program"),
+        ("(model, shoal.Model(make_job()))[is_odd].step(rows)", "model 1 and rank 1 at step of model 2"),
+        ("model.save(f'folder{shoal.rank()}')", "in folder0 and rank 1 at save of model 1 in folder1"),
+        ("shoal.predict('model.h5', rows, out='scores.csv')", "needs a file of its own"),
+        ("sys.exit('no good') if is_odd else __import__('time').sleep(1000)", "has ended with status 1"),
         ("1 / (not is_odd); model.step(rows)", "ZeroDivisionError"),
         ("shoal.Model(make_job(admit_count=1 + is_odd))", "all ranks need the same job"),
     ],
 )
-def test_ranks_that_part_ways_end_and_say_why(script, words):
-    assert words in run_python(START + script, ranks=2, status=1).stderr
+def test_ranks_that_part_ways_end_and_say_why(tmp_path, script, words):
+    assert words in run_python(START + script, ranks=2, status=1, cwd=tmp_path).stderr
 
 
 def test_one_ranks_failing_callback_saves_the_run(tmp_path):

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from clicks import assert_alike, in_batches, make_job, make_rows, state_of
 from conftest import run_python
@@ -44,7 +45,15 @@ def test_ids_are_spelt_as_in_files():
     table = shoal.Model(make_job(), device="cpu").tables["ids"]
     table.write(["7", "007", 2**64 - 1, 7], rows_for(4))
     assert table.size() == 3
-    for ids in ([7], np.array([7], np.uint8), np.array(["7"]), np.array([7, 0])[::2], range(7, 8)):
+    for ids in (
+        [7],
+        np.array([7], np.uint8),
+        np.array(["7"]),
+        np.array([7, 0])[::2],
+        [np.int64(7)],
+        pa.array(["7"]),
+        range(7, 8),
+    ):
         assert table.read(ids).tolist() == rows_for(4)[3:].tolist()
     assert table.read(np.array([2**64 - 1], np.uint64)).tolist() == rows_for(4)[2:3].tolist()
     assert table.read([]).shape == (0, 6)
@@ -57,7 +66,7 @@ def test_tensors_cross_on_their_device(device):
     rows = torch.rand(6, 1000, device=device, requires_grad=True).T
     table.write(ids, rows)
     assert torch.equal(table.read(ids), rows)
-    assert torch.equal(table.read(ids.cpu()), rows.cpu())
+    assert torch.equal(table.read(ids.cpu().int()), rows.cpu())
     if device == "cuda":
         with pytest.raises(shoal.InputError, match="ids: expected an array on cpu, found one on cuda:0"):
             shoal.Model(make_job(), device="cpu").tables["ids"].read(ids)

@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -7,6 +8,8 @@ from conftest import run_python
 import shoal
 
 torch = pytest.importorskip("torch")
+
+from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 from shoal.torch import Embedding, EmbeddingCollection, Feature  # noqa: E402
 
@@ -139,6 +142,70 @@ def test_only_training_counts_and_each_lookup_counts_once(device):
     assert (ours.steps, ours.metrics()["tables.item.evicted"]) == (4, 1)
 
 
+def test_what_has_no_gradient_does_not_move(device):
+    adamw = {"type": "adamw", "learning_rate": 0.1, "weight_decay": 0.1}
+    ours, _ = twins(device, 4, "sum", adamw)
+    ids = torch.arange(IDS, device=device).view(4, 10, 1)
+    ours(ids.view(-1, 1)).sum().backward()
+    ours.step()
+    before = ours.table.read(ids.view(-1))
+    ours(ids[0]).sum().backward()
+    ours.zero_grad()
+    ours(ids[1])
+    assert not ours.requires_grad_(False)(ids[2]).requires_grad
+    ours.requires_grad_()(ids[3]).sum().backward()
+    assert ours.step()
+    moved = (ours.table.read(ids.view(-1)) != before).any(1)
+    assert moved.tolist() == [False] * 30 + [True] * 10
+
+
+def test_overflows_are_dropped_and_the_rate_follows_its_factor(device):
+    ours, weight = twins(device, 4)
+    ids = torch.arange(IDS, device=device)
+    (ours(ids) * float("inf")).sum().backward()
+    assert not ours.step(skip_nonfinite=True)
+    for factor in (0.25, 1):
+        ours(ids).sum().backward()
+        assert ours.step(rate_factor=factor, skip_nonfinite=True)
+    assert not ours.step()
+    assert_same_rows(ours, weight - 0.625)
+    with pytest.raises(shoal.InputError, match="scale"):
+        ours.step(scale=float("nan"))
+
+
+def test_a_lookup_that_is_interrupted_leaves_the_one_before(device, monkeypatch):
+    ours, weight = twins(device, 8)
+    ours(torch.arange(IDS, device=device)).sum().backward()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(shoal.torch, "Lookup", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        ours(torch.arange(100_000, device=device))
+    ours.step()
+    assert_same_rows(ours, weight - 0.5)
+
+
+def test_uses_that_would_be_silently_wrong_are_refused(device, monkeypatch):
+    ours, _ = twins(device, 4)
+    ids, gradient = torch.arange(3, device=device), torch.ones(3, 4, device=device)
+    with pytest.warns(UserWarning, match="not in a state_dict"):
+        ours.state_dict()
+    with pytest.raises(TypeError, match=r"use save\(\)"):
+        copy.deepcopy(ours)
+    with pytest.raises(shoal.Error, match="cannot be recomputed"):
+        checkpoint(lambda: ours(ids).sin(), use_reentrant=False).sum().backward()
+    ours(ids).backward(gradient)
+    gradient.zero_()
+    with pytest.raises(shoal.Error, match="changed in place"):
+        ours.step()
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    with pytest.raises(shoal.Error, match="mpirun"):
+        ours(ids)
+
+
 def test_a_loaded_table_goes_on_to_the_bit(tmp_path, device):
     def make():
         return Embedding("item", 8, pooling="sum", admit_count=2, optimizer={"type": "adam"}, device=device)
@@ -153,11 +220,12 @@ def test_a_loaded_table_goes_on_to_the_bit(tmp_path, device):
     with pytest.warns(UserWarning, match="0: Shoal's tables are not in a state_dict"):
         torch.nn.Sequential(first).state_dict()
     first.save(tmp_path)
+    table = second.table
     second.load(tmp_path)
     for module in (first, second):
         train(module)
     ids = first.table.ids()
-    assert second.table.read(ids).tolist() == first.table.read(ids).tolist()
+    assert table.read(ids).tolist() == first.table.read(ids).tolist()
     second.save(tmp_path, keep=1)
     assert [path.name for path in (tmp_path / "checkpoints").glob("step-*")] == ["step-2"]
     with pytest.raises(shoal.InputError, match="no table 'user'"):
@@ -225,6 +293,7 @@ ON_RANKS = """
             ids = torch.randint(-20, 20, (12, 3)) * (2**58 + 1)
             mine = ids[cuts[rank] : cuts[rank + 1]].to(table.device)
             (size * (table(mine) + 1).square().sum()).backward()
+        assert rank > 0 or table.table.dim == 6
         table.step()
     ids = table.table.ids()
     state = [ids.tolist(), table.table.counts(ids).tolist(), table.table.read(ids).tolist()]

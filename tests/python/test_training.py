@@ -119,7 +119,7 @@ def test_refused_runs_leave_nothing(tmp_path):
     files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     with pytest.raises(shoal.InputError, match="holds a run"):
         shoal.train(make_job(), tmp_path, data=ROWS.slice(1), test=ROWS, device="cpu")
-    with pytest.raises(shoal.InputError, match="batch 2 has the columns"):
+    with pytest.raises(shoal.InputError, match="a batch has the columns"):
         shoal.train(make_job(), tmp_path, data=[ROWS, ROWS.drop_columns("tags")], device="cpu")
     with pytest.raises(TypeError, match="on_step"):
         shoal.train(make_job(), tmp_path, data=ROWS, on_step=3)
@@ -130,6 +130,85 @@ def test_refused_runs_leave_nothing(tmp_path):
 
     with pytest.raises(shoal.InputError, match="cannot start another run"):
         shoal.train(make_job(), tmp_path / "outer", data=ROWS, device="cpu", on_step=start_another)
+
+
+def test_later_batches_may_widen_a_type_but_not_change_it(tmp_path):
+    first = {"label": [0, 1], "user": [1, 2], "item": [7, 8], "tags": [[], []], "price": [1, 2]}
+    second = first | {"tags": [[3], None], "price": [0.5, 1.5]}
+    whole = {name: first[name] + second[name] for name in first}
+    line = shoal.train(make_job(), tmp_path / "cut", data=[first, second], device="cpu")
+    assert line == shoal.train(make_job(), tmp_path / "whole", data=whole, device="cpu")
+    assert line == shoal.train(make_job(), tmp_path / "files", data=tmp_path.glob("cut/data/*"), device="cpu")
+    with pytest.raises(shoal.InputError, match=r"do not fit together.*item"):
+        shoal.train(make_job(), tmp_path / "odd", data=[first, first | {"item": ["007", "8"]}], device="cpu")
+
+
+def test_messages_speak_of_keywords_and_not_of_flags(tmp_path):
+    run, model = tmp_path / "run", tmp_path / "model.h5"
+    shoal.train(make_job(), run, data=ROWS, device="cpu")
+    shoal.export(run, model)
+    for words, call in {
+        "add resume=True": lambda: shoal.train(make_job(), run, data=ROWS),
+        "continue_run=True": lambda: shoal.train(make_job(), run, data=ROWS.slice(1), resume=True),
+        "data.test": lambda: shoal.evaluate(run),
+        "precision": lambda: shoal.export(run, model, precision="int3"),
+        "outputs": lambda: shoal.export(run, model, outputs="none"),
+        "top": lambda: shoal.predict(model, ROWS, top=3),
+        "^the data: found no column": lambda: shoal.predict(model, ROWS.drop_columns("price")),
+    }.items():
+        with pytest.raises(shoal.InputError, match=words) as refusal:
+            call()
+        assert "--" not in str(refusal.value)
+
+
+def test_a_signal_lets_a_callback_end(tmp_path):
+    seen = []
+
+    def signal_at_two(run):
+        if run.step == 2:
+            signal.raise_signal(signal.SIGUSR1)
+        seen.append(run.step)
+
+    with pytest.raises(shoal.Stopped):
+        shoal.train(make_job(), tmp_path, data=ROWS, device="cpu", on_step=signal_at_two)
+    assert (seen, shoal.inspect(tmp_path)["step"]) == ([1, 2], 2)
+
+
+def test_a_program_ends_in_order_while_its_daemons_work(tmp_path):
+    script = """
+        import sys, threading, shoal
+        from clicks import make_job, make_rows
+        rows, job, began = make_rows(3000), make_job(), threading.Event()
+        shoal.export(shoal.Model(job, device="cpu").save(sys.argv[1]), sys.argv[1] + "/model.h5")
+        predictor = shoal.Predictor(sys.argv[1] + "/model.h5")
+        job["train.steps"] = 10**9
+        def serve():
+            while True:
+                predictor.score(rows)
+        def train():
+            shoal.train(job, sys.argv[1] + "/run", data=rows, device="cpu", on_metrics=lambda *_: began.set())
+        for work in (serve, train):
+            threading.Thread(target=work, daemon=True).start()
+        began.wait()
+    """
+    run_python(script, tmp_path)
+    assert shoal.inspect(tmp_path / "run", verify=True)["step"] >= 1
+
+
+def test_a_forked_child_serves_with_its_parents_predictor(tmp_path):
+    script = """
+        import os, signal, sys, shoal
+        from clicks import make_job, make_rows
+        rows = make_rows(5000)
+        shoal.export(shoal.Model(make_job(), device="cpu").save(sys.argv[1]), sys.argv[1] + "/model.h5")
+        predictor = shoal.Predictor(sys.argv[1] + "/model.h5", threads_per_request=2)
+        scores = predictor.score(rows)
+        if os.fork() == 0:
+            signal.alarm(60)
+            sys.exit(0 if (predictor.score(rows) == scores).all() else 1)
+        assert os.wait()[1] == 0
+    """
+    run_python(script, tmp_path)
 
 
 # A thread that needs the GIL waits for the log to grow, and then signals a run that would never end.

@@ -1,13 +1,18 @@
 #include "shoal/engine/driven/batch_reader.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "shoal/comm/lists.h"
 #include "shoal/comm/rank_texts.h"
 #include "shoal/engine/data_course.h"
+#include "shoal/io/text.h"
 
 namespace shoal {
 namespace {
+
+// Among a run's counters.
+constexpr const char* kLacksMoments = "lacks_moments";
 
 bool is_for_losses(const ColumnSpec& spec) {
   return spec.is_decoded() && (spec.type == ColumnSpec::Type::label || spec.type == ColumnSpec::Type::weight);
@@ -30,7 +35,7 @@ BatchReader::BatchReader(Context& context, const RowFormat& format, const std::o
     : context_(context), format_(format), without_labels_(without_labels(format)) {
   collectively(context.ranks(), [&] {
     sides_ = std::make_shared<const std::vector<SideTable>>(read_side_tables(format));
-    has_trained_ = saved && saved->step > 0;
+    has_learnt_ = saved && !saved->counters.contains(kLacksMoments);
     precedents_ = saved ? precedents_in(*saved) : Precedents();
     use_moments(saved ? moments_among(saved->sums) : sums_of(format, NumberStatistics(format)));
   });
@@ -62,13 +67,42 @@ RowBlock BatchReader::read(std::shared_ptr<const ColumnarData> batch, Use use) {
   RowNotes notes;
   collectively(context_.ranks(), [&] { rows = decode(std::move(batch), use, notes); });
   warn_once(notes);
-  if (use == Use::train && !has_trained_ && sum_over(context_.ranks(), rows.rows) > 0) {
+  if (use <= Use::train && !has_learnt_ && sum_over(context_.ranks(), rows.rows) > 0) {
+    if (use == Use::train) {
+      require_variety(rows);
+    }
     learn_moments(rows);
     learn_precedents(notes);
-    has_trained_ = true;
+    has_learnt_ = true;
   }
   collectively(context_.ranks(), [&] { finisher_->finish(rows); });
   return rows;
+}
+
+// A constant gets the deviation 1, which later batches of large numbers would make a ruin of.
+void BatchReader::require_variety(const RowBlock& raw) const {
+  for (std::size_t c = 0; c < format_.columns.size(); ++c) {
+    const ColumnSpec& spec = format_.columns[c];
+    const RowColumn& column = raw.columns[c];
+    if (!spec.standardize || !spec.is_decoded() || spec.constant) {
+      continue;
+    }
+    // For each source, the highest value and the highest negated one.
+    std::vector<float> highest(2 * column.width, -std::numeric_limits<float>::infinity());
+    for (Index cell = 0; cell < count_of(column.numbers); ++cell) {
+      const float value = std::isnan(column.numbers[cell]) ? spec.default_value : column.numbers[cell];
+      float* ends = &highest[2 * (cell % column.width)];
+      ends[0] = std::max(ends[0], value);
+      ends[1] = std::max(ends[1], -value);
+    }
+    context_.ranks().all_reduce(highest.data(), count_of(highest), DType::f32, Reduction::max);
+    for (Index source = 0; source < column.width; ++source) {
+      require(highest[2 * source] != -highest[2 * source + 1],
+              "{}: column {} has one value throughout the first batch, which gives no deviation; make the "
+              "model with a `sample` of typical rows",
+              spec.job_key("standardize"), excerpt(spec.from[source]));
+    }
+  }
 }
 
 void BatchReader::learn_moments(const RowBlock& raw) {
@@ -104,6 +138,9 @@ void BatchReader::warn_once(const RowNotes& notes) {
 }
 
 void BatchReader::save(RunState& state) const {
+  if (!has_learnt_) {
+    state.counters[kLacksMoments] = 1;
+  }
   state.sums.insert(moments_.begin(), moments_.end());
   state.counters.insert(precedents_.begin(), precedents_.end());
 }

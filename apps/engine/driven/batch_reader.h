@@ -9,11 +9,11 @@
 
 namespace shoal {
 
-// Turns the batches that a caller brings into finished rows. With no files for a first pass, the first batch
-// that is trained on gives the mean and deviation of each standardised number.
+// Turns the batches that a caller brings into finished rows. With no files for a first pass, a sample or
+// else the first batch that is trained on gives the mean and deviation of each standardised number.
 class BatchReader {
  public:
-  enum class Use : std::uint8_t { train, evaluate, predict };
+  enum class Use : std::uint8_t { sample, train, evaluate, predict };
 
   // Both are collective. The format must outlive the object.
   BatchReader(Context& context, const RowFormat& format, const std::optional<RunState>& saved);
@@ -23,6 +23,7 @@ class BatchReader {
 
  private:
   RowBlock decode(std::shared_ptr<const ColumnarData> batch, Use use, RowNotes& notes) const;
+  void require_variety(const RowBlock& raw) const;
   void learn_moments(const RowBlock& raw);
   void learn_precedents(const RowNotes& notes);
   void warn_once(const RowNotes& notes);
@@ -32,7 +33,7 @@ class BatchReader {
   const RowFormat& format_;
   RowFormat without_labels_;
   std::shared_ptr<const std::vector<SideTable>> sides_;
-  bool has_trained_ = false;
+  bool has_learnt_ = false;
   Sums moments_;
   Precedents precedents_;
   std::optional<RowFinisher> finisher_;

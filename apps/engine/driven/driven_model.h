@@ -18,6 +18,8 @@ class DrivenModel {
   // `start` is a step folder of this job, or empty.
   DrivenModel(Context& context, Job job, const std::filesystem::path& start);
 
+  // Before the first step: takes the mean and deviation of standardised numbers from these rows.
+  void measure(Rows sample) { reader_->read(std::move(sample), BatchReader::Use::sample); }
   // Does not wait for the device. A batch with no rows is no step.
   void train(Rows batch);
   // Of the steps since the last call.

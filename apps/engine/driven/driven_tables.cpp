@@ -108,7 +108,7 @@ void DrivenTables::set_batch(const Request& request) {
   }
 }
 
-void DrivenTables::look_up(const Request& request, std::vector<Tensor> outputs, bool training) {
+Index DrivenTables::look_up(const Request& request, std::vector<Tensor> outputs, bool training) {
   guard_.require_whole();
   collectively(context_.ranks(), [&] { set_batch(request); });
   outputs_ = std::move(outputs);
@@ -117,11 +117,13 @@ void DrivenTables::look_up(const Request& request, std::vector<Tensor> outputs, 
     embeddings_->forward_without_gradients();
   });
   can_update_ = training;
+  return ++lookups_;
 }
 
-void DrivenTables::update(const Request& request, std::vector<Tensor> gradients, bool is_latest_lookup) {
+void DrivenTables::update(const Request& request, std::vector<Tensor> gradients, Index lookup,
+                          double rate_factor) {
   guard_.require_whole();
-  const bool is_routed = std::exchange(can_update_, false) && is_latest_lookup;
+  const bool is_routed = std::exchange(can_update_, false) && lookup == lookups_;
   if (!is_routed) {
     collectively(context_.ranks(), [&] { set_batch(request); });
   }
@@ -130,7 +132,7 @@ void DrivenTables::update(const Request& request, std::vector<Tensor> gradients,
     if (!is_routed) {
       embeddings_->begin_counted_step(batch_);
     }
-    embeddings_->prepare_backward();
+    embeddings_->prepare_backward(rate_factor);
     embeddings_->backward();
     embeddings_->update();
     embeddings_->end_step();

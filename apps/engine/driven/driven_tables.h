@@ -41,15 +41,15 @@ class DrivenTables {
   const std::vector<FeatureSpec>& features() const { return features_; }
   Index dim_of(Index feature) const { return dims_[feature]; }
   Index step() const { return step_; }
+  // Any use of them may move or clean the rows that the latest lookup has found, so all ranks must call this.
   Embeddings& embeddings();
 
   // In training it counts the ids, and admits them. Rows are aligned, with padded strides.
-  void look_up(const Request& request, std::vector<Tensor> outputs, bool training);
-  // Ends the step. The request has the ids of all its lookups. If that was only the latest one, they need not
-  // be routed again.
-  void update(const Request& request, std::vector<Tensor> gradients, bool is_latest_lookup);
-  // Before a table is changed, which may move the rows that the latest lookup has found.
-  void forget_lookup() { can_update_ = false; }
+  // Returns the lookup's number, from 1.
+  Index look_up(const Request& request, std::vector<Tensor> outputs, bool training);
+  // Ends the step. The request has the ids of all its lookups. If it is that of one `lookup`, and no other
+  // use has come since, they need not be routed again; else that is 0.
+  void update(const Request& request, std::vector<Tensor> gradients, Index lookup, double rate_factor);
 
   // The events since the last call, and the sizes.
   Metrics take_metrics();
@@ -72,6 +72,7 @@ class DrivenTables {
   StepGuard guard_;
 
   Index step_ = 0;
+  Index lookups_ = 0;
   bool can_update_ = false;
   Batch batch_;
   std::vector<Tensor> outputs_, gradients_;

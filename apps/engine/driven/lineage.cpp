@@ -40,8 +40,8 @@ std::filesystem::path Lineage::save(const std::filesystem::path& run_folder, Emb
       const RunState latest = read_run_state(points.front());
       const std::optional<std::int64_t> its_mark = mark_of(latest);
       require(its_mark && marks_.contains(*its_mark),
-              "{}: its latest checkpoint, of step {}, was {}; choose another folder", run_folder.string(),
-              latest.step, its_mark ? "neither saved nor loaded by this object" : "written by `train`");
+              "{}: its latest checkpoint, of step {}, {}; choose another folder", run_folder.string(),
+              latest.step, its_mark ? "is not one that these weights come from" : "was written by `train`");
     }
     folder.claim(true);
   });

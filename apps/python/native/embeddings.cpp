@@ -51,7 +51,6 @@ class BoundTables final : public Holder {
 
   Site& site() const override { return tables_.site(); }
   Embeddings& tables() override { return tables_->embeddings(); }
-  void before_writing() override { tables_->forget_lookup(); }
   DrivenTables& driven() const { return *tables_; }
 
  private:
@@ -122,15 +121,19 @@ struct LentRows {
   std::vector<Tensor> tensors;
 };
 
-void look_up(BoundTables& tables, const LentRequest& lent, const nb::list& outputs, bool training) {
+Index look_up(BoundTables& tables, const LentRequest& lent, const nb::list& outputs, bool training) {
   const LentRows rows(tables, lent, outputs);
-  run_together(tables.site(), [&] { tables.driven().look_up(lent.request(), rows.tensors, training); });
+  Index number = 0;
+  run_together(tables.site(),
+               [&] { number = tables.driven().look_up(lent.request(), rows.tensors, training); });
+  return number;
 }
 
-void update(BoundTables& tables, const LentRequest& lent, const nb::list& gradients, bool is_latest_lookup) {
+void update(BoundTables& tables, const LentRequest& lent, const nb::list& gradients, Index lookup,
+            double rate_factor) {
   const LentRows rows(tables, lent, gradients);
   run_together(tables.site(),
-               [&] { tables.driven().update(lent.request(), rows.tensors, is_latest_lookup); });
+               [&] { tables.driven().update(lent.request(), rows.tensors, lookup, rate_factor); });
 }
 
 Metrics take_metrics(BoundTables& tables) {

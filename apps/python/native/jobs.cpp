@@ -95,6 +95,23 @@ Options job_for_data(const Texts& patterns, const std::string& label) {
   return Options::from_text(job.toml, "");
 }
 
+// The table that all but the last part of a key name. It must be there.
+Options table_around(Options table, const Texts& key) {
+  for (std::size_t part = 0; part + 1 < key.size(); ++part) {
+    if (part > 0 || key.front() != "layers") {
+      table = table.table(key[part]);
+      continue;
+    }
+    const std::string& name = key[++part];
+    for (Options& layer : table.tables("layers")) {
+      if (layer.text("name") == name) {
+        table = layer;
+      }
+    }
+  }
+  return table;
+}
+
 }  // namespace
 
 void bind_jobs(nb::module_& module) {
@@ -105,6 +122,9 @@ void bind_jobs(nb::module_& module) {
       .def("clone", &Options::clone)
       .def("set", &Options::set)
       .def("append", &Options::append)
+      .def("erase", [](const Options& job, const Texts& key) { table_around(job, key).erase(key.back()); })
+      .def("make_absolute",
+           [](const Options& job, const Texts& key) { table_around(job, key).paths(key.back()); })
       .def("to_toml", &Options::to_toml);
   module.def("evaluate", &evaluate);
   module.def("export", &export_run);

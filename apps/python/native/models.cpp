@@ -41,6 +41,10 @@ class BoundModel final : public Holder {
   Index steps() const { return model_->step(); }
   const std::vector<std::string>& outputs() const { return outputs_; }
 
+  void measure(const LentBatch& sample) {
+    run_together(site(), [&] { model_->measure(sample.data()); });
+  }
+
   void train(const LentBatch& batch) {
     run_together(site(), [&] { model_->train(batch.data()); });
   }
@@ -98,6 +102,7 @@ void bind_models(nb::module_& module) {
       .def(nb::init<Site&, const Path&, const std::vector<std::string>&>())
       .def("steps", &BoundModel::steps)
       .def("outputs", &BoundModel::outputs)
+      .def("measure", &BoundModel::measure)
       .def("train", &BoundModel::train)
       .def("take_losses", &BoundModel::take_losses)
       .def("evaluate", &BoundModel::evaluate)

@@ -1,5 +1,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include "arrays.h"
 #include "bindings.h"
@@ -8,22 +9,20 @@
 namespace shoal::python {
 namespace {
 
-// File names and cells may be in any encoding. An assignment comes from Python, and not from `--set`.
-void raise(const char* type, std::string_view message) {
-  constexpr std::string_view kFlag = "--set ";
-  message.remove_prefix(message.starts_with(kFlag) ? kFlag.size() : 0);
-  const nb::object text =
-      nb::steal(PyUnicode_DecodeUTF8(message.data(), count_of(message), "backslashreplace"));
-  PyErr_SetObject(nb::module_::import_("shoal._errors").attr(type).ptr(), text.ptr());
+// File names and cells may be in any encoding.
+void raise(bool is_bad_input, std::string_view message) {
+  const nb::object error = nb::module_::import_("shoal._errors")
+                               .attr("from_engine")(is_bad_input, nb::bytes(message.data(), message.size()));
+  PyErr_SetObject(error.type().ptr(), error.ptr());
 }
 
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const InputError& error) {
-    raise("InputError", error.what());
+    raise(true, error.what());
   } catch (const Error& error) {
-    raise("Error", error.what());
+    raise(false, error.what());
   }
 }
 
@@ -35,7 +34,8 @@ void bind_runtime(nb::module_& module) {
   module.def("meet", &meet);
   module.def("await_all", &await_all);
   module.def("most_of", &most_of);
-  module.def("text_of_first_rank", &text_of_first_rank);
+  module.def("texts_of_all", &texts_of_all);
+  module.def("end_other_calls", &end_other_calls);
   module.def("leave", &leave);
   module.def("version", &version);
 }

@@ -41,7 +41,7 @@ class BoundPredictor {
 
   template <class Work>
   auto ask(const Work& work) const {
-    const nb::gil_scoped_release without_gil;
+    const WithoutGil without_gil;
     const CurrentGpu current(predictor_.site().gpu());
     return with_our_errors([&] { return work(*predictor_); });
   }

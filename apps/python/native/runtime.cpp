@@ -1,15 +1,13 @@
 #include "runtime.h"
 
-#include <fmt/ranges.h>
-#include <mpi.h>
 #include <nanobind/nanobind.h>
 #include <omp.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <mutex>
+#include <thread>
 
-#include "shoal/comm/cores.h"
-#include "shoal/comm/rank_texts.h"
 #include "shoal/framework/interruption.h"
 #include "shoal/framework/serial_blas.h"
 
@@ -20,11 +18,14 @@ namespace nb = nanobind;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kFailure = 1;
+constexpr std::chrono::milliseconds kPause(100);
 
 struct Process {
-  std::recursive_mutex turn;
-  std::unique_ptr<World> world;
-  std::unique_ptr<Communicator> meetings;
+  pid_t id = getpid();
+  std::recursive_timed_mutex turn;
+  // The rest is guarded by the GIL.
+  int calls = 0;  // Those that have released it.
+  std::optional<std::thread::id> ending_thread;
   std::map<DeviceChoice, std::shared_ptr<Site>> sites_of_ranks;
   std::map<int, std::unique_ptr<Site>> own_sites;
 };
@@ -38,31 +39,28 @@ Process& process() {
 // What Python has raised during this thread's innermost call.
 thread_local std::exception_ptr* raised = nullptr;
 
-bool mpi_has_ended() {
-  int finalized = 0;
-  MPI_Finalized(&finalized);
-  return finalized != 0;
+// With the GIL.
+bool must_end() {
+  return process().ending_thread && *process().ending_thread != std::this_thread::get_id();
 }
 
-void end_world() {
-  if (!mpi_has_ended()) {
-    process().meetings.reset();
-    process().world.reset();
+void check_signals() {
+  if (must_end()) {
+    PyErr_SetNone(PyExc_SystemExit);
+    throw nb::python_error();
+  }
+  if (PyErr_CheckSignals() != 0) {
+    throw nb::python_error();
   }
 }
 
 // Taking the GIL may have to wait 5 ms for another thread, so it is taken seldom.
 std::function<bool()> signal_watch() {
-  constexpr std::chrono::milliseconds kPause(100);
-  return [next = Clock::now() + kPause, kPause]() mutable {
+  return [next = Clock::now() + kPause]() mutable {
     if (Clock::now() < next) {
       return false;
     }
-    const bool is_quiet = call_back([] {
-      if (PyErr_CheckSignals() != 0) {
-        throw nb::python_error();
-      }
-    });
+    const bool is_quiet = call_back(check_signals);
     next = Clock::now() + kPause;
     return !is_quiet;
   };
@@ -73,11 +71,14 @@ void run(int gpu, const std::function<void()>& work) {
   std::exception_ptr from_work;
   std::exception_ptr* const outer = std::exchange(raised, &from_python);
   try {
-    const nb::gil_scoped_release without_gil;
-    const std::lock_guard turn(process().turn);
+    const WithoutGil without_gil;
+    const InterruptionSource signals(signal_watch());
+    std::unique_lock turn(process().turn, std::defer_lock);
+    while (!turn.try_lock_for(kPause)) {
+      check_interruption();
+    }
     const CurrentGpu current(gpu);
     const SerialBlas serial;
-    const InterruptionSource signals(signal_watch());
     work();
   } catch (...) {
     from_work = std::current_exception();
@@ -111,26 +112,6 @@ DeviceChoice choice_named(std::string_view name) {
   return name == "cpu" ? DeviceChoice::cpu : DeviceChoice::cuda;
 }
 
-// Why the ranks cannot go on, or nothing.
-std::string confer(const std::string& call, const std::string& failure) {
-  Communicator& ranks = *process().meetings;
-  const auto mark = static_cast<Index>(std::hash<std::string>{}(call) >> 1U);
-  std::array<Index, 3> news{mark, -mark, failure.empty() ? 0 : 1};
-  ranks.all_reduce(news.data(), count_of(news), DType::i64, Reduction::max);
-  if (news[0] != -news[1]) {
-    const std::vector<std::string> calls = gather_texts(ranks, call);
-    const auto other = std::ranges::find_if(calls, [&](const std::string& name) { return name != calls[0]; });
-    return fmt::format("every rank must make the same calls, but rank 0 is at {} and rank {} at {}", calls[0],
-                       other - calls.begin(), *other);
-  }
-  if (news[2] == 0) {
-    return {};
-  }
-  const std::vector<std::string> failures = gather_texts(ranks, failure);
-  const auto first = std::ranges::find_if(failures, [](const std::string& text) { return !text.empty(); });
-  return fmt::format("rank {}: {}", first - failures.begin(), *first);
-}
-
 }  // namespace
 
 std::string Site::name() const {
@@ -138,7 +119,7 @@ std::string Site::name() const {
 }
 
 Context& Site::context(const MeshKeys& mesh) {
-  Communicator& ranks = process().world->all();
+  Communicator& ranks = started_world().all();
   const std::string layout = fmt::format("{} {}", mesh.mesh_of(ranks.size()).to_string(), mesh.expert);
   std::unique_ptr<Context>& context = contexts_[layout];
   if (context == nullptr) {
@@ -147,28 +128,13 @@ Context& Site::context(const MeshKeys& mesh) {
   return *context;
 }
 
-const World& world() {
-  Process& state = process();
-  ensure(!mpi_has_ended(), "MPI has been finalized");
-  if (state.meetings == nullptr) {
-    run(CurrentGpu::kNone, [&] {
-      if (state.world == nullptr) {
-        state.world = std::make_unique<World>();
-        state.meetings = state.world->all().split(0, state.world->all().rank());
-      }
-    });
-    Py_AtExit(end_world);
-  }
-  return *state.world;
-}
-
 Site& site_of_ranks(std::string_view choice) {
   const DeviceChoice chosen = choice_named(choice);
   auto& sites = process().sites_of_ranks;
   if (!sites.contains(chosen)) {
     std::shared_ptr<Site> site;
     run_collective(CurrentGpu::kNone, [&] {
-      std::unique_ptr<Device> device = open_device(*process().world, chosen);
+      std::unique_ptr<Device> device = open_device(started_world(), chosen);
       const int gpu = device->is_cuda() ? CurrentGpu::ordinal() : CurrentGpu::kNone;
       site = std::make_shared<Site>(std::move(device), gpu);
     });
@@ -181,7 +147,7 @@ Site& site_of_ranks(std::string_view choice) {
 Site& site_of_own(int gpu) {
   auto& sites = process().own_sites;
   if (!sites.contains(gpu)) {
-    const int threads = omp_get_max_threads();
+    const int threads = std::min(omp_get_max_threads(), omp_get_num_procs());
     if (gpu != CurrentGpu::kNone) {
       const GpuCensus gpus = find_gpus();
       require(gpu >= 0 && gpu < gpus.count, "cuda:{} cannot be used: {}", gpu,
@@ -215,46 +181,34 @@ bool call_back(const std::function<void()>& python) {
   }
 }
 
-void meet(const std::string& call, const std::string& failure) {
-  if (world().all().size() == 1) {
-    return;
+WithoutGil::WithoutGil() {
+  if (must_end()) {
+    check_signals();
   }
-  std::string obstacle;
-  run(CurrentGpu::kNone, [&] { obstacle = confer(call, failure); });
-  require(obstacle.empty() || !failure.empty(), "{}", obstacle);
+  ++process().calls;
+  thread_state_ = PyEval_SaveThread();
 }
 
-void await_all(const std::string& call) {
-  if (world().all().size() > 1) {
-    run(CurrentGpu::kNone, [&] {
-      while (!confer(call, "").empty()) {
-      }
-    });
+WithoutGil::~WithoutGil() {
+  PyEval_RestoreThread(static_cast<PyThreadState*>(thread_state_));
+  --process().calls;
+}
+
+void end_other_calls() {
+  process().ending_thread = std::this_thread::get_id();
+  while (process().calls > 0) {
+    check_signals();
+    const nb::gil_scoped_release without_gil;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 
-Index most_of(Index mine) {
-  if (world().all().size() > 1) {
-    run(CurrentGpu::kNone, [&] { process().meetings->all_reduce(&mine, 1, DType::i64, Reduction::max); });
-  }
-  return mine;
-}
-
-std::string text_of_first_rank(std::string mine) {
-  world();
-  run(CurrentGpu::kNone, [&] { broadcast(*process().meetings, mine, 0); });
-  return mine;
-}
-
-void leave(bool has_failed) {
-  const World* ranks = process().world.get();
-  if (ranks == nullptr || mpi_has_ended() || ranks->all().size() == 1) {
-    return;
-  }
-  if (!has_failed) {
-    await_all("the end of the program");
-  } else if (!ranks->all_ranks_fail()) {
-    ranks->abort("its Python has ended with an exception", kFailure);
+void dispose(const Site& site, const std::function<void()>& destroy) noexcept {
+  try {
+    if (getpid() == process().id || site.gpu() == CurrentGpu::kNone) {
+      run(site.gpu(), destroy);
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed GPU has said so before.
   }
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "meetings.h"
 #include "shoal/engine/context.h"
 #include "shoal/framework/current_gpu.h"
 
@@ -34,8 +35,6 @@ class Site {
 
 // All of these are called with the GIL.
 
-// Collective the first time, when it starts MPI under a launcher.
-const World& world();
 // Collective. This rank's device for "auto", "cpu" or "cuda".
 Site& site_of_ranks(std::string_view choice);
 // For work that one rank does by itself. It starts no MPI.
@@ -47,20 +46,27 @@ void run_alone(const Site& site, const std::function<void()>& work);
 // The same for collective work. If it fails on some ranks and leaves others waiting, the job is aborted.
 void run_together(const Site& site, const std::function<void()>& work);
 
+// For work that needs no turn.
+class WithoutGil {
+ public:
+  WithoutGil();
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  void* thread_state_;
+};
+
 // In `work`: calls Python. If that raises, the result is false, and the exception is kept for the end of
 // `work`, which should hurry there.
 bool call_back(const std::function<void()>& python);
 
-// Every collective call starts with this, so that ranks that disagree get an error and not a hang. `failure`
-// is empty unless this rank cannot take part, and then the others raise it.
-void meet(const std::string& call, const std::string& failure);
-// Meets until all ranks are at `call`. Those that are at another get an error first.
-void await_all(const std::string& call);
-// These two follow a meeting.
-Index most_of(Index mine);
-std::string text_of_first_rank(std::string mine);
-// Before Python ends.
-void leave(bool has_failed);
+// Waits for other threads' calls, which it interrupts. Any that they make later raise SystemExit, since a
+// thread that Python ends within C++ would abort the process.
+void end_other_calls();
+// As `run_alone`, for a destructor. It does nothing on a GPU that has failed, or is a parent process's.
+void dispose(const Site& site, const std::function<void()>& destroy) noexcept;
 
 // Owns what uses a site's device, and destroys it as `run_alone` would.
 template <class T>
@@ -71,12 +77,8 @@ class OnSite {
   OnSite& operator=(const OnSite&) = delete;
 
   ~OnSite() {
-    try {
-      run_alone(site_, [this] { object_.reset(); });
-    } catch (const std::exception&) {
-      // A GPU that has failed has said so before.
-      static_cast<void>(object_.release());  // NOLINT(bugprone-unused-return-value)
-    }
+    dispose(site_, [this] { object_.reset(); });
+    static_cast<void>(object_.release());  // NOLINT(bugprone-unused-return-value)
   }
 
   // Within `run_alone` or `run_together`.

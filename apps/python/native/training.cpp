@@ -44,6 +44,7 @@ class Run final : public Holder, public RunObserver {
 
   void finish() { wish_ = std::max(wish_.load(), Wish::finish); }
 
+  void stop() { wish_ = Wish::stop; }
   bool has_started() const { return has_started_; }
 
   Site& site() const override { return site_; }
@@ -120,6 +121,8 @@ void bind_training(nb::module_& module) {
       .def("train", &Run::train, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg().none())
       .def("has_started", &Run::has_started)
+      .def("stop", &Run::stop)
+      .def("stop", &Run::stop)
       .def("finish", &Run::finish);
 }
 

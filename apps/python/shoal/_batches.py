@@ -1,7 +1,7 @@
 """Batches of rows from NumPy, Arrow and their kin, laid out as the reader of Parquet's values takes them."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,6 +33,17 @@ class Column(NamedTuple):
     ticks_a_second: int = 1
 
 
+class Unreadable:
+    """A column that is an error only if the job reads it."""
+
+    def __init__(self, rows: int, stored_as: str) -> None:
+        self.rows = rows
+        self.stored_as = stored_as
+
+    def __len__(self) -> int:
+        return self.rows
+
+
 def is_batch(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
@@ -59,8 +70,21 @@ def _host_column(name: str, column: Any) -> Any:
         if int(column.__dlpack_device__()[0]) not in (1, 3):
             raise InputError(f'column "{name}": a batch is read on the host, but this array is on a GPU')
         column = column.detach().numpy() if hasattr(column, "detach") else np.from_dlpack(column)
-    if isinstance(column, str | bytes | Mapping) or getattr(column, "ndim", 1) not in (1, 2):
+    if (
+        isinstance(column, str | bytes | Mapping | Set)
+        or not hasattr(column, "__len__")
+        or not getattr(column, "ndim", 1)
+    ):
         raise InputError(f'column "{name}": expected a value or a list of values for each row')
+    try:
+        return _converted(column)
+    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+        return Unreadable(len(column), f"{getattr(column, 'dtype', 'mixed')} ({error})")
+
+
+def _converted(column: Any) -> Any:
+    if getattr(column, "ndim", 1) > 2:
+        raise ValueError(f"it has {column.ndim} dimensions")
     if type(column) is np.ndarray and column.dtype.kind in _NUMBER_KINDS:
         return column
     if isinstance(column, pa.Array | pa.ChunkedArray):
@@ -93,7 +117,7 @@ def named_columns(batch: Batch) -> list[tuple[str, Any]]:
             columns.append((str(name), _host_column(str(name), column)))
         except InputError:
             raise
-        except (TypeError, ValueError, OverflowError, RuntimeError, BufferError, pa.ArrowException) as error:
+        except (TypeError, RuntimeError, BufferError) as error:
             raise TypeError(f'column "{name}": {error}') from None
     for name, column in columns:
         if len(column) != len(columns[0][1]):
@@ -130,7 +154,7 @@ def _flat(name: str, array: Any) -> Column:
     kind = array.type
     if pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return _numbers(name, array.to_numpy(zero_copy_only=False))
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return _words(name, "text", array)
     if pa.types.is_decimal(kind):
         return _words(
@@ -157,13 +181,19 @@ def _is_list(kind: Any) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
+def _plain(array: Any) -> Any:
+    """Without a dictionary or views, which few of Arrow's functions take."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    if pa.types.is_dictionary(array.type):
+        return _plain(array.dictionary).take(array.indices)
+    return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
+
+
 def _leaf(name: str, array: Any, offsets: Any, stored_as: str) -> Column:
     """`offsets` cuts the array into lists, or is None. Nulls are taken out."""
     is_list, gaps = offsets is not None, None
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    if pa.types.is_string_view(array.type):
-        array = array.cast(pa.large_string())
+    array = _plain(array)
     if array.null_count > 0:
         is_there = array.is_valid().to_numpy(zero_copy_only=False)
         if is_list:
@@ -199,20 +229,22 @@ def lend(batch: Batch | None) -> Any:
     for name, array in named:
         if isinstance(array, np.ndarray):
             columns.append(_numbers(name, array))
+        elif isinstance(array, Unreadable):
+            columns.append(Column(name, "", array.stored_as))
         else:
-            columns.extend(
-                _leaves(name, array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
-            )
+            columns.extend(_leaves(name, _plain(array)))
     return native.Batch(len(named[0][1]) if named else 0, columns)
 
 
 def as_table(batch: Batch) -> Any:
     named = named_columns(batch)
     arrays = []
-    for _, array in named:
+    for name, array in named:
+        if isinstance(array, Unreadable):
+            raise InputError(f'column "{name}": its type is {array.stored_as}; convert it, or leave it out')
         if isinstance(array, np.ndarray):
             flat = pa.array(array.astype(array.dtype.newbyteorder("="), copy=False).reshape(-1))
             offsets = np.arange(len(array) + 1, dtype=np.int64) * array.shape[-1]
             array = flat if array.ndim == 1 else pa.LargeListArray.from_arrays(offsets, flat)
-        arrays.append(array)
+        arrays.append(_plain(array))
     return pa.Table.from_arrays(arrays, names=[name for name, _ in named])

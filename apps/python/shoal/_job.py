@@ -1,11 +1,15 @@
 """Jobs, from files or from calls."""
 
+import functools
+import json
 import os
-import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import tomllib
+
 from shoal import _toml
+from shoal._checking import wrong_type
 from shoal._loading import native
 
 PathName: TypeAlias = str | os.PathLike[str]
@@ -13,7 +17,23 @@ Overrides: TypeAlias = Mapping[str, Any] | None
 
 
 def path_names(paths: PathName | Sequence[PathName]) -> list[str]:
-    return [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not isinstance(paths, str | os.PathLike | list | tuple):
+        raise wrong_type("paths", "a path or a list of paths", paths)
+    return [os.fsdecode(path) for path in (paths if isinstance(paths, list | tuple) else [paths])]
+
+
+@functools.cache
+def _path_keys() -> list[list[str]]:
+    return [key["key"].split(".") for key in json.loads(native.keys())["keys"] if "paths" in key["types"]]
+
+
+def _keys_like(pattern: list[str], table: Any) -> Iterator[list[str]]:
+    """Those that are set. In the pattern, NAME stands for any."""
+    if not pattern:
+        yield []
+    elif isinstance(table, dict):
+        for name in (name for name in table if pattern[0] in (name, "NAME")):
+            yield from ([name, *rest] for rest in _keys_like(pattern[1:], table[name]))
 
 
 class Job:
@@ -63,6 +83,16 @@ class Job:
             value = value[part]
         return value
 
+    def __delitem__(self, key: str) -> None:
+        """Gives a key its default again."""
+        parts = key.split(".")
+        if key not in self or (len(parts) == 2 and parts[0] == "layers"):
+            raise KeyError(key)
+        self._options.erase(parts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.to_dict())
+
     def __contains__(self, key: str) -> bool:
         try:
             self[key]
@@ -109,15 +139,22 @@ class Job:
     def __deepcopy__(self, _memo: object) -> "Job":
         return self.copy()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job.from_toml, (self.to_toml(),)
+
     def to_toml(self) -> str:
-        """A job file. Paths stand as they were written."""
-        return str(self._options.to_toml())
+        """A job file that means the same wherever it is saved, as its paths are absolute."""
+        options, given = self._options.clone(), self.to_dict()
+        for pattern in _path_keys():
+            for key in _keys_like(pattern, given):
+                options.make_absolute(key)
+        return str(options.to_toml())
 
     def to_dict(self) -> dict[str, Any]:
-        return tomllib.loads(self.to_toml())
+        return tomllib.loads(self._options.to_toml())
 
     def __repr__(self) -> str:
-        return f"shoal.Job.from_toml({self.to_toml()!r})"
+        return f"shoal.Job.from_toml({self._options.to_toml()!r})"
 
 
 def as_job(job: Job | PathName) -> Job:

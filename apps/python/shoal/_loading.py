@@ -5,7 +5,7 @@ import importlib
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from _shoal_start import files
@@ -45,7 +45,15 @@ def _missing_libraries() -> str:
     return done.stderr.removeprefix("shoal: error: ").rstrip() if done.returncode == 1 else ""
 
 
+def _load_openssl() -> None:
+    # Arrow's wheel exports a copy of OpenSSL, to which the system's would be bound if HDF5 loaded it first.
+    for module in ("hashlib", "ssl"):
+        with suppress(ImportError):
+            importlib.import_module(module)
+
+
 def _load() -> Any:
+    _load_openssl()
     try:
         with _on_every_cpu():
             _load_wheel_libraries()

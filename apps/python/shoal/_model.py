@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from shoal._arrays import Array
 from shoal._batches import Batch, each_batch, lend
 from shoal._job import Job, Overrides, PathName, as_job
 from shoal._loading import native
-from shoal._ranks import DeviceName, together
-from shoal._tables import Table, parameters_of, tables_of
+from shoal._ranks import DeviceName, site_for, together
+from shoal._tables import Holding, Table
 
 _END = object()
 
@@ -37,23 +38,34 @@ class Model:
     the ranks, are one batch, and the result is that of one rank with all of them.
     """
 
-    def __init__(self, job: Job | PathName, *, device: DeviceName = "auto") -> None:
-        with together(f"Model(device={device!r})"):
-            options = as_job(job)._options
-        self._site = native.site_of_ranks(device)
-        self._native = native.Model(self._site, options)
+    def __init__(
+        self, job: Job | PathName, *, sample: Batch | None = None, device: DeviceName = "auto"
+    ) -> None:
+        """`sample` gives standardised numbers their mean and deviation. Without one, the first batch does."""
+        with together("Model"):
+            options, lent = as_job(job)._options, lend(sample)
+        self._open(device, options)
+        self._native.measure(lent)
 
     @classmethod
     def load(
         cls, checkpoint: PathName, overrides: Overrides = None, *, device: DeviceName = "auto"
     ) -> "Model":
         """From a run's folder or one step of it, whoever saved it and on however many ranks."""
-        with together(f"Model.load(device={device!r})"):
+        with together(f"Model.load({checkpoint})"):
             path, assignments = os.fspath(checkpoint), _toml.assignments(overrides)
         model = cls.__new__(cls)
-        model._site = native.site_of_ranks(device)
-        model._native = native.Model(model._site, path, assignments)
+        model._open(device, path, assignments)
         return model
+
+    def _open(self, device: DeviceName, *source: object) -> None:
+        self._site = site_for(device)
+        self._native = native.Model(self._site, *source)
+        self._holding = Holding("model", self._native)
+        self._tables = self._holding.tables()
+        self._turn = threading.RLock()
+        # For each step whose loss is still on the device, the list that is to get it.
+        self._owed: list[list[float]] = []
 
     @property
     def device(self) -> str:
@@ -66,48 +78,66 @@ class Model:
         return int(self._native.steps())
 
     @property
-    def outputs(self) -> list[str]:
-        """The losses' names, in the order of the columns of `predict`."""
+    def loss_names(self) -> list[str]:
+        """In the order of the columns of `predict`."""
         return list(self._native.outputs())
 
     @property
     def tables(self) -> Mapping[str, Table]:
-        return tables_of(self._native)
+        return self._tables
 
     def parameters(self) -> dict[str, Array]:
         """Copies of the dense parameters, whole, by their names in a checkpoint."""
-        return parameters_of(self._native)
+        return self._holding.parameters()
 
     def step(self, batch: Batch | None) -> float:
         """Trains on one batch, and returns its loss. With no row on any rank, that is NaN and no step."""
-        with together("Model.step"):
+        losses: list[float] = []
+        with together(f"step of {self._holding.name}"):
             lent = lend(batch)
-        before = self.steps
-        self._native.train(lent)
-        losses = self._native.take_losses()
-        return float(losses[-1]) if self.steps > before else float("nan")
+        self._train(lent, losses)
+        self._collect_losses()
+        return losses[0] if losses else float("nan")
 
     def fit(self, batches: Batch | Iterable[Batch]) -> list[float]:
         """Takes a step for each batch, and returns their losses. A GPU works while the next batch is made."""
-        before = self.steps
-        for lent in _in_step("Model.fit", batches):
-            self._native.train(lent)
-        losses = list(self._native.take_losses())
-        return losses[len(losses) - (self.steps - before) :]
+        losses: list[float] = []
+        for lent in _in_step(f"fit of {self._holding.name}", batches):
+            self._train(lent, losses)
+        self._collect_losses()
+        return losses
+
+    def _train(self, lent: Any, losses: list[float]) -> None:
+        with self._turn:
+            before = self.steps
+            try:
+                self._native.train(lent)
+            finally:
+                self._owed += [losses] * (self.steps - before)
+
+    def _collect_losses(self) -> None:
+        with self._turn:
+            owed, self._owed = self._owed, []
+            taken = self._native.take_losses()
+            # An interruption may have left earlier losses behind.
+            for losses, loss in zip(owed, taken[len(taken) - len(owed) :], strict=True):
+                losses.append(loss)
 
     def evaluate(self, batches: Batch | Iterable[Batch]) -> dict[str, Any]:
         """The metrics over all ranks' rows, which are held in memory meanwhile."""
-        return dict(json.loads(self._native.evaluate(list(_in_step("Model.evaluate", batches)))))
+        return dict(
+            json.loads(self._native.evaluate(list(_in_step(f"evaluate of {self._holding.name}", batches))))
+        )
 
     def predict(self, batch: Batch | None) -> Array:
-        """A score for each of this rank's rows, which need no label; with several losses, a column for each."""
-        with together("Model.predict"):
+        """A score for each of this rank's rows, which need no label; with several losses, a column each."""
+        with together(f"predict of {self._holding.name}"):
             lent = lend(batch)
         scores = self._native.predict(lent)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def save(self, folder: PathName) -> Path:
         """Adds a checkpoint to a run's folder, and returns that step's folder."""
-        with together("Model.save"):
+        with together(f"save of {self._holding.name} in {folder}"):
             path = os.fspath(folder)
         return Path(self._native.save(path))

@@ -1,16 +1,16 @@
 """Requests to an exported model."""
 
 import datetime
-import operator
 import os
 from typing import Any, Literal
 
 from shoal._arrays import Array
 from shoal._batches import Batch, as_table, lend
-from shoal._errors import InputError
+from shoal._checking import MOST_SIZE, choice, integer
 from shoal._job import PathName
 from shoal._loading import native
 
+_MOST_THREADS = 1024
 _TASKS = ("score", "rank", "retrieve", "encode")
 
 
@@ -30,7 +30,9 @@ def _cells(batch: Batch) -> dict[str, list[str]]:
 
 
 def _history(events: Batch, user: object, time: int | None) -> Any:
-    return native.History(_cell(user), _cells(events), None if time is None else operator.index(time))
+    return native.History(
+        _cell(user), _cells(events), None if time is None else integer(time, "time", -MOST_SIZE, MOST_SIZE)
+    )
 
 
 def _squeezed(scores: Array) -> Array:
@@ -51,9 +53,12 @@ class Predictor:
         threads_per_request: int = 1,
         cache_rows: int = 0,
     ) -> None:
-        if device not in ("cpu", "cuda"):
-            raise InputError(f'device: expected "cpu" or "cuda", found {device!r}')
-        self._native = native.Predictor(os.fspath(model), device == "cuda", threads_per_request, cache_rows)
+        self._native = native.Predictor(
+            os.fspath(model),
+            choice(str(device), "device", ("cpu", "cuda")) == "cuda",
+            integer(threads_per_request, "threads_per_request", 1, _MOST_THREADS),
+            integer(cache_rows, "cache_rows", most=MOST_SIZE),
+        )
 
     @property
     def task(self) -> str:
@@ -84,7 +89,7 @@ class Predictor:
         self, history: Batch, count: int = 10, *, user: object = None, time: int | None = None
     ) -> list[tuple[str, float]]:
         """The best items first, each with its score."""
-        items = self._native.retrieve(_history(history, user, time), count)
+        items = self._native.retrieve(_history(history, user, time), integer(count, "count"))
         return [(item.decode(errors="surrogateescape"), score) for item, score in items]
 
     def encode(self, history: Batch, *, user: object = None, time: int | None = None) -> Array:

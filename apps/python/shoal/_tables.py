@@ -1,29 +1,35 @@
 """Rows of embedding tables, by id."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pyarrow as pa
 
 from shoal._arrays import Array, dtype_name, empty, lendable
 from shoal._loading import native
-from shoal._ranks import together
+from shoal._ranks import meet, together
 
-_INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_NARROW_INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32)}
+
+
+def _is_id(value: object) -> bool:
+    return isinstance(value, int | np.integer | str) and not isinstance(value, bool)
 
 
 def _as_ids(ids: Any) -> Array:
     """Integers of any width, or texts as a file would spell them."""
-    if isinstance(ids, np.ndarray) and ids.dtype.kind in "UO" and ids.ndim == 1:
+    if isinstance(ids, pa.Array | pa.ChunkedArray):
+        ids = ids.to_pylist() if ids.null_count else ids.to_numpy(zero_copy_only=False)
+    if isinstance(ids, np.ndarray) and (ids.dtype.kind in "UO" or ids.dtype == np.uint64) and ids.ndim == 1:
         ids = ids.tolist()
-    if isinstance(ids, list | tuple | range) and all(type(one) in (int, str) for one in ids):
+    if isinstance(ids, list | tuple | range) and all(map(_is_id, ids)):
         return np.array([native.id_of(str(one)) for one in ids], np.int64)
     array = lendable(ids, "ids")
-    if isinstance(array, np.ndarray) and array.dtype == np.uint64 and array.ndim == 1:
-        return _as_ids(array.tolist())
-    if isinstance(array, np.ndarray) and dtype_name(array) in _INTEGERS:
-        return array.astype(np.int64, copy=False)
+    if hasattr(array, "dtype") and dtype_name(array) in _NARROW_INTEGERS:
+        return array.long() if hasattr(array, "long") else array.astype("int64")
     return array
 
 
@@ -32,33 +38,51 @@ def _count_of(ids: Array) -> int:
     return len(ids) if shape is None else int(np.prod(shape))
 
 
+class Holding:
+    """What has tables in C++, under a name that tells the ranks which one a call is about."""
+
+    _numbers: ClassVar[Iterator[int]] = itertools.count(1)
+
+    def __init__(self, kind: str, holder: Any) -> None:
+        self.name = f"{kind} {next(self._numbers)}"
+        self.native = holder
+        self.has_been_written = False
+
+    def tables(self) -> Mapping[str, "Table"]:
+        return MappingProxyType({name: Table(self, name, dim) for name, dim in self.native.dims().items()})
+
+    def parameters(self) -> dict[str, Array]:
+        meet(f"parameters of {self.name}")
+        return dict(self.native.parameters())
+
+
 class Table:
     """One table over all ranks. Every rank must make each call, with ids of its own or with none."""
 
-    def __init__(self, holder: Any, name: str, dim: int) -> None:
-        self._holder = holder
+    def __init__(self, holding: Holding, name: str, dim: int) -> None:
+        self._holding = holding
+        self._title = f"table '{name}' of {holding.name}"
         self.name = name
         self.dim = dim
 
     def size(self) -> int:
         """How many ids have a row."""
-        with together(f"size of table '{self.name}'"):
-            pass
-        return int(self._holder.size(self.name))
+        meet(f"size of {self._title}")
+        return int(self._holding.native.size(self.name))
 
     def ids(self) -> Array:
         """All ids that have a row, ascending, on every rank. A text id is shown as its hash."""
-        with together(f"ids of table '{self.name}'"):
-            pass
-        return self._holder.ids(self.name)
+        meet(f"ids of {self._title}")
+        return self._holding.native.ids(self.name)
 
     def _look_up(self, ids: Any) -> tuple[Array, Array]:
-        with together(f"read of table '{self.name}'"):
+        holder = self._holding.native
+        with together(f"read of {self._title}"):
             ids = _as_ids(ids)
             rows = empty(ids, (_count_of(ids), self.dim), "float32")
             counts = empty(ids, (_count_of(ids),), "int64")
-            arguments = native.RowArguments(self._holder, ids, rows, counts, self.dim)
-        self._holder.read(self.name, arguments)
+            arguments = native.RowArguments(holder, ids, rows, counts, self.dim)
+        holder.read(self.name, arguments)
         return rows, counts
 
     def read(self, ids: Any) -> Array:
@@ -74,25 +98,15 @@ class Table:
 
         Of several rows for one id, the last of the highest rank holds.
         """
-        with together(f"write of table '{self.name}'"):
+        holder = self._holding.native
+        with together(f"write of {self._title}"):
             if isinstance(rows, list | tuple):
                 rows = (
                     lendable(rows, "rows").astype(np.float32) if rows else np.zeros((0, self.dim), np.float32)
                 )
-            arguments = native.RowArguments(
-                self._holder, _as_ids(ids), lendable(rows, "rows"), None, self.dim
-            )
-        self._holder.write(self.name, arguments)
+            arguments = native.RowArguments(holder, _as_ids(ids), lendable(rows, "rows"), None, self.dim)
+        self._holding.has_been_written = True
+        holder.write(self.name, arguments)
 
     def __repr__(self) -> str:
         return f"<shoal.Table {self.name!r} of dim {self.dim}>"
-
-
-def tables_of(holder: Any) -> Mapping[str, Table]:
-    return MappingProxyType({name: Table(holder, name, dim) for name, dim in holder.dims().items()})
-
-
-def parameters_of(holder: Any) -> dict[str, Array]:
-    with together("parameters"):
-        pass
-    return dict(holder.parameters())

@@ -1,21 +1,15 @@
 """Checks the tensors of a lookup, and lays them out as the tables take them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
 
-from shoal._errors import Error, InputError
+from shoal._errors import InputError
 
 Pooling: TypeAlias = Literal["sum", "mean"] | None
 
 _INTEGERS = (torch.int64, torch.int32)
-_ALIGNMENT = 16
-
-
-def padded(dim: int) -> int:
-    return -(-dim // 8) * 8
 
 
 class Part(NamedTuple):
@@ -90,7 +84,7 @@ def _read_part(name: str, given: Any, pooling: Pooling, device: torch.device) ->
     return Part(ids.reshape(-1), offsets, weights, (len(offsets) - 1,))
 
 
-def _weights_of(parts: Sequence[Part]) -> torch.Tensor | None:
+def weights_of(parts: Sequence[Part]) -> torch.Tensor | None:
     if all(part.weights is None for part in parts):
         return None
     return torch.cat(
@@ -101,12 +95,12 @@ def _weights_of(parts: Sequence[Part]) -> torch.Tensor | None:
     )
 
 
-def _request_of(parts: Sequence[Part]) -> Request:
+def request_of(parts: Sequence[Part]) -> Request:
     offsets = [part.offsets for part in parts if part.offsets is not None]
     return Request(
         torch.cat([part.ids for part in parts]).long(),
         torch.cat(offsets).long() if offsets else None,
-        _weights_of(parts),
+        weights_of(parts),
         [part.ids.numel() for part in parts],
         len(offsets[0]) - 1 if offsets else 0,
         [part.shape for part in parts],
@@ -125,69 +119,4 @@ def read_features(features: Any, poolings: Mapping[str, Pooling], device: torch.
     bags = {name: part.shape[0] for name, part in parts.items() if part.offsets is not None}
     if len(set(bags.values())) > 1:
         raise InputError(f"features that pool must have as many bags, but have {bags}")
-    return _request_of(list(parts.values()))
-
-
-class Lookup:
-    """One that waits for its update."""
-
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.gradients: list[torch.Tensor | None] = [None] * len(request.counts)
-        self._is_open = True
-
-    def add_gradients(self, gradients: Sequence[torch.Tensor | None]) -> None:
-        if not self._is_open:
-            raise Error("these rows were looked up before the last step(); call it after backward()")
-        for feature, gradient in enumerate(gradients):
-            earlier = self.gradients[feature]
-            if gradient is not None:
-                self.gradients[feature] = (
-                    gradient.detach() if earlier is None else earlier + gradient.detach()
-                )
-
-    def close(self) -> None:
-        self._is_open = False
-        self.gradients = []
-
-    def gradient(self, feature: int, dim: int, dtype: torch.dtype) -> torch.Tensor:
-        """As a matrix. Rows that the loss has not used have zeros."""
-        rows = math.prod(self.request.shapes[feature])
-        gradient = self.gradients[feature]
-        if gradient is None:
-            return torch.zeros((rows, dim), dtype=dtype, device=self.request.ids.device)
-        return gradient.reshape(rows, dim)
-
-
-def _joined(parts: Sequence[Part]) -> Part:
-    offsets, ids_before = [], 0
-    for number, part in enumerate(parts):
-        if part.offsets is not None:
-            offsets.append(part.offsets[min(number, 1) :] + ids_before)
-        ids_before += part.ids.numel()
-    rows = sum(math.prod(part.shape) for part in parts)
-    ids = torch.cat([part.ids for part in parts])
-    return Part(ids, torch.cat(offsets) if offsets else None, _weights_of(parts), (rows,))
-
-
-def _laid_out(gradient: torch.Tensor, factor: float) -> torch.Tensor:
-    if factor != 1:
-        gradient = gradient * factor
-    if spare := padded(gradient.shape[1]) - gradient.shape[1]:
-        gradient = torch.nn.functional.pad(gradient, (0, spare))
-    gradient = gradient.contiguous()
-    return gradient.clone() if gradient.data_ptr() % _ALIGNMENT else gradient
-
-
-def join_lookups(
-    lookups: Sequence[Lookup], dims: Sequence[int], dtype: torch.dtype, factor: float
-) -> tuple[Request, list[torch.Tensor]]:
-    """One request with the ids of all, and each feature's gradient times `factor`."""
-    gradients = []
-    for feature, dim in enumerate(dims):
-        pieces = [lookup.gradient(feature, dim, dtype) for lookup in lookups]
-        gradients.append(_laid_out(pieces[0] if len(pieces) == 1 else torch.cat(pieces), factor))
-    if len(lookups) == 1:
-        return lookups[0].request, gradients
-    by_feature = zip(*(lookup.request.parts() for lookup in lookups), strict=True)
-    return _request_of([_joined(parts) for parts in by_feature]), gradients
+    return request_of(list(parts.values()))

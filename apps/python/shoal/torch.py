@@ -1,23 +1,24 @@
 """Shoal's sharded, filtered tables under a PyTorch model."""
 
 import math
-import operator
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn, Self
 
 import torch
 from torch.utils.dlpack import to_dlpack
 
+from shoal._checking import float32, integer
 from shoal._errors import Error, InputError
 from shoal._job import Job, PathName
 from shoal._loading import native
-from shoal._ranks import DeviceName, size, together
-from shoal._tables import Table, tables_of
-from shoal._torch_requests import Lookup, Pooling, Request, join_lookups, padded, read_features
+from shoal._ranks import DeviceName, meet, site_for, size, together
+from shoal._tables import Holding, Table
+from shoal._torch_lookups import Lookup, join_lookups, padded
+from shoal._torch_requests import Pooling, Request, read_features
 
 __all__ = ["Embedding", "EmbeddingCollection", "Feature"]
 
@@ -46,6 +47,37 @@ class _KeepGradients(torch.autograd.Function):
         return None, None, None
 
 
+def _is_in_backward() -> bool:
+    return bool(getattr(torch._C, "_current_graph_task_id", lambda: -1)() != -1)
+
+
+def _has_other_processes() -> bool:
+    distributed = torch.distributed
+    return bool(
+        distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1
+    )
+
+
+@contextmanager
+def _after_lookups(lookups: Sequence[Lookup], current: Any) -> Iterator[None]:
+    """The lookups' tensors belong to their streams, which reuse the memory as soon as it is let go."""
+    others = {lookup.stream for lookup in lookups} - {current}
+    for stream in others:
+        current.wait_stream(stream)
+    try:
+        yield
+    finally:
+        for stream in others:
+            stream.wait_stream(current)
+
+
+def _used_by_any_rank(lookups: Sequence[Lookup]) -> list[list[bool]]:
+    """For each lookup and feature, whether it has a gradient."""
+    mine = "".join("0" if gradient is None else "1" for lookup in lookups for gradient in lookup.gradients)
+    flags = iter("1" in of_ranks for of_ranks in zip(*native.texts_of_all(mine), strict=True))
+    return [[next(flags) for _ in lookup.gradients] for lookup in lookups]
+
+
 class EmbeddingCollection(torch.nn.Module):
     """Several tables, whose features share each exchange and each kernel.
 
@@ -67,7 +99,7 @@ class EmbeddingCollection(torch.nn.Module):
         device: DeviceName = "auto",
     ) -> None:
         super().__init__()
-        with together(f"EmbeddingCollection({features!r}, {gradients!r}, {device!r})"):
+        with together(f"EmbeddingCollection({features!r}, {gradients!r})"):
             self._features = {str(name): Feature(*feature) for name, feature in features.items()}
             for name, feature in self._features.items():
                 if feature.pooling not in (None, "sum", "mean"):
@@ -75,7 +107,7 @@ class EmbeddingCollection(torch.nn.Module):
             if gradients not in ("mean", "sum"):
                 raise InputError(f'gradients: expected "mean" or "sum", found {gradients!r}')
             self._keys = Job(seed=seed, tables=tables, optimizer=optimizer)
-        self._site = native.site_of_ranks(device)
+        self._site = site_for(device)
         self.device = torch.device(self._site.name)
         """Where this rank's ids must be, and where its rows come."""
         if dtype != torch.float32 and (dtype != torch.bfloat16 or self.device.type == "cpu"):
@@ -86,15 +118,24 @@ class EmbeddingCollection(torch.nn.Module):
         if self.device.type == "cuda":
             self._stream = torch.cuda.ExternalStream(self._site.stream, self.device)
         self._anchor = torch.zeros((), device=self.device, requires_grad=True)
-        self._start("")
-
-    def _start(self, checkpoint: str) -> None:
-        features = [(name, table, pooling or "none") for name, (table, pooling) in self._features.items()]
-        self._native = native.Tables(self._site, self._keys._options, features, checkpoint)
-        dims = self._native.dims()
-        self._dims = [int(dims[feature.table]) for feature in self._features.values()]
+        self._learns = True
         self._lookups: list[Lookup] = []
-        self._saved_step = self.steps
+        self._holding = Holding("collection", self._open(""))
+        self._tables = self._holding.tables()
+        self._dims = [self._tables[feature.table].dim for feature in self._features.values()]
+        self._saved_step = 0
+
+    def _open(self, checkpoint: str) -> Any:
+        features = [(name, table, pooling or "none") for name, (table, pooling) in self._features.items()]
+        return native.Tables(self._site, self._keys._options, features, checkpoint)
+
+    @property
+    def _native(self) -> Any:
+        return self._holding.native
+
+    @property
+    def _title(self) -> str:
+        return f"{self._holding.name} ({', '.join(self._tables)})"
 
     @property
     def steps(self) -> int:
@@ -103,19 +144,33 @@ class EmbeddingCollection(torch.nn.Module):
 
     @property
     def tables(self) -> Mapping[str, Table]:
-        return tables_of(self._native)
+        return self._tables
+
+    def _current_stream(self) -> Any:
+        return None if self._stream is None else torch.cuda.current_stream(self.device)
 
     @contextmanager
-    def _on_our_stream(self) -> Iterator[None]:
+    def _on_our_stream(self, theirs: Any) -> Iterator[None]:
         if self._stream is None:
             yield
             return
-        theirs = torch.cuda.current_stream(self.device)
         self._stream.wait_stream(theirs)
         try:
             yield
         finally:
             theirs.wait_stream(self._stream)
+
+    def _require_room_to_learn(self) -> None:
+        if len(self._lookups) >= _MOST_LOOKUPS:
+            raise Error(f"{_MOST_LOOKUPS} lookups wait for their update; call step() after backward()")
+        if _is_in_backward():
+            raise Error(
+                "a lookup cannot be recomputed, as it changes the table; do it outside the checkpoint"
+            )
+        if size() == 1 and _has_other_processes():
+            raise Error(
+                "PyTorch has several processes, and each would train its own tables; start them with mpirun"
+            )
 
     def _lend(self, request: Request) -> Any:
         arrays = (request.ids, request.offsets, request.weights)
@@ -125,13 +180,13 @@ class EmbeddingCollection(torch.nn.Module):
     def forward(self, features: Any) -> dict[str, torch.Tensor]:
         """Takes a mapping from each feature's name to its ids, or a KeyedJaggedTensor.
 
-        Ids are a tensor, or `(ids, offsets)`, or `(ids, offsets, weights)`; the offsets end with the number of
-        ids. In training, and with gradients on, it counts the ids and admits them.
+        Ids are a tensor, or `(ids, offsets)`, or `(ids, offsets, weights)`; the offsets end with the number
+        of ids. In training, and with gradients on, it counts the ids and admits them.
         """
-        learns = self.training and torch.is_grad_enabled()
-        with together("a lookup in training" if learns else "a lookup"):
-            if learns and len(self._lookups) >= _MOST_LOOKUPS:
-                raise Error(f"{_MOST_LOOKUPS} lookups wait for their update; call step() after backward()")
+        learns = self.training and self._learns and torch.is_grad_enabled()
+        with together(f"a lookup {'in training ' * learns}in {self._title}"):
+            if learns:
+                self._require_room_to_learn()
             poolings = {name: feature.pooling for name, feature in self._features.items()}
             request = read_features(features, poolings, self.device)
             rooms = [
@@ -139,63 +194,90 @@ class EmbeddingCollection(torch.nn.Module):
                 for shape, dim in zip(request.shapes, self._dims, strict=True)
             ]
             lent = self._lend(request)
-        with self._on_our_stream():
-            self._native.look_up(lent, [to_dlpack(room) for room in rooms], learns)
+        stream = self._current_stream()
+        with self._on_our_stream(stream):
+            number = self._native.look_up(lent, [to_dlpack(room) for room in rooms], learns)
         rows = [
             (room if padded(dim) == dim else room[:, :dim].contiguous()).view(*shape, dim).detach()
             for room, shape, dim in zip(rooms, request.shapes, self._dims, strict=True)
         ]
         if learns:
-            self._lookups.append(Lookup(request))
+            self._lookups.append(Lookup(request, number, stream))
             rows = _KeepGradients.apply(self._anchor, self._lookups[-1], rows)
         return dict(zip(self._features, rows, strict=True))
 
-    def step(self, *, scale: float = 1.0) -> None:
-        """Updates the rows, once, with the gradients of all lookups since the last call, times `scale`."""
-        with together(f"step after {len(self._lookups)} lookups"):
-            if not self._lookups:
-                return
-            factor = float(scale) / self._divisor
-            request, gradients = join_lookups(self._lookups, self._dims, self._dtype, factor)
-            lent = self._lend(request)
-        lookups = self._take_lookups()
-        with self._on_our_stream():
-            self._native.update(lent, [to_dlpack(gradient) for gradient in gradients], len(lookups) == 1)
+    def step(self, *, scale: float = 1.0, rate_factor: float = 1.0, skip_nonfinite: bool = False) -> bool:
+        """Updates the rows, once, with the gradients of all lookups since the last call, times `scale`.
 
-    def _take_lookups(self) -> Sequence[Lookup]:
+        `rate_factor` multiplies this step's learning rate. Returns false if there has been no lookup, or if
+        `skip_nonfinite` has dropped the gradients, which it does on all ranks if any has an overflow.
+        """
+        with together(
+            f"step of {self._title} after {len(self._lookups)} lookups, {rate_factor, skip_nonfinite}"
+        ):
+            factor = float32(scale, "scale") / self._divisor
+            if float32(rate_factor, "rate_factor") < 0:
+                raise InputError(f"rate_factor: expected 0 or more, found {rate_factor}")
+            for lookup in self._lookups:
+                lookup.require_unchanged()
         lookups, self._lookups = self._lookups, []
-        for lookup in lookups:
-            lookup.close()
-        return lookups
+        try:
+            with _after_lookups(lookups, self._current_stream()):
+                overflows = skip_nonfinite and native.most_of(any(one.overflows() for one in lookups))
+                if lookups and not overflows:
+                    self._update(lookups, factor, float(rate_factor))
+                return bool(lookups and not overflows)
+        finally:
+            for lookup in lookups:
+                lookup.close()
 
-    def skip_step(self) -> None:
-        """Drops the gradients since the last step, such as after an overflow. The ids stay counted."""
-        self._take_lookups()
+    def _update(self, lookups: Sequence[Lookup], factor: float, rate_factor: float) -> None:
+        used = _used_by_any_rank(lookups)
+        request, gradients = join_lookups(lookups, used, self._dims, self._dtype, factor)
+        routed = lookups[0].number if request is lookups[0].request else 0
+        lent = self._lend(request)
+        with self._on_our_stream(self._current_stream()):
+            self._native.update(lent, [to_dlpack(gradient) for gradient in gradients], routed, rate_factor)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the gradients since the last step. A parent's `zero_grad` does not reach the tables."""
+        for lookup in self._lookups:
+            lookup.drop_gradients()
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """With false, lookups change nothing. A parent's `requires_grad_` does not reach the tables."""
+        self._learns = requires_grad
+        return self
 
     def metrics(self) -> dict[str, float]:
         """Each table's size, and its admissions, evictions and traffic since the last call."""
-        with together("metrics of tables"):
-            pass
+        meet(f"metrics of {self._title}")
         return dict(self._native.take_metrics())
 
     def save(self, folder: PathName, *, keep: int | None = None) -> Path:
         """Adds a checkpoint with the optimizer's state to a folder, which keeps the last `keep`, or all."""
-        with together("save of tables"):
-            path = os.fspath(folder)
-            if keep is not None and operator.index(keep) < 1:
-                raise InputError(f"keep: expected 1 or more, found {keep}")
-        step_folder = Path(self._native.save(path, keep or 0))
-        self._saved_step = self.steps
+        with together(f"save of {self._title} in {folder}"):
+            path, kept = os.fspath(folder), 0 if keep is None else integer(keep, "keep", 1)
+        step_folder = Path(self._native.save(path, kept))
+        self._note_saved()
         return step_folder
 
     def load(self, checkpoint: PathName) -> None:
         """Replaces the tables with those of their names in a checkpoint, from any number of ranks."""
-        with together("load of tables"):
+        with together(f"load of {self._title} from {checkpoint}"):
             path = os.fspath(Path(checkpoint))
-        self._start(path)
+        self._holding.native = self._open(path)
+        self._lookups = []
+        self._note_saved()
+
+    def _note_saved(self) -> None:
+        self._saved_step, self._holding.has_been_written = self.steps, False
+
+    def __getstate__(self) -> NoReturn:
+        raise TypeError("Shoal's tables cannot be pickled or copied; use save() and load()")
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        if self.steps != self._saved_step:
+        if self.steps != self._saved_step or self._holding.has_been_written:
             where = prefix.rstrip(".") or type(self).__name__
             warnings.warn(f"{where}: Shoal's tables are not in a state_dict; call save() too", stacklevel=2)
 
