@@ -194,8 +194,9 @@ def test_uses_that_would_be_silently_wrong_are_refused(device, monkeypatch):
         ours.state_dict()
     with pytest.raises(TypeError, match=r"use save\(\)"):
         copy.deepcopy(ours)
-    with pytest.raises(shoal.Error, match="cannot be recomputed"):
-        checkpoint(lambda: ours(ids).sin(), use_reentrant=False).sum().backward()
+    if torch.__version__ >= "2":
+        with pytest.raises(shoal.Error, match="cannot be recomputed"):
+            checkpoint(lambda: ours(ids).sin(), use_reentrant=False).sum().backward()
     ours(ids).backward(gradient)
     gradient.zero_()
     with pytest.raises(shoal.Error, match="changed in place"):

@@ -25,9 +25,10 @@ def final_state(folder):
 
 
 def test_a_run_is_that_of_the_command(tmp_path, device):
-    pq.write_table(ROWS, tmp_path / "rows.parquet")
+    rows = tmp_path / "rows.parquet"
+    pq.write_table(ROWS, rows)
     job = make_job()
-    job.update({"train.shuffle": True, "data.train": "rows.parquet", "data.test": "rows.parquet"})
+    job.update({"train.shuffle": True, "data.train": rows, "data.test": rows})
     (tmp_path / "job.toml").write_text(job.to_toml())
     command = [os.environ["SHOAL"], "train", tmp_path / "job.toml", "--out", tmp_path / "command"]
     printed = json.loads(subprocess.check_output([*command, "--device", device]))
