@@ -19,6 +19,12 @@ execute_process(COMMAND ${SHOAL_PYTHON} -c "import pyarrow; print(pyarrow.__path
 foreach(wheel ${SHOAL_FETCHED_ARROW}/pyarrow ${installed_wheel})
   if(EXISTS ${wheel}/libparquet.so.2500)
     set(arrow_wheel_files libparquet.so.2500 libarrow.so.2500)
+    # This libparquet exports an OpenSSL of its own, and the system's crashes if it binds to that. So it goes first.
+    find_library(crypto_LIBRARY NAMES libcrypto.so.3 libcrypto.so.1.1)
+    if(crypto_LIBRARY)
+      string(JOIN $<COMMA> always_crypto -Wl --push-state --no-as-needed ${crypto_LIBRARY} --pop-state)
+      list(APPEND arrow_libraries ${always_crypto})
+    endif()
     foreach(name IN LISTS arrow_wheel_files)
       shoal_bundle(${wheel}/${name})
       list(APPEND arrow_libraries ${bundle_folder}/${name})

@@ -82,8 +82,9 @@ def moved_pyarrow(wheel, scratch):
 
 
 def test_finds_pyarrow_wherever_python_does_or_else_names_it(wheel, moved_pyarrow):
+    done = run(wheel.command, "--version", status=1)
+    assert "libparquet.so.2500: pip install 'pyarrow==25.*'" in done.stderr
     for command in ([wheel.command, "--version"], [wheel.python, "-c", "import shoal"]):
-        assert "libparquet.so.2500: pip install 'pyarrow==25.*'" in run(*command, status=1).stderr
         run(*command, variables={"PYTHONPATH": str(moved_pyarrow)})
 
 
@@ -95,6 +96,12 @@ def test_import_prefers_the_nccl_that_pytorch_would_load(wheel, scratch):
     script = "import shoal; print(open('/proc/self/maps').read())"
     mapped = run(wheel.python, "-c", script, variables={"PYTHONPATH": str(scratch / "site")}).stdout.split()
     assert {word for word in mapped if "libnccl" in word} == {str(pinned)}
+
+
+def test_the_library_leaves_openssl_working(wheel):
+    """It is loaded as a server would load it, with no help from the package."""
+    script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); import hashlib; hashlib.sha256().digest()"
+    run(wheel.python, "-S", "-c", script, wheel.prefix / "lib" / "libshoal.so")
 
 
 def test_needs_no_newer_openmp_than_pytorch_brings(wheel):

@@ -26,6 +26,12 @@ def _on_every_cpu() -> Iterator[None]:
         os.sched_setaffinity(0, binding)
 
 
+def _load_openssl() -> None:
+    # Python's own, before HDF5 brings the system's, which may be older.
+    with suppress(ImportError):
+        importlib.import_module("ssl")
+
+
 def _load_wheel_libraries() -> None:
     # A process holds one library of a name. Shoal runs with any NCCL and cuBLASLt, but PyTorch only with
     # those of the wheels that it has pinned, and it may be imported later.
