@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(shoal VERSION 0.1.0 LANGUAGES C CXX)
+
+file(STRINGS apps/engine/version.h release REGEX "^#define SHOAL_RELEASE ")
+string(REGEX MATCH "[0-9.]+" release "${release}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS apps/engine/version.h)
+project(shoal VERSION ${release} LANGUAGES C CXX)
 
 set(SHOAL_CUDA AUTO CACHE STRING "Build the GPU path: ON, OFF, or AUTO to build it if nvcc is found")
 set(SHOAL_PYTHON_PACKAGE AUTO CACHE STRING "Build the Python package: ON, OFF, or AUTO to build it where possible")
@@ -30,7 +34,6 @@ shoal_use_arrow(shoal_io io/parquet/parquet_chunk.cpp io/parquet/parquet_convert
                 io/parquet/parquet_results.cpp io/parquet/parquet_schema.cpp)
 shoal_library(layers PUBLIC shoal::optim PRIVATE deps::cutlass deps::highway)
 shoal_library(engine FOLDER apps/engine PUBLIC shoal::layers shoal::io PRIVATE deps::json)
-set_property(SOURCE apps/engine/version.cpp PROPERTY COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")
 shoal_library(bench FOLDER apps/bench PUBLIC shoal::engine PRIVATE deps::json)
 shoal_use_arrow(shoal_bench apps/bench/criteo_parquet.cpp)
 shoal_embed_examples(shoal_bench criteo_dcn movielens_hstu movielens_hstu_large movielens_hstu_ranking
