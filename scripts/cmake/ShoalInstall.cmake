@@ -1,9 +1,6 @@
 # What `cmake --install` puts in a prefix. In a wheel, the prefix is the package's folder.
 
-set(public_headers shoal/engine/predictor.h)
-if(EXISTS ${PROJECT_SOURCE_DIR}/apps/engine/extension.h)
-  list(APPEND public_headers shoal/engine/extension.h)
-endif()
+set(public_headers shoal/engine/extension.h shoal/engine/predictor.h)
 
 set(unbundled "")
 if(SKBUILD)

@@ -19,7 +19,9 @@ SOURCES = ["apps", "comm", "framework", "io", "layers", "optim", "scripts"]
 ROOT_FILES = [".gitignore", "CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml"]
 SHARED_SETTINGS = [
     "CMAKE_CXX_COMPILER",
+    "CMAKE_CXX_FLAGS",
     "CMAKE_CUDA_COMPILER",
+    "CMAKE_CUDA_FLAGS",
     "CMAKE_CUDA_ARCHITECTURES",
     "CMAKE_IGNORE_PREFIX_PATH",
     "SHOAL_WERROR",

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from surroundings import CMAKE, build_project, run
+from surroundings import CMAKE, HAS_CUDA, build_project, run
 
 HISTORY = [("3", "1700000000"), ("14", "1700000100"), ("15", "1700000200")]
 
@@ -24,6 +24,17 @@ def test_a_server_scores_as_the_command_does_and_needs_no_nvcc(install, model, t
         words = run(tmp_path / "build" / program, model, 7, *sum(HISTORY, ())).stdout.split()
         assert words[::2] == [row["item"] for row in rows]
         assert list(map(float, words[1::2])) == pytest.approx([float(row["score"]) for row in rows], abs=1e-2)
+
+
+def test_a_plugin_builds_against_what_pip_installed(wheel, tmp_path):
+    source = shutil.copytree(wheel.examples / "own_layer", tmp_path / "source")
+    build = tmp_path / "build"
+    package = run(wheel.python, "-m", "shoal", "--cmake-dir").stdout.rstrip("\n")
+    build_project(source, build, f"-Dshoal_DIR={package}")
+    plugin = build / "gate.so"
+    assert (".nv_fatbin" in run("readelf", "--sections", "--wide", plugin).stdout) == HAS_CUDA
+    run(build / "check_gate", plugin)
+    assert "example.gate" in run(wheel.command, "layers", "--plugin", plugin).stdout
 
 
 def test_a_later_version_is_not_found(prefix, tmp_path):
