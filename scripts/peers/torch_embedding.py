@@ -1,7 +1,8 @@
 """Times `shoal.torch` on the workload of `shoal bench embedding`, beside PyTorch's own sparse tables.
 
-A step looks up Zipf-distributed ids in ten fp32 tables, unpooled, takes a given gradient back through autograd,
-and applies SGD. Shoal's tables take scattered 64-bit ids, and PyTorch's take row numbers. Prints a line of JSON.
+A step looks up Zipf-distributed ids in ten fp32 tables, unpooled, takes a given gradient back through
+autograd, and applies SGD. Shoal's tables take scattered 64-bit ids, and PyTorch's take row numbers. Prints a
+line of JSON.
 """
 
 import argparse

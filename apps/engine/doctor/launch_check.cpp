@@ -1,5 +1,6 @@
 #include "shoal/engine/doctor/launch_check.h"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <cstdlib>
@@ -16,6 +17,9 @@ namespace {
 std::string build_fingerprint() {
   std::ostringstream program;
   program << std::ifstream("/proc/self/exe", std::ios::binary).rdbuf();
+  if (Dl_info library{}; dladdr(reinterpret_cast<void*>(&build_fingerprint), &library) != 0) {
+    program << std::ifstream(library.dli_fname, std::ios::binary).rdbuf();
+  }
   return fmt::format("{:08x}", static_cast<std::uint32_t>(std::hash<std::string_view>()(program.view())));
 }
 

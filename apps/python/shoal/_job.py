@@ -3,10 +3,9 @@
 import functools
 import json
 import os
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
-
-import tomllib
 
 from shoal import _toml
 from shoal._checking import wrong_type
