@@ -103,6 +103,15 @@ def test_ranks_with_another_build_are_named(tmp_path, program):
     assert messages["shoal", "warning"].endswith("(rank 1)")
 
 
+def test_ranks_with_another_library_are_named(tmp_path, program):
+    loaded = subprocess.check_output(["ldd", program], text=True).split()
+    other = Path(shutil.copy(loaded[loaded.index("libshoal.so") + 2], tmp_path))
+    with other.open("ab") as file:
+        file.write(b"\0")
+    _, messages = examine(on_two_unlike_ranks([program], ["env", f"LD_PRELOAD={other}", program]))
+    assert messages["shoal", "warning"].endswith("(rank 1)")
+
+
 def test_processes_that_did_not_join_one_job_fail():
     done = shoal("doctor", "--json", status=1, env=os.environ | {"SLURM_STEP_NUM_TASKS": "4"})
     assert "started 4 processes, but this one is alone" in examine(done)[1]["mpi", "failed"]

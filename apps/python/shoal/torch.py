@@ -319,7 +319,7 @@ class Embedding(EmbeddingCollection):
     def table(self) -> Table:
         return self.tables[self._name]
 
-    def forward(  # type: ignore[override]
+    def forward(
         self, ids: torch.Tensor, offsets: torch.Tensor | None = None, weights: torch.Tensor | None = None
     ) -> torch.Tensor:
         """A row for each id, or with pooling for each bag: a row of `ids`, or a run between two offsets."""
