@@ -46,11 +46,22 @@ shoal_join_libraries(shoal_shared framework comm optim io layers engine bench)
 shoal_relocatable(shoal_shared shoal)
 
 shoal_sources(cli_sources ${PROJECT_SOURCE_DIR}/apps/cli)
-add_executable(shoal ${cli_sources})
-target_link_libraries(shoal PRIVATE shoal::shoal deps::cli)
-shoal_precompile(shoal)
+add_library(shoal_cli OBJECT ${cli_sources})
+target_link_libraries(shoal_cli PUBLIC shoal::shoal deps::cli)
+shoal_precompile(shoal_cli)
+
+add_executable(shoal)
+target_link_libraries(shoal PRIVATE shoal_cli)
 shoal_relocatable(shoal ../lib ../lib/shoal)
-shoal_link(${PROJECT_BINARY_DIR}/bin/shoal ${PROJECT_BINARY_DIR}/libexec/shoal)
+# A copy of it still finds the build's libraries.
+set_property(TARGET shoal APPEND PROPERTY INSTALL_RPATH ${PROJECT_BINARY_DIR}/lib ${bundle_folder})
+
+# The same without those paths, to be installed.
+add_executable(shoal_installed)
+set_target_properties(shoal_installed PROPERTIES OUTPUT_NAME shoal
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+target_link_libraries(shoal_installed PRIVATE shoal_cli)
+shoal_relocatable(shoal_installed ../lib ../lib/shoal)
 
 shoal_sources(launcher_sources ${PROJECT_SOURCE_DIR}/apps/launcher)
 add_executable(shoal_launcher ${launcher_sources})
@@ -58,7 +69,7 @@ set_target_properties(shoal_launcher PROPERTIES OUTPUT_NAME shoal
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/launcher)
 shoal_embed_library_advice(shoal_launcher)
 shoal_relocatable(shoal_launcher ../lib/shoal)
-add_dependencies(shoal shoal_launcher)
+add_dependencies(shoal shoal_installed shoal_launcher)
 
 if(SHOAL_HAS_PYTHON)
   add_subdirectory(apps/python)

@@ -8,7 +8,7 @@ if(SKBUILD)
 endif()
 
 install(TARGETS shoal_launcher DESTINATION bin)
-install(TARGETS shoal DESTINATION libexec)
+install(TARGETS shoal_installed DESTINATION libexec)
 install(TARGETS shoal_shared DESTINATION lib)
 install(DIRECTORY apps/examples DESTINATION share/shoal PATTERN build EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(FILES LICENSE DESTINATION share/doc/shoal)
@@ -16,7 +16,7 @@ install(CODE "
   cmake_policy(VERSION 3.25)
   include(\"${CMAKE_CURRENT_LIST_DIR}/ShoalInstallSteps.cmake\")
   shoal_install_headers(\"${PROJECT_BINARY_DIR}/include\" ${public_headers})
-  shoal_install_bundle(\"$<TARGET_FILE:shoal>\" \"${bundle_folder}\" ${unbundled})")
+  shoal_install_bundle(\"$<TARGET_FILE:shoal_installed>\" \"${bundle_folder}\" ${unbundled})")
 
 get_target_property(fmt_include_dirs fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
 list(GET fmt_include_dirs 0 fmt_include_dir)
