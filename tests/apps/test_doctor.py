@@ -105,7 +105,9 @@ def test_ranks_with_another_build_are_named(tmp_path, program):
 
 def test_ranks_with_another_library_are_named(tmp_path, program):
     loaded = subprocess.check_output(["ldd", program], text=True).split()
-    other = Path(shutil.copy(loaded[loaded.index("libshoal.so") + 2], tmp_path))
+    library = Path(loaded[loaded.index("libshoal.so") + 2])
+    other = Path(shutil.copy(library, tmp_path))
+    (tmp_path / "shoal").symlink_to(library.parent / "shoal")
     with other.open("ab") as file:
         file.write(b"\0")
     _, messages = examine(on_two_unlike_ranks([program], ["env", f"LD_PRELOAD={other}", program]))
