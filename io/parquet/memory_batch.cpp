@@ -127,6 +127,12 @@ DecodedBatch decode_batch(std::shared_ptr<const ColumnarData> batch, const RowFo
   if (count == 0) {
     return decoded;
   }
+  for (RowColumn& column : decoded.rows.columns) {
+    const bool has_bags = column.kind == Field::Kind::bags;
+    column.offsets.reserve(has_bags ? count + 1 : 0);
+    column.ids.reserve(has_bags ? count : 0);
+    column.numbers.reserve(column.kind == Field::Kind::numbers ? count * column.width : 0);
+  }
   const ParquetRows rows(std::move(batch), format);
   ParquetGroup(rows, 0, {}).decode(count, decoded.rows, &decoded.notes);
   decoded.notes.follow(precedents);

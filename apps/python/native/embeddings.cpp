@@ -99,7 +99,7 @@ class LentRequest {
   DrivenTables::Request request_;
 };
 
-// A matrix for each feature, whose rows are padded.
+// An array for each feature, whose last dim is the padded rows.
 struct LentRows {
   LentRows(const BoundTables& bound, const LentRequest& lent, const nb::list& list) {
     const DrivenTables& tables = bound.driven();
@@ -111,7 +111,9 @@ struct LentRows {
       const Index rows = spec.pooling == Pooling::none ? request.inputs[feature].count : request.bags;
       const Index dim = tables.dim_of(static_cast<Index>(feature));
       const Borrowed& array = arrays.emplace_back(list[feature], spec.name, bound.site());
-      tensors.push_back(array.expect_shape({rows, padded(dim)}).matrix().columns(0, dim));
+      const Tensor whole = array.matrix();
+      ensure(whole.rows == rows && whole.cols == padded(dim), "{}: the rows have another shape", spec.name);
+      tensors.push_back(whole.columns(0, dim));
       ensure(tensors.back().aligned() && tensors.back().type == tensors.front().type,
              "{}: the rows must be aligned, and all of one type", spec.name);
     }

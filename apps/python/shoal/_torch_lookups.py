@@ -36,7 +36,8 @@ class Lookup:
         for feature, gradient in enumerate(gradients):
             if gradient is not None:
                 earlier = self.gradients[feature]
-                total = gradient.detach() if earlier is None else earlier + gradient.detach()
+                total = gradient.detach() if gradient.requires_grad else gradient
+                total = total if earlier is None else earlier + total
                 self.gradients[feature], self._versions[feature] = total, total._version
 
     def require_unchanged(self) -> None:
@@ -53,11 +54,11 @@ class Lookup:
 
     def gradient(self, feature: int, dim: int, dtype: torch.dtype) -> torch.Tensor:
         """As a matrix, with zeros if this rank's loss has not used the feature."""
-        rows = math.prod(self.request.shapes[feature])
         gradient = self.gradients[feature]
+        rows = math.prod(self.request.shapes[feature])
         if gradient is None:
             return torch.zeros((rows, dim), dtype=dtype, device=self.request.ids.device)
-        return gradient.reshape(rows, dim)
+        return gradient if gradient.ndim == 2 else gradient.reshape(rows, dim)
 
 
 def _emptied(part: Part) -> Part:

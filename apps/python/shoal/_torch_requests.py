@@ -51,6 +51,11 @@ def _check(tensor: object, name: str, types: Sequence[torch.dtype], device: torc
         raise InputError(f"{name}: expected a tensor on {device}, found one on {tensor.device}")
 
 
+def _flat(tensor: torch.Tensor) -> torch.Tensor:
+    # With many features, even calls that do nothing keep a GPU waiting.
+    return tensor if tensor.ndim == 1 else tensor.reshape(-1)
+
+
 def _unpack(name: str, given: Any) -> tuple[Any, Any, Any]:
     if hasattr(given, "weights_or_none"):
         return given.values(), given.offsets(), given.weights_or_none()
@@ -68,9 +73,9 @@ def _read_part(name: str, given: Any, pooling: Pooling, device: torch.device) ->
         _check(weights, f"{name}: weights", [torch.float32], device)
         if pooling is None or weights.shape != ids.shape or weights.requires_grad:
             raise InputError(f"{name}: weights need pooling and the shape of the ids, and get no gradient")
-        weights = weights.reshape(-1)
+        weights = _flat(weights)
     if pooling is None:
-        return Part(ids.reshape(-1), None, None, tuple(ids.shape))
+        return Part(_flat(ids), None, None, tuple(ids.shape))
     if offsets is None:
         if ids.ndim != 2:
             raise InputError(
@@ -81,7 +86,7 @@ def _read_part(name: str, given: Any, pooling: Pooling, device: torch.device) ->
         _check(offsets, f"{name}: offsets", _INTEGERS, device)
         if ids.ndim != 1 or offsets.ndim != 1 or len(offsets) == 0:
             raise InputError(f"{name}: expected ids of the shape [ids], and offsets of the shape [bags + 1]")
-    return Part(ids.reshape(-1), offsets, weights, (len(offsets) - 1,))
+    return Part(_flat(ids), offsets, weights, (len(offsets) - 1,))
 
 
 def weights_of(parts: Sequence[Part]) -> torch.Tensor | None:

@@ -1,6 +1,5 @@
 """Shoal's sharded, filtered tables under a PyTorch model."""
 
-import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -190,7 +189,7 @@ class EmbeddingCollection(torch.nn.Module):
             poolings = {name: feature.pooling for name, feature in self._features.items()}
             request = read_features(features, poolings, self.device)
             rooms = [
-                torch.empty((math.prod(shape), padded(dim)), dtype=self._dtype, device=self.device)
+                torch.empty((*shape, padded(dim)), dtype=self._dtype, device=self.device)
                 for shape, dim in zip(request.shapes, self._dims, strict=True)
             ]
             lent = self._lend(request)
@@ -198,8 +197,8 @@ class EmbeddingCollection(torch.nn.Module):
         with self._on_our_stream(stream):
             number = self._native.look_up(lent, [to_dlpack(room) for room in rooms], learns)
         rows = [
-            (room if padded(dim) == dim else room[:, :dim].contiguous()).view(*shape, dim).detach()
-            for room, shape, dim in zip(rooms, request.shapes, self._dims, strict=True)
+            room if padded(dim) == dim else room[..., :dim].clone(memory_format=torch.contiguous_format)
+            for room, dim in zip(rooms, self._dims, strict=True)
         ]
         if learns:
             self._lookups.append(Lookup(request, number, stream))
