@@ -28,7 +28,9 @@ def as_python(language, code):
         return f"__import__('pathlib').Path({named[1]!r}).write_text({code!r})"
     if language == "sh":
         lines = [line for line in code.splitlines() if line.split("#")[0].strip() not in RUN_ELSEWHERE]
-        return f"__import__('subprocess').run(['bash', '-ec', {chr(10).join(lines)!r}], check=True)"
+        # mpirun puts its own folder first on the PATH.
+        script = re.sub(r" (python|shoal) ", r" programs/\1 ", "\n".join(lines))
+        return f"__import__('subprocess').run(['bash', '-ec', {script!r}], check=True)"
     return f"exec({code!r})" if language == "python" else None
 
 

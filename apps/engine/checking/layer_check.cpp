@@ -148,12 +148,39 @@ class PassChecker {
     }
   }
 
+  // How far each gradient moves in fp32 when the variables move as much as bf16 rounds them. That is next to
+  // nothing for a smooth layer, but it takes some values across a kink, which changes their gradients wholly.
+  std::vector<double> shifts_by_rounding() const {
+    constexpr Index kTrials = 8;
+    constexpr float kRounding = 1.0F / 256;
+    LoneLayer layer(*cpu_, add_layer_, example_, {kManyRows});
+    const std::vector<NamedMatrix> variables = layer.variables();
+    std::vector<double> shifts(variables.size());
+    for (Index trial = 0; trial < kTrials; ++trial) {
+      for (Index i = 0; i < count_of(variables); ++i) {
+        std::vector<float> moved =
+            signed_uniforms(RandomKey(4).with(trial).with(i), count_of(variables[i].values));
+        std::ranges::transform(variables[i].values, moved, moved.begin(),
+                               [](float value, float noise) { return value * (1 + kRounding * noise); });
+        layer.assign(i, moved);
+      }
+      const std::vector<NamedMatrix> gradients = layer.run().gradients;
+      for (std::size_t i = 0; i < shifts.size(); ++i) {
+        shifts[i] = std::max(shifts[i], relative_distance(gradients[i].values, plain_.gradients[i].values));
+      }
+    }
+    return shifts;
+  }
+
   void compare(Device& device, const Conditions& conditions, Faults& faults) const {
-    const double tolerance = conditions.type == DType::bf16 ? kBf16Tolerance : kFp32Tolerance;
+    const bool rounds = conditions.type == DType::bf16;
+    const double tolerance = rounds ? kBf16Tolerance : kFp32Tolerance;
+    const std::vector<double> shifts =
+        rounds ? shifts_by_rounding() : std::vector<double>(plain_.gradients.size());
     const Outcome outcome = run(device, conditions);
     expect_close(outcome.output, plain_.output, tolerance, faults);
     for (std::size_t i = 0; i < outcome.gradients.size(); ++i) {
-      expect_close(outcome.gradients[i], plain_.gradients[i], tolerance, faults);
+      expect_close(outcome.gradients[i], plain_.gradients[i], tolerance + shifts[i], faults);
     }
     expect_all(outcome.padding_output, is_finite, "finite in the padding", faults);
     for (const NamedMatrix& gradient : outcome.padding_gradients) {
