@@ -34,7 +34,7 @@ class Saver {
   void advance();
   void finish();
 
-  // Collective. Before rows are changed outside a step, which no increment would notice.
+  // Collective. Before rows or the run's state change outside a step. The next save is then a full one.
   void expect_other_changes();
 
   bool is_under_way() const { return writer_ != nullptr; }

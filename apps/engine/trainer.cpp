@@ -1,7 +1,6 @@
 #include "shoal/engine/trainer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <variant>
 
 #include "shoal/engine/agreement.h"
@@ -11,23 +10,18 @@
 #include "shoal/engine/dense_state.h"
 #include "shoal/engine/fallback.h"
 #include "shoal/engine/outset.h"
-#include "shoal/engine/router_metrics.h"
 #include "shoal/engine/run_folder.h"
 #include "shoal/engine/run_report.h"
 #include "shoal/engine/saved_run.h"
 #include "shoal/engine/saver.h"
 #include "shoal/engine/step_profile.h"
 #include "shoal/engine/stop_signal.h"
-#include "shoal/engine/table_metrics.h"
+#include "shoal/engine/train_figures.h"
 #include "shoal/engine/usage.h"
 #include "shoal/framework/activity.h"
 
 namespace shoal {
 namespace {
-
-// Names in a checkpoint's run state.
-constexpr const char* kUnloggedSteps = "unlogged_steps";
-constexpr const char* kUnloggedLoss = "unlogged_loss";
 
 constexpr auto kLengthy = Activity::Length::lengthy;
 
@@ -59,8 +53,7 @@ class Trainer {
         damaged_(damaged),
         outset_(outset),
         model_(*outset.model),
-        table_metrics_(model_.embeddings()),
-        router_metrics_(context_, model_.mixtures()),
+        figures_(context_, model_),
         usage_(context_),
         data_(std::move(data)),
         batches_(*data_.train),
@@ -112,7 +105,7 @@ class Trainer {
   void restore(const CheckpointLoader& checkpoint) {
     const RunState& state = checkpoint.state();
     data_are_ = course_.restore(state, checkpoint.folder().string(), outset_.changes, request_.continues);
-    step_ = first_step_ = collected_step_ = state.step;
+    step_ = first_step_ = state.step;
     if (data_are_ == DataCourse::Data::earlier) {
       return;
     }
@@ -122,14 +115,8 @@ class Trainer {
         "since; continue on its earlier data first",
         damaged_.empty() ? "" : damaged_.front().string(), step_);
     saver_.resume_from({step_, !checkpoint.is_increment()});
-    table_metrics_.restore(state.counters);
-    router_metrics_.restore(state.sums);
+    figures_.restore(state);
     batches_.cursor().seek(course_.position());
-    // A model that its caller has trained keeps no log.
-    if (state.counters.contains(kUnloggedSteps)) {
-      unlogged_steps_ = state.counters.at(kUnloggedSteps);
-      unlogged_loss_ = saved_value(state.sums, kUnloggedLoss);
-    }
     // New data start a new record.
     if (stopping_ && data_are_ == DataCourse::Data::same) {
       stopping_->restore(state, outset_.changes, course_.facts());
@@ -205,18 +192,14 @@ class Trainer {
       }
     }
     // An observer may have made this step the last.
-    if (is_done() && step_ > first_step_ && (collected_step_ < step_ || unlogged_steps_ > 0)) {
+    if (is_done() && step_ > first_step_ && (figures_.collected_step() < step_ || figures_.has_steps())) {
       collect_losses();
       log_loss();
     }
   }
 
-  bool has_ended() {
-    if (is_done() || confer()) {
-      return true;
-    }
-    return is_done();
-  }
+  // Conferring may make this step the last.
+  bool has_ended() { return is_done() || confer() || step_ == last_step_; }
 
   // Between two steps the ranks agree on what has happened to any of them. Returns whether they are to stop.
   bool confer() {
@@ -225,8 +208,10 @@ class Trainer {
                                      folder_.has_lost_lock()};
     context_.ranks().all_reduce(news.data(), count_of(news), DType::u8, Reduction::max);
     const auto [stops, finishes, is_writing, has_lost_lock] = news;
-    if (finishes != 0 && stops == 0) {
+    if (finishes != 0 && stops == 0 && last_step_ != step_) {
       last_step_ = step_;
+      // A save that this step has begun says that the run is unfinished.
+      with_account([&] { saver_.expect_other_changes(); });
     }
     if (has_lost_lock != 0) {
       on_first_rank(context_.ranks(), [&] { folder_.ensure_locked(); });
@@ -285,11 +270,11 @@ class Trainer {
     // A GPU runs ahead of the host between these.
     const bool is_observed = request_.observer != nullptr && request_.observer->watches_steps();
     const Index patience = context_.device().is_cuda() && !is_observed ? LossHistory::kSteps : 1;
-    if (logs || evaluates || saves || step_ - collected_step_ == patience) {
+    if (logs || evaluates || saves || step_ - figures_.collected_step() == patience) {
       collect_losses();
     }
     if (is_observed) {
-      request_.observer->step_done(step_, latest_loss_);
+      request_.observer->step_done(step_, figures_.latest_loss());
     }
     if (logs) {
       log_loss();
@@ -363,30 +348,16 @@ class Trainer {
          what_is_saved());
   }
 
-  // Every rank sees the same losses, so all stop together.
   void collect_losses() {
-    for (const double loss : model_.latest_losses(step_, step_ - collected_step_)) {
-      ++collected_step_;
-      if (!std::isfinite(loss)) {
-        fail_on_divergence(fmt::format("the loss of step {} is not finite", collected_step_));
-      }
-      latest_loss_ = loss;
-      unlogged_loss_ += loss;
-      ++unlogged_steps_;
+    if (!figures_.collect_losses(step_)) {
+      fail_on_divergence(fmt::format("the loss of step {} is not finite", figures_.collected_step()));
     }
-    report_.progress(step_, unlogged_loss_ / static_cast<double>(unlogged_steps_), samples_done_);
+    report_.progress(step_, figures_.mean_loss(), samples_done_);
   }
 
   void log_loss() {
-    Metrics metrics{{"loss", unlogged_loss_ / static_cast<double>(unlogged_steps_)},
-                    {"learning_rate", model_.rule().schedule.at(step_)}};
-    table_metrics_.collect();
-    std::ranges::move(table_metrics_.take(), std::back_inserter(metrics));
-    router_metrics_.collect();
-    std::ranges::move(router_metrics_.take(unlogged_steps_), std::back_inserter(metrics));
-    report_.training(step_, metrics, table_metrics_.take_warnings());
-    unlogged_loss_ = 0;
-    unlogged_steps_ = 0;
+    const Metrics metrics = figures_.take();
+    report_.training(step_, metrics, figures_.take_warnings());
   }
 
   bool evaluation_changed() const {
@@ -403,15 +374,9 @@ class Trainer {
   }
 
   RunState run_state() {
-    RunState state{step_,
-                   job_.options.to_toml(),
-                   {{kUnloggedSteps, unlogged_steps_}},
-                   {{kUnloggedLoss, unlogged_loss_}}};
+    RunState state{step_, job_.options.to_toml()};
     course_.save(state, is_done());
-    table_metrics_.collect();
-    table_metrics_.save(state.counters);
-    router_metrics_.collect();
-    router_metrics_.save(state.sums);
+    figures_.save(state);
     if (stopping_) {
       stopping_->save(state);
     }
@@ -421,7 +386,7 @@ class Trainer {
   void save(Saver::Kind kind) {
     const Activity activity("saving a checkpoint", kLengthy);
     with_account([&] { saver_.finish(); });
-    if (collected_step_ < step_) {
+    if (figures_.collected_step() < step_) {
       collect_losses();
     }
     // The last loss was measured before the last update, which may have left weights that overflow.
@@ -452,8 +417,7 @@ class Trainer {
   const StepFolders& damaged_;
   Outset& outset_;
   Model& model_;
-  TableMetrics table_metrics_;
-  RouterMetrics router_metrics_;
+  TrainFigures figures_;
   Usage usage_;
   JobData data_;
   TrainingBatches& batches_;
@@ -467,11 +431,7 @@ class Trainer {
   Index step_ = 0;
   Index first_step_ = 0;
   Index last_step_ = 0;
-  Index collected_step_ = 0;
   Index samples_done_ = 0;
-  Index unlogged_steps_ = 0;
-  double unlogged_loss_ = 0;
-  double latest_loss_ = 0;
 };
 
 // Its model is gone when it returns, as there may be no room for two.

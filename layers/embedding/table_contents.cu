@@ -170,28 +170,6 @@ HostRows entries_of(const std::vector<IdEntry>& entries) {
 
 }  // namespace
 
-TableReader::TableReader(Table& table) : table_(&table) {
-  table.settle();
-  rows_ = table.ids().size();
-  waiting_ = table.waiting() != nullptr ? table.waiting()->size() : 0;
-}
-
-HostRows TableReader::next_rows(Index count) {
-  Device& device = table_->device();
-  const IdMap::Listing listing = table_->ids().list(row_cursor_, count);
-  const Array<std::int32_t> slots(device, listing.slots);
-  HostRows rows = entries_of(listing.entries);
-  rows.weights = values_at(device, table_->store().arrays().weights, slots);
-  for (std::size_t state = 0; state < table_->spec().state_names().size(); ++state) {
-    rows.state.push_back(values_at(device, table_->store().state(state), slots));
-  }
-  return rows;
-}
-
-HostRows TableReader::next_waiting(Index count) {
-  return count == 0 ? HostRows{} : entries_of(table_->waiting()->list(waiting_cursor_, count).entries);
-}
-
 HostRows read_rows(Table& table, std::span<const Id> ids) {
   table.settle();
   if (ids.empty()) {

@@ -26,24 +26,6 @@ struct HostRows {
   RowsView view() const { return {ids, weights, state, counts, last_seen}; }
 };
 
-// Goes through a table that does not change meanwhile, in no particular order.
-class TableReader {
- public:
-  explicit TableReader(Table& table);
-
-  Index rows() const { return rows_; }
-  Index waiting() const { return waiting_; }
-  HostRows next_rows(Index count);
-  HostRows next_waiting(Index count);
-
- private:
-  Table* table_;
-  Index rows_;
-  Index waiting_;
-  Index row_cursor_ = 0;
-  Index waiting_cursor_ = 0;
-};
-
 // Waits for the device. An id without a row has zeros, and the count IdEntry::kFree. It leaves out the state.
 HostRows read_rows(Table& table, std::span<const Id> ids);
 

@@ -35,6 +35,12 @@ def test_a_plugin_builds_against_what_pip_installed(wheel, tmp_path):
     assert (".nv_fatbin" in run("readelf", "--sections", "--wide", plugin).stdout) == HAS_CUDA
     run(build / "check_gate", plugin)
     assert "example.gate" in run(wheel.command, "layers", "--plugin", plugin).stdout
+    rows = {"label": [0, 1], "user": [1, 2], "item": [3, 4]}
+    step = f"print(shoal.Model({str(source / 'job.toml')!r}, device='cpu').step({rows}))"
+    assert "plugin" in run(wheel.python, "-c", f"import shoal; {step}", status=1).stderr
+    by_call = run(wheel.python, "-c", f"import shoal; shoal.load_plugin({str(plugin)!r}); {step}")
+    by_variable = run(wheel.python, "-c", f"import shoal; {step}", variables={"SHOAL_PLUGINS": str(plugin)})
+    assert float(by_call.stdout) == float(by_variable.stdout) > 0
 
 
 def test_a_later_version_is_not_found(prefix, tmp_path):

@@ -3,6 +3,7 @@
 #include "shoal/engine/saver.h"
 #include "shoal/framework/error.h"
 #include "shoal/layers/embedding/table_contents.h"
+#include "support/table_reader.h"
 
 namespace shoal::testing {
 namespace {
@@ -281,9 +282,8 @@ void TableRig::add(Index table, std::vector<Id> ids) {
 TableImage TableRig::image(Index table) {
   const TableSpec& spec = setup_.tables[table];
   const std::vector<std::string> state_names = spec.state_names();
-  TableReader reader(lookup(table).table());
-  const HostRows rows = reader.next_rows(reader.rows());
-  const HostRows waiting = reader.waiting() > 0 ? reader.next_waiting(reader.waiting()) : HostRows{};
+  const HostRows rows = all_rows(lookup(table).table());
+  const HostRows waiting = all_waiting(lookup(table).table());
   TableImage image;
   for (Index i = 0; i < count_of(rows.ids); ++i) {
     PlainRow row{row_of(rows.weights, i, spec.dim)};

@@ -69,7 +69,7 @@ def test_an_event_log_in_memory_becomes_predictions(tmp_path, device):
 
 def test_finish_ends_the_run_as_its_last_step_would(tmp_path, device):
     job = make_job()
-    job["train.log_every"] = 3
+    job.update({"train.log_every": 3, "train.checkpoint_every": 2})
 
     def finish_at_four(run):
         if run.step == 4:
@@ -79,6 +79,8 @@ def test_finish_ends_the_run_as_its_last_step_would(tmp_path, device):
     job["train.steps"] = 4
     assert line == shoal.train(job, tmp_path / "short", data=ROWS, test=ROWS, device=device)
     assert log_of(tmp_path / "cut") == log_of(tmp_path / "short")
+    del job["train.steps"]
+    assert shoal.train(job, tmp_path / "cut", data=ROWS[:32], continue_run=True, device=device)["step"] == 6
 
 
 def test_rows_written_by_a_callback_reach_the_increments(tmp_path, device):

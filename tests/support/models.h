@@ -15,6 +15,7 @@
 #include "support/event_logs.h"
 #include "support/numbers.h"
 #include "support/scratch_folder.h"
+#include "support/table_reader.h"
 
 namespace shoal::testing {
 
@@ -183,11 +184,6 @@ inline RowBlock random_rows(const BatchSchema& schema, Index rows, Index items) 
     }
   }
   return block;
-}
-
-inline HostRows all_rows(Table& table) {
-  TableReader reader(table);
-  return reader.next_rows(reader.rows());
 }
 
 using RowsById = std::map<Id, std::vector<float>>;
