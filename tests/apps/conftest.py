@@ -43,6 +43,18 @@ def shoal(*arguments, ranks=None, status=0, **options):
     return done
 
 
+def program_with_library(folder, change):
+    """A copy of the program, whose library has the bytes that `change` makes of the original's."""
+    program = Path(shutil.which(command_line()[0])).resolve()
+    loaded = subprocess.check_output(["ldd", program], text=True).split()
+    library = Path(loaded[loaded.index("libshoal.so") + 2])
+    for part in ("bin", "lib"):
+        (folder / part).mkdir()
+    (folder / "lib" / library.name).write_bytes(change(library.read_bytes()))
+    (folder / "lib" / "shoal").symlink_to(library.parent / "shoal")
+    return Path(shutil.copy(program, folder / "bin"))
+
+
 def peak_kibibytes_of(*arguments):
     """A child's peak starts at its parent's, so a small process stands between."""
     watcher = (

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import command_line, shoal
+from conftest import command_line, program_with_library, shoal
 
 
 def examine(done):
@@ -104,13 +104,8 @@ def test_ranks_with_another_build_are_named(tmp_path, program):
 
 
 def test_ranks_with_another_library_are_named(tmp_path, program):
-    loaded = subprocess.check_output(["ldd", program], text=True).split()
-    library = Path(loaded[loaded.index("libshoal.so") + 2])
-    other = Path(shutil.copy(library, tmp_path))
-    (tmp_path / "shoal").symlink_to(library.parent / "shoal")
-    with other.open("ab") as file:
-        file.write(b"\0")
-    _, messages = examine(on_two_unlike_ranks([program], ["env", f"LD_PRELOAD={other}", program]))
+    other = program_with_library(tmp_path, lambda library: library + b"\0")
+    _, messages = examine(on_two_unlike_ranks([program], [other]))
     assert messages["shoal", "warning"].endswith("(rank 1)")
 
 

@@ -3,14 +3,13 @@
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from conftest import RowRun, command_line, shoal, the_error, write_rows
+from conftest import RowRun, command_line, program_with_library, shoal, the_error, write_rows
 from processes import Running, logged_steps
 from tables_job import USUAL, assert_same_bits, both
 
@@ -138,9 +137,9 @@ def test_ranks_that_disagree_are_refused(tmp_path, rows, difference):
     second = command_line(*other.arguments(*keys, flags=["--resume"] * (difference == "flag")))
     if difference == "version":
         version = shoal("--version").stdout.split()[1].encode() + b"\0"
-        program = Path(shutil.copy(shutil.which(second[0]), tmp_path / "shoal"))
-        program.write_bytes(program.read_bytes().replace(version, b"9" + version[1:]))
-        second[0] = program
+        second[0] = program_with_library(
+            tmp_path, lambda library: library.replace(version, b"9" + version[1:])
+        )
     done = as_two_ranks(command_line(*run.arguments()), second)
     if difference is None:
         assert done.returncode == 0, done.stderr
