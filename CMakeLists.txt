@@ -48,7 +48,7 @@ shoal_relocatable(shoal_shared shoal)
 shoal_sources(cli_sources ${PROJECT_SOURCE_DIR}/apps/cli)
 add_library(shoal_cli OBJECT ${cli_sources})
 target_link_libraries(shoal_cli PUBLIC shoal::shoal deps::cli)
-shoal_precompile(shoal_cli)
+shoal_precompile(shoal_cli CLI/CLI.hpp)
 
 add_executable(shoal)
 target_link_libraries(shoal PRIVATE shoal_cli)

@@ -12,17 +12,19 @@ function(shoal_sources result folder)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Saves a quarter of the time of compiling C++, and hides a missing include. Takes further headers.
+# Saves a quarter of the time of compiling C++, and hides a missing include of those headers. Takes further headers.
 function(shoal_precompile target)
   if(NOT SHOAL_PRECOMPILE)
     return()
   endif()
-  foreach(header algorithm array chrono cmath deque filesystem functional map memory numeric optional set span
-          string unordered_map vector fmt/format.h fmt/ranges.h ${ARGN})
+  file(STRINGS ${PROJECT_SOURCE_DIR}/scripts/lib/common_headers.txt headers)
+  foreach(header ${headers} ${ARGN})
     target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
   endforeach()
-  # A source with flags of its own does without.
-  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-error=invalid-pch>)
+  # A source with flags of its own does without. And GCC 12 forgets which warnings the library has turned off.
+  foreach(warning error=invalid-pch array-bounds stringop-overflow stringop-overread restrict)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-${warning}>)
+  endforeach()
 endfunction()
 
 # Its code also goes into the shared library, where calls within a file must still be inlined.

@@ -1,6 +1,7 @@
 """What pip installs beside the command."""
 
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -44,22 +45,25 @@ def test_the_wheel_is_typed_and_licensed_and_leaves_arrow_to_pyarrow(wheel_file)
 
 
 def flags_by_object(folder):
+    """Apart from precompiled headers and warnings, which change no code."""
     flags = {}
     for entry in json.loads((folder / "compile_commands.json").read_text()):
         words = entry["command"].split()
-        flags[words[words.index("-o") + 1]] = {word for word in words if word[0] == "-" and "/" not in word}
+        name = words[words.index("-o") + 1]
+        if "cmake_pch" not in name:
+            flags[name] = {word for word in words if re.match(r"-(?!W|include$|isystem$)[^/]*$", word)}
     return flags
 
 
 def test_the_wheel_is_compiled_as_the_build_is(wheel_file):
     """So reusing the build's objects hides nothing."""
-    if pip_builds.IS_COLD or CACHE["CMAKE_BUILD_TYPE"] != "Release" or CACHE["SHOAL_PRECOMPILE"] == "ON":
+    if pip_builds.IS_COLD or CACHE["CMAKE_BUILD_TYPE"] != "Release":
         pytest.skip("the two have different settings")
     of_build = flags_by_object(BUILD)
     of_wheel = flags_by_object(wheel_file.parent)
     assert of_wheel.keys() == {name for name in of_build if not name.startswith("tests/")}
     for name, flags in of_wheel.items():
-        assert flags - {"-isystem"} == of_build[name] - {"-isystem"}, name
+        assert flags == of_build[name], name
 
 
 def test_import_names_a_missing_library_and_its_package(wheel, tmp_path):
