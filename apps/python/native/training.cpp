@@ -122,7 +122,6 @@ void bind_training(nb::module_& module) {
            nb::arg().none())
       .def("has_started", &Run::has_started)
       .def("stop", &Run::stop)
-      .def("stop", &Run::stop)
       .def("finish", &Run::finish);
 }
 

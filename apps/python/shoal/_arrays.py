@@ -50,3 +50,8 @@ def empty(like: Array, shape: Sequence[int], dtype: str) -> Array:
         with like.device:
             return sys.modules["cupy"].empty(tuple(shape), dtype)
     return np.empty(tuple(shape), dtype)
+
+
+def squeezed(scores: Array) -> Array:
+    """A matrix of one column as a vector."""
+    return scores[:, 0] if scores.shape[1] == 1 else scores

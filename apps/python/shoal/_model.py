@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from shoal import _toml
-from shoal._arrays import Array
+from shoal._arrays import Array, squeezed
 from shoal._batches import Batch, each_batch, lend
 from shoal._job import Job, Overrides, PathName, as_job
 from shoal._loading import native
@@ -133,8 +133,7 @@ class Model:
         """A score for each of this rank's rows, which need no label; with several losses, a column each."""
         with together(f"predict of {self._holding.name}"):
             lent = lend(batch)
-        scores = self._native.predict(lent)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return squeezed(self._native.predict(lent))
 
     def save(self, folder: PathName) -> Path:
         """Adds a checkpoint to a run's folder, and returns that step's folder."""

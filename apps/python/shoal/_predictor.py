@@ -4,7 +4,7 @@ import datetime
 import os
 from typing import Any, Literal
 
-from shoal._arrays import Array
+from shoal._arrays import Array, squeezed
 from shoal._batches import Batch, as_table, lend
 from shoal._checking import MOST_SIZE, choice, integer
 from shoal._job import PathName
@@ -33,10 +33,6 @@ def _history(events: Batch, user: object, time: int | None) -> Any:
     return native.History(
         _cell(user), _cells(events), None if time is None else integer(time, "time", -MOST_SIZE, MOST_SIZE)
     )
-
-
-def _squeezed(scores: Array) -> Array:
-    return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
 class Predictor:
@@ -77,13 +73,13 @@ class Predictor:
 
     def score(self, rows: Batch) -> Array:
         """A score for each row, or with several outputs a column for each."""
-        return _squeezed(self._native.score(lend(rows)))
+        return squeezed(self._native.score(lend(rows)))
 
     def rank(
         self, history: Batch, candidates: Batch, *, user: object = None, time: int | None = None
     ) -> Array:
         """The same for each candidate, which has an `item`. `time` is in seconds since 1970."""
-        return _squeezed(self._native.rank(_history(history, user, time), _cells(candidates)))
+        return squeezed(self._native.rank(_history(history, user, time), _cells(candidates)))
 
     def retrieve(
         self, history: Batch, count: int = 10, *, user: object = None, time: int | None = None
